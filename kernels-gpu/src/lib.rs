@@ -1,0 +1,5 @@
+//! The folds and GPU kernels behind warpfold.
+
+#![no_std]
+
+pub mod simt;
