@@ -1,0 +1,204 @@
+//! The emulator's side of [`Simt`].
+
+use std::{cell::RefCell, panic::Location};
+
+use corosensei::Yielder;
+use warpfold_kernels::simt::{Address, Simt, Vector, WARP, Word};
+
+use crate::{
+    Access, Action, Site, Space, Violation,
+    block::{Block, Meeting, Pause, Wait},
+    memory::GARBAGE_WORD,
+    warp::Exchange,
+};
+
+/// One emulated thread. It checks every access, so even one that breaks the safety contract of a
+/// [`Simt`] method cannot harm the host.
+pub struct Thread<'t, 'm> {
+    block: Block<'t, 'm>,
+    index: u32,
+    scheduler: &'t Yielder<u32, Pause>,
+    copies: RefCell<Vec<PendingCopy>>,
+}
+
+/// A copy to shared memory that has not landed yet.
+struct PendingCopy {
+    offset: u32,
+    value: Vector,
+    site: Site,
+}
+
+impl<'t, 'm> Thread<'t, 'm> {
+    pub(crate) fn new(
+        block: Block<'t, 'm>,
+        index: u32,
+        scheduler: &'t Yielder<u32, Pause>,
+    ) -> Self {
+        Self { block, index, scheduler, copies: RefCell::default() }
+    }
+
+    #[cold]
+    fn fail(&self, violation: Violation) -> ! {
+        self.scheduler.suspend(Pause::Fault(Box::new(violation)));
+        unreachable!("a thread is not resumed after a fault")
+    }
+
+    #[track_caller]
+    #[inline(never)]
+    fn wait(&self, meeting: Meeting, value: u32) -> u32 {
+        let site = Location::caller();
+        if let Meeting::Lanes { mask, .. } = meeting
+            && mask >> self.lane_id() & 1 == 0
+        {
+            self.fail(Violation::NotInMask { site, mask });
+        }
+        self.scheduler.suspend(Pause::Wait(Wait { meeting, value, site }))
+    }
+
+    /// Never inlined: hundreds of kernels call it, and they should compile quickly.
+    #[inline(never)]
+    fn access<T: Word>(
+        &self,
+        space: Space,
+        action: Action,
+        address: u64,
+        mut value: T,
+        site: Site,
+    ) -> T {
+        let access =
+            Access { space, action, address, size: size_of::<T>(), thread: self.index, site };
+        let outcome =
+            self.block.bus.borrow_mut().access(access, bytemuck::bytes_of_mut(&mut value));
+        if let Err(violation) = outcome {
+            self.fail(violation);
+        }
+        value
+    }
+
+    #[track_caller]
+    fn load<T: Word>(&self, space: Space, address: u64) -> T {
+        self.access(space, Action::Read, address, T::zeroed(), Location::caller())
+    }
+}
+
+impl Simt for Thread<'_, '_> {
+    fn thread_idx_x(&self) -> u32 {
+        self.index % self.block_dim_x()
+    }
+
+    fn thread_idx_y(&self) -> u32 {
+        self.index / self.block_dim_x()
+    }
+
+    fn block_dim_x(&self) -> u32 {
+        self.block.grid.block.0
+    }
+
+    fn block_dim_y(&self) -> u32 {
+        self.block.grid.block.1
+    }
+
+    fn block_idx_x(&self) -> u32 {
+        self.block.index
+    }
+
+    fn grid_dim_x(&self) -> u32 {
+        self.block.grid.blocks
+    }
+
+    fn lane_id(&self) -> u32 {
+        self.index % WARP
+    }
+
+    #[track_caller]
+    fn sync_threads(&self) {
+        self.wait(Meeting::Barrier, 0);
+    }
+
+    #[track_caller]
+    fn sync_threads_or(&self, predicate: bool) -> bool {
+        self.wait(Meeting::Barrier, predicate.into()) != 0
+    }
+
+    #[track_caller]
+    fn shuffle_xor(&self, mask: u32, value: u32, lane_bits: u32) -> u32 {
+        let source = (self.lane_id() ^ lane_bits) % WARP;
+        self.wait(Meeting::Lanes { mask, exchange: Exchange::Shuffle { source } }, value)
+    }
+
+    #[track_caller]
+    fn shuffle_down(&self, mask: u32, value: u32, delta: u32) -> u32 {
+        // The instruction reads only the low five bits of `delta`.
+        let above = self.lane_id() + delta % WARP;
+        let source = if above < WARP { above } else { self.lane_id() };
+        self.wait(Meeting::Lanes { mask, exchange: Exchange::Shuffle { source } }, value)
+    }
+
+    #[track_caller]
+    fn ballot(&self, mask: u32, predicate: bool) -> u32 {
+        self.wait(Meeting::Lanes { mask, exchange: Exchange::Ballot }, predicate.into())
+    }
+
+    #[track_caller]
+    fn activemask(&self) -> u32 {
+        self.wait(Meeting::ActiveMask, 0)
+    }
+
+    #[track_caller]
+    fn redux_add(&self, mask: u32, value: u32) -> u32 {
+        self.wait(Meeting::Lanes { mask, exchange: Exchange::Sum }, value)
+    }
+
+    /// One thread runs at a time and its writes are seen at once, so there is nothing to order.
+    fn device_fence(&self) {}
+
+    #[track_caller]
+    unsafe fn load_input<T: Word>(&self, address: Address) -> T {
+        self.load(Space::Global, address)
+    }
+
+    #[track_caller]
+    unsafe fn stream_input(&self, address: Address, wanted: bool) -> Vector {
+        if wanted { self.load(Space::Global, address) } else { [GARBAGE_WORD; 4] }
+    }
+
+    #[track_caller]
+    unsafe fn load_global<T: Word>(&self, address: Address) -> T {
+        self.load(Space::Global, address)
+    }
+
+    #[track_caller]
+    unsafe fn store_global<T: Word>(&self, address: Address, value: T) {
+        self.access(Space::Global, Action::Write, address, value, Location::caller());
+    }
+
+    #[track_caller]
+    unsafe fn atomic_add(&self, address: Address, value: u32) -> u32 {
+        self.access(Space::Global, Action::AtomicAdd, address, value, Location::caller())
+    }
+
+    #[track_caller]
+    unsafe fn load_shared<T: Word>(&self, offset: u32) -> T {
+        self.load(Space::Shared, offset.into())
+    }
+
+    #[track_caller]
+    unsafe fn store_shared<T: Word>(&self, offset: u32, value: T) {
+        self.access(Space::Shared, Action::Write, offset.into(), value, Location::caller());
+    }
+
+    #[track_caller]
+    unsafe fn copy_to_shared(&self, offset: u32, address: Address) {
+        let site = Location::caller();
+        let value = self.load(Space::Global, address);
+        // The copy may land at any moment, so the old contents are as unreliable as the new.
+        self.access(Space::Shared, Action::Write, offset.into(), [GARBAGE_WORD; 4], site);
+        self.copies.borrow_mut().push(PendingCopy { offset, value, site });
+    }
+
+    fn await_copies(&self) {
+        for PendingCopy { offset, value, site } in self.copies.borrow_mut().drain(..) {
+            self.access(Space::Shared, Action::Write, offset.into(), value, site);
+        }
+    }
+}
