@@ -1,0 +1,166 @@
+//! The one table of what is compiled: which folds, on which elements, under which kernels.
+//!
+//! An entry is named `FOLD_ELEMENT_KERNEL`. Folds too slow for memory to matter, on elements that
+//! seldom meet them, come only with the strided kernel.
+
+use crate::fold::Fold;
+
+/// Calls `$callback!(NAME, Fold, [kernels] $extra)` for each fold and element.
+#[macro_export]
+macro_rules! for_each_fold {
+    ($callback:path $(, $extra:path)?) => {
+        $crate::for_each_fold! { @rows [$callback $(, $extra)?]
+            sum:            bracket::Total<false>    [F8 F16 BF16 F32]                   [rows tiles strided]
+            squares:        bracket::Total<true>     [F8 F16 BF16 F32]                   [rows tiles strided]
+            var:            moments::Variance<>      [F8 F16 BF16 F32]                   [rows tiles strided]
+            logsumexp:      logsumexp::LogSumExp<>   [F8 F16 BF16 F32]                   [rows tiles strided]
+            prod:           product::Product<>       [F8 F16 BF16 F32 F64]               [rows tiles strided]
+            wide_sum:       wide::WideTotal<false>   [F16 BF16 F32 F64]                  [rows tiles strided]
+            wide_sum:       wide::WideTotal<false>   [F8]                                [strided]
+            wide_squares:   wide::WideTotal<true>    [F16 BF16 F32 F64]                  [rows tiles strided]
+            wide_squares:   wide::WideTotal<true>    [F8]                                [strided]
+            wide_var:       wide::WideVariance<>     [F32 F64]                           [rows tiles strided]
+            wide_var:       wide::WideVariance<>     [F8 F16 BF16]                       [strided]
+            wide_logsumexp: logsumexp::WideLogSumExp<> [F64]                             [rows tiles strided]
+            wide_logsumexp: logsumexp::WideLogSumExp<> [U8 I8 X16 X32 X64 F8 F16 BF16 F32] [strided]
+            sum:            integer::IntegerTotal<>  [U8 I8 X16 X32 X64]                 [rows tiles strided]
+            var:            integer::IntegerMoments<> [U8 I8 X16 X32 X64]                [rows tiles strided]
+            prod:           integer::IntegerProduct<> [U8 I8 X16 X32 X64]                [rows tiles strided]
+            range:          range::Range<>           [U8 I8 X16 X32 X64 F8 F16 BF16 F32 F64] [rows tiles strided]
+            arg:            arg::Arg<>               [U8 I8 X16 X32 X64 F8 F16 BF16 F32 F64] [rows tiles strided]
+            count:          count::Count<>           [U8 I8 X16 X32 X64 F8 F16 BF16 F32 F64] [rows tiles strided]
+        }
+    };
+    (@rows $call:tt $($name:ident: $module:ident::$fold:ident<$($flag:literal)?> $elements:tt $kernels:tt)*) => {
+        $($crate::for_each_fold! { @row $call $name ($module::$fold $($flag)?) $elements $kernels })*
+    };
+    (@row $call:tt $name:ident $fold:tt [$($element:ident)*] $kernels:tt) => {
+        $($crate::for_each_fold! { @one $call $name $fold $element $kernels })*
+    };
+    (@one [$callback:path $(, $extra:path)?] $name:ident ($module:ident::$fold:ident $($flag:literal)?) $element:ident $kernels:tt) => {
+        $callback! {
+            concat!(stringify!($name), "_", stringify!($element)),
+            $crate::fold::$module::$fold<$crate::element::$element $(, $flag)?>,
+            $kernels $($extra)?
+        }
+    };
+}
+
+/// Calls `$callback!(NAME, kernel, Fold)` for each entry.
+#[macro_export]
+macro_rules! for_each_entry {
+    ($callback:path) => {
+        $crate::for_each_fold! { $crate::entries_of_fold, $callback }
+    };
+}
+
+#[doc(hidden)]
+#[macro_export]
+macro_rules! entries_of_fold {
+    ($name:expr, $fold:ty, [$($kernel:ident)*] $callback:path) => {
+        $($callback! { concat!($name, "_", stringify!($kernel)), $kernel, $fold })*
+    };
+}
+
+/// What the host and the build need to know of an entry.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Entry {
+    /// Its name in the PTX.
+    pub name: &'static str,
+    /// Bytes in its one parameter.
+    pub params_size: usize,
+    /// Bytes in its fold's state.
+    pub state_size: usize,
+    /// Blocks of it that a multiprocessor has registers for.
+    pub blocks_per_multiprocessor: u32,
+}
+
+/// Every entry.
+pub fn entries() -> impl Iterator<Item = Entry> + Clone {
+    const COUNT: usize = {
+        let mut count = 0;
+        macro_rules! tally {
+            ($($entry:tt)*) => {
+                count += 1;
+            };
+        }
+        crate::for_each_entry!(tally);
+        count
+    };
+    static TABLE: [Entry; COUNT] = {
+        let mut table =
+            [Entry { name: "", params_size: 0, state_size: 0, blocks_per_multiprocessor: 0 };
+                COUNT];
+        let mut count = 0;
+        macro_rules! describe {
+            ($name:expr, $kernel:ident, $fold:ty) => {
+                table[count] = Entry {
+                    name: $name,
+                    params_size: size_of::<crate::kernel::$kernel::Params>(),
+                    state_size: size_of::<<$fold as Fold>::State>(),
+                    blocks_per_multiprocessor: <$fold as Fold>::RESIDENT_BLOCKS,
+                };
+                count += 1;
+            };
+        }
+        crate::for_each_entry!(describe);
+        assert!(count == COUNT);
+        table
+    };
+    TABLE.iter().copied()
+}
+
+/// Which of the two compiler processes builds the entry called `name`.
+pub const fn shard(name: &str) -> u32 {
+    let (bytes, mut index, mut hash) = (name.as_bytes(), 0, 0_u32);
+    while index < bytes.len() {
+        hash = (hash ^ bytes[index] as u32).wrapping_mul(0x9e37_79b1);
+        index += 1;
+    }
+    hash >> 31
+}
+
+/// Whether this compiler process builds the entry called `name`. The others come out empty.
+pub const fn is_selected(name: &str) -> bool {
+    if let Some(wanted) = option_env!("WARPFOLD_SHARD")
+        && !wanted.is_empty()
+        && shard(name) != (wanted.as_bytes()[0] - b'0') as u32
+    {
+        return false;
+    }
+    let Some(part) = option_env!("WARPFOLD_ONLY") else { return true };
+    let (name, part, mut start) = (name.as_bytes(), part.as_bytes(), 0);
+    while start + part.len() <= name.len() {
+        let mut matched = 0;
+        while matched < part.len() && name[start + matched] == part[matched] {
+            matched += 1;
+        }
+        if matched == part.len() {
+            return true;
+        }
+        start += 1;
+    }
+    false
+}
+
+#[cfg(all(target_arch = "nvptx64", feature = "entries"))]
+mod exported {
+    macro_rules! export {
+        ($name:expr, $kernel:ident, $fold:ty) => {
+            const _: () = {
+                /// # Safety
+                /// As the kernel's `run`.
+                #[unsafe(export_name = $name)]
+                pub unsafe extern "ptx-kernel" fn entry(params: crate::kernel::$kernel::Params) {
+                    if const { super::is_selected($name) } {
+                        // SAFETY: the caller's contract.
+                        unsafe {
+                            crate::kernel::$kernel::run::<$fold, _>(&crate::ptx::Gpu, &params)
+                        }
+                    }
+                }
+            };
+        };
+    }
+    crate::for_each_entry!(export);
+}

@@ -1,0 +1,107 @@
+//! argmin and argmax. An argmin is the argmax of mirrored values.
+
+use core::marker::PhantomData;
+
+use bytemuck::{Pod, Zeroable};
+
+use super::{Fold, Ranks};
+use crate::element::Element;
+use crate::math::rarely;
+use crate::number::Number;
+use crate::options::{Op, Options};
+
+/// The best element so far.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C, packed)]
+pub struct Leader<V> {
+    /// Its value, mirrored for argmin.
+    pub value: V,
+    /// Its rank, or `u64::MAX` if there is none yet.
+    pub rank: u64,
+}
+
+impl<V: Number> Leader<V> {
+    /// NaN beats every number, and the lower rank wins a tie.
+    #[inline(always)]
+    pub fn beats(self, other: Self) -> bool {
+        let (ours, theirs) = (self.value, other.value);
+        let above = (ours > theirs) | (ours.is_nan() & !theirs.is_nan());
+        let level = (ours == theirs) | (ours.is_nan() & theirs.is_nan());
+        above | (level & (self.rank < other.rank))
+    }
+}
+
+/// The index of the extreme element, or -1 if every element was left out.
+pub struct Arg<E>(PhantomData<E>);
+
+/// One bit for each element of `tile` that is `wanted`.
+#[inline(always)]
+fn positions<V: Number>(tile: &[V], wanted: impl Fn(V) -> bool) -> u32 {
+    let mut bits = 0;
+    for (index, &value) in tile.iter().enumerate() {
+        if wanted(value) {
+            bits |= 1 << index;
+        }
+    }
+    bits
+}
+
+impl<E: Element> Fold for Arg<E> {
+    type Element = E;
+    type State = Leader<E::Value>;
+
+    #[inline]
+    fn identity() -> Self::State {
+        Leader { value: Number::LOWEST, rank: u64::MAX }
+    }
+
+    #[inline]
+    fn absorb(state: &mut Self::State, tile: &mut [E::Value], ranks: Ranks, options: &Options) {
+        for value in &mut *tile {
+            *value = value.mirrored_if(options.op == Op::ArgMin);
+        }
+        let mut peak = tile[1..].iter().fold(tile[0], |peak, &value| peak.greatest(value));
+        // Most tiles end here, at one comparison an element.
+        if peak < { state.value } {
+            return;
+        }
+        let mut found = positions(tile, |value| value == peak);
+        if peak.is_nan() {
+            rarely();
+            if options.skip_nan != 0 {
+                peak = tile
+                    .iter()
+                    .fold(E::Value::LOWEST, |peak, &value| if value > peak { value } else { peak });
+            }
+            found =
+                positions(tile, |value| if peak.is_nan() { value.is_nan() } else { value == peak });
+            if found == 0 {
+                return;
+            }
+        }
+        let index = match tile.len() {
+            1 => 0,
+            _ => {
+                31 - (if ranks.step < 0 { found } else { found & found.wrapping_neg() })
+                    .leading_zeros()
+            }
+        };
+        let rank = (ranks.first + i64::from(index) * ranks.step) as u64;
+        *state = Self::merge(*state, Leader { value: peak, rank });
+    }
+
+    #[inline(always)]
+    fn merge(a: Self::State, b: Self::State) -> Self::State {
+        let wins = b.beats(a);
+        Leader {
+            value: if wins { b.value } else { a.value },
+            rank: if wins { b.rank } else { a.rank },
+        }
+    }
+
+    #[inline]
+    fn finish(state: &Self::State, options: &Options) -> u64 {
+        let rank = state.rank;
+        if options.last_index != 0 && rank != u64::MAX { options.count - 1 - rank } else { rank }
+    }
+}

@@ -1,0 +1,208 @@
+//! logsumexp. The sum of exponentials is kept as a number times a whole power of two, so that
+//! rescaling it, when a larger element comes or two states merge, is exact and needs no `exp`.
+
+use core::f64::consts::{LN_2, LOG2_E};
+use core::marker::PhantomData;
+
+use bytemuck::{Pod, Zeroable};
+
+use super::{Fold, Ranks, fill_nans};
+use crate::element::Element;
+use crate::math::{Double, LN_2_REST, exp2_f32, fma, fma_f32, ln_scaled, pow2, rounding};
+use crate::number::Number;
+use crate::options::Options;
+
+/// The result, given the greatest element and the sum of exponentials `sum * 2^power`.
+/// `stands_alone` says that the other elements add nothing that the result could show.
+#[inline(always)]
+fn logarithm(peak: f64, stands_alone: bool, sum: f64, power: f64, options: &Options) -> u64 {
+    rounding::encode(
+        if stands_alone { peak } else { ln_scaled(sum, power).greatest(peak) },
+        options.result,
+    )
+}
+
+/// `sum * 2^power` is the sum of the exponentials of elements of up to 32 bits.
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+pub struct Exponentials {
+    /// The sum, scaled.
+    pub sum: f64,
+    /// A whole number.
+    pub power: f32,
+    /// The greatest element.
+    pub peak: f32,
+}
+
+/// logsumexp with a result of up to 32 bits. A tile's exponentials are taken and summed in `f32`,
+/// against the tile's own peak: the terms that matter then have small, accurate arguments.
+pub struct LogSumExp<E>(PhantomData<E>);
+
+/// Past this magnitude, the logarithm of any count is under an ulp of the greatest element.
+pub const NARROW_LIMIT: f32 = (1 << 29) as f32;
+
+/// A whole number near `value / ln 2`.
+#[inline(always)]
+pub fn narrow_power(value: f32) -> f32 {
+    let shifter = 8_388_608_f32.copysign(value);
+    fma_f32(value, LOG2_E as f32, shifter) - shifter
+}
+
+/// `exp(value) / 2^power`.
+#[inline(always)]
+pub fn narrow_term(value: f32, power: f32) -> f32 {
+    // Positive, so that -inf stays -inf.
+    const REST: f32 = (LOG2_E - LOG2_E as f32 as f64) as f32;
+    exp2_f32(fma_f32(value, REST, fma_f32(value, LOG2_E as f32, -power)))
+}
+
+/// `2^power` for a whole `power` of at most 0, with no conversion instruction.
+#[inline(always)]
+fn narrow_step(power: f32) -> f64 {
+    f64::from_bits(
+        u64::from((power.greatest(-1023.0) + (8_388_608.0 + 1023.0)).to_bits() << 20) << 32,
+    )
+}
+
+impl<E: Element<Value = f32>> Fold for LogSumExp<E> {
+    type Element = E;
+    type State = Exponentials;
+
+    #[inline]
+    fn identity() -> Exponentials {
+        Exponentials { sum: 0.0, power: f32::MIN, peak: f32::NEG_INFINITY }
+    }
+
+    #[inline]
+    fn absorb(state: &mut Exponentials, tile: &mut [f32], _: Ranks, options: &Options) {
+        fill_nans(tile, f32::NEG_INFINITY, options);
+        let peak = tile[1..].iter().fold(tile[0], |peak, &value| peak.greatest(value));
+        if peak.abs() < NARROW_LIMIT {
+            let power = narrow_power(peak);
+            for value in &mut *tile {
+                *value = narrow_term(*value, power);
+            }
+            // Pairwise, so that each term is rounded at most four times.
+            for gap in [8, 4, 2, 1] {
+                for index in 0..gap {
+                    if index + gap < tile.len() {
+                        tile[index] += tile[index + gap];
+                    }
+                }
+            }
+            *state = Self::merge(*state, Exponentials { sum: tile[0].into(), power, peak });
+        } else {
+            state.peak = state.peak.greatest(peak);
+        }
+    }
+
+    #[inline(always)]
+    fn merge(a: Exponentials, b: Exponentials) -> Exponentials {
+        let (high, low) = if a.power >= b.power { (a.sum, b.sum) } else { (b.sum, a.sum) };
+        let sum = fma(low, narrow_step(-(a.power - b.power).abs()), high);
+        Exponentials { sum, power: a.power.greatest(b.power), peak: a.peak.greatest(b.peak) }
+    }
+
+    #[inline]
+    fn finish(&Exponentials { sum, power, peak }: &Exponentials, options: &Options) -> u64 {
+        let needs_sum = peak.abs() < NARROW_LIMIT && sum != f64::from(narrow_term(peak, power));
+        logarithm(peak.into(), !needs_sum, sum, power.into(), options)
+    }
+}
+
+/// `sum * 2^power` is the sum of the exponentials of some elements.
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+pub struct WideExponentials {
+    /// The sum, scaled.
+    pub sum: Double,
+    /// A whole number.
+    pub power: f64,
+    /// The greatest element.
+    pub peak: f64,
+}
+
+/// logsumexp to `f64` accuracy.
+pub struct WideLogSumExp<E>(PhantomData<E>);
+
+/// Past this magnitude, the logarithm of any count is under an ulp of the greatest element.
+pub const WIDE_LIMIT: f64 = pow2(58);
+
+/// A whole number near `value / ln 2`.
+#[inline(always)]
+pub fn wide_power(value: f64) -> f64 {
+    let shifter = pow2(52).copysign(value);
+    fma(value, LOG2_E, shifter) - shifter
+}
+
+/// `2^power` for a whole `power` of at most 0, with no conversion instruction.
+#[inline(always)]
+fn wide_step(power: f64) -> f64 {
+    if power > -1023.0 {
+        f64::from_bits((power + (pow2(52) + 1023.0)).to_bits() << 52)
+    } else {
+        0.0
+    }
+}
+
+/// `exp(value) / 2^power`, for a `power` of at least `wide_power(value)`.
+#[inline(always)]
+pub fn wide_term(value: f64, power: f64) -> f64 {
+    /// The Taylor series to degree 13 is within 2^-57 of `exp` up to ln 2 / 2.
+    const SERIES: [f64; 14] = {
+        let mut series = [1.0; 14];
+        let (mut degree, mut factorial) = (1, 1.0);
+        while degree < series.len() {
+            factorial *= degree as f64;
+            series[degree] = 1.0 / factorial;
+            degree += 1;
+        }
+        series
+    };
+    let own = wide_power(value);
+    let rest = fma(own, -LN_2_REST, fma(own, -LN_2, value));
+    // A large rest means that whole numbers are sparse here, and then it is under an ulp of the result.
+    let rest = if rest.abs() < 0.75 { rest } else { 0.0 };
+    SERIES[..13].iter().rfold(SERIES[13], |sum, &coefficient| fma(sum, rest, coefficient))
+        * wide_step(own - power)
+}
+
+impl<E: Element> Fold for WideLogSumExp<E> {
+    type Element = E;
+    type State = WideExponentials;
+
+    #[inline]
+    fn identity() -> WideExponentials {
+        WideExponentials { sum: Double::ZERO, power: f64::MIN, peak: f64::NEG_INFINITY }
+    }
+
+    #[inline]
+    fn absorb(state: &mut WideExponentials, tile: &mut [E::Value], _: Ranks, options: &Options) {
+        fill_nans(tile, Number::LOWEST, options);
+        let peak = tile[1..].iter().fold(tile[0], |peak, &value| peak.greatest(value)).to_f64();
+        state.peak = state.peak.greatest(peak);
+        if state.peak.abs() < WIDE_LIMIT {
+            let power = wide_power(state.peak);
+            let mut sum = state.sum.scaled(wide_step(state.power - power));
+            for value in &*tile {
+                sum.accumulate(wide_term(value.to_f64(), power));
+            }
+            state.sum = sum.normalized();
+            state.power = power;
+        }
+    }
+
+    #[inline]
+    fn merge(a: WideExponentials, b: WideExponentials) -> WideExponentials {
+        let power = a.power.greatest(b.power);
+        let sum =
+            a.sum.scaled(wide_step(a.power - power)) + b.sum.scaled(wide_step(b.power - power));
+        WideExponentials { sum, power, peak: a.peak.greatest(b.peak) }
+    }
+
+    #[inline]
+    fn finish(&WideExponentials { sum, power, peak }: &WideExponentials, options: &Options) -> u64 {
+        let needs_sum = peak.abs() < WIDE_LIMIT && sum.high != wide_term(peak, power);
+        logarithm(peak, !needs_sum, sum.high, power, options)
+    }
+}

@@ -1,0 +1,80 @@
+//! The algebra of each op: identity, absorb a tile, merge, finish. Folds know nothing of warps.
+
+pub mod arg;
+pub mod bracket;
+pub mod count;
+pub mod integer;
+pub mod logsumexp;
+pub mod moments;
+pub mod product;
+pub mod range;
+pub mod wide;
+
+use bytemuck::Pod;
+
+use crate::element::Element;
+use crate::math::rarely;
+use crate::number::Number;
+use crate::options::Options;
+
+/// The widened element that fold `F` reads.
+pub type Value<F> = <<F as Fold>::Element as Element>::Value;
+
+/// A reduction, as a state that absorbs elements and merges with others in any order.
+pub trait Fold: 'static {
+    /// What it reads.
+    type Element: Element;
+    /// What it carries. The size is a multiple of four bytes.
+    type State: Pod + Send + Sync;
+    /// Blocks that should fit on a multiprocessor at once, which caps the registers of its kernels.
+    const RESIDENT_BLOCKS: u32 = 4;
+
+    /// The state of no elements.
+    fn identity() -> Self::State;
+
+    /// Takes in 1 to [`MAX_TILE`](crate::element::MAX_TILE) elements, which it may overwrite.
+    fn absorb(state: &mut Self::State, tile: &mut [Value<Self>], ranks: Ranks, options: &Options);
+
+    /// The state of the elements of both.
+    fn merge(a: Self::State, b: Self::State) -> Self::State;
+
+    /// The bits of the result, in the low bytes.
+    fn finish(state: &Self::State, options: &Options) -> u64;
+}
+
+/// Where a tile's elements stand in the order that breaks ties: the lowest rank wins.
+#[derive(Clone, Copy, Debug)]
+pub struct Ranks {
+    /// The rank of the first element.
+    pub first: i64,
+    /// What each further element adds. It may be negative.
+    pub step: i64,
+}
+
+/// If NaNs are to be left out, replaces them by `filler`. Returns how many it replaced.
+#[inline(always)]
+fn fill_nans<V: Number>(tile: &mut [V], filler: V, options: &Options) -> u32 {
+    let mut filled = 0;
+    if V::NAN.is_some() && options.skip_nan != 0 {
+        rarely();
+        for value in tile {
+            if value.is_nan() {
+                *value = filler;
+                filled += 1;
+            }
+        }
+    }
+    filled
+}
+
+/// How many elements an output has once `skipped` are left out, and the reciprocal of that.
+#[inline(always)]
+fn divisor(skipped: u64, options: &Options) -> (f64, f64) {
+    if skipped == 0 {
+        (options.count as f64, options.reciprocal)
+    } else {
+        rarely();
+        let count = (options.count - skipped) as f64;
+        (count, 1.0 / count)
+    }
+}

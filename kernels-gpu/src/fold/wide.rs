@@ -1,0 +1,260 @@
+//! Sums, norms and variances to `f64` accuracy: compensated, and scaled so that nothing overflows
+//! or underflows midway.
+
+use core::marker::PhantomData;
+
+use bytemuck::{Pod, Zeroable};
+
+use super::moments::{choose_pivot, spread};
+use super::{Fold, Ranks, divisor, fill_nans};
+use crate::element::Element;
+use crate::math::{Double, exponent_field, fma, ln_scaled, pow2, rarely, rounding, sqrt};
+use crate::number::Number;
+use crate::options::{Op, Options};
+
+/// A widened float.
+pub trait Float: Number + From<f32> {
+    /// `value`, which this type holds exactly.
+    fn from_f64(value: f64) -> Self;
+}
+
+impl Float for f32 {
+    #[inline(always)]
+    fn from_f64(value: f64) -> Self {
+        value as f32
+    }
+}
+
+impl Float for f64 {
+    #[inline(always)]
+    fn from_f64(value: f64) -> Self {
+        value
+    }
+}
+
+/// The power of two that elements are divided by: -600, 0 or 600, whichever puts the largest seen
+/// between 2^-474 and 2^424. Its square, with a count and 106 bits of precision, then fits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Pod, Zeroable)]
+#[repr(transparent)]
+pub struct Scale(pub i32);
+
+impl Scale {
+    /// The scale of no elements.
+    pub const LOWEST: Self = Self(-600);
+
+    /// The scale that the elements of `tile` need.
+    #[inline(always)]
+    pub fn of<V: Number>(tile: &[V]) -> Self {
+        let exponent =
+            tile.iter().fold(0, |peak, value| exponent_field(value.to_f64()).max(peak)) - 1023;
+        Self(if exponent < -300 {
+            -600
+        } else if exponent < 300 {
+            0
+        } else {
+            600
+        })
+    }
+
+    /// What elements are multiplied by.
+    #[inline(always)]
+    pub fn factor(self) -> f64 {
+        pow2(-self.0)
+    }
+
+    /// What a value at this scale is multiplied by to bring it to one that is no lower.
+    #[inline(always)]
+    fn step_to(self, higher: Self) -> f64 {
+        pow2((self.0 - higher.0).max(-1023))
+    }
+
+    #[inline(always)]
+    pub(super) fn undo(self, value: f64) -> f64 {
+        value * pow2(self.0)
+    }
+}
+
+/// A total of scaled elements, or of their squares.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C, packed)]
+pub struct Compensated {
+    /// The total.
+    pub total: Double,
+    /// NaNs left out.
+    pub skipped: u64,
+    /// The scale of the elements.
+    pub scale: Scale,
+}
+
+/// sum, mean, l1 and logsum; with `SQUARES`, sumsq and l2.
+pub struct WideTotal<E, const SQUARES: bool>(PhantomData<E>);
+
+impl<E, const SQUARES: bool> WideTotal<E, SQUARES> {
+    #[inline(always)]
+    fn total_at(state: Compensated, scale: Scale) -> Double {
+        let step = state.scale.step_to(scale);
+        state.total.scaled(step).scaled(if SQUARES { step } else { 1.0 })
+    }
+}
+
+impl<E: Element<Value: Float>, const SQUARES: bool> Fold for WideTotal<E, SQUARES> {
+    type Element = E;
+    type State = Compensated;
+
+    #[inline]
+    fn identity() -> Compensated {
+        Compensated { total: Double::ZERO, skipped: 0, scale: Scale::LOWEST }
+    }
+
+    #[inline]
+    fn absorb(state: &mut Compensated, tile: &mut [E::Value], _: Ranks, options: &Options) {
+        state.skipped += u64::from(fill_nans(tile, Number::ZERO, options));
+        let needed = Scale::of(tile);
+        if needed > { state.scale } {
+            rarely();
+            state.total = Self::total_at(*state, needed);
+            state.scale = needed;
+        }
+        let (mut total, factor) = (state.total, state.scale.factor());
+        for value in &*tile {
+            if SQUARES {
+                total.accumulate_square(value.to_f64() * factor);
+            } else {
+                total.accumulate(value.abs_if(options.op == Op::L1).to_f64() * factor);
+            }
+        }
+        state.total = total.normalized();
+    }
+
+    #[inline]
+    fn merge(a: Compensated, b: Compensated) -> Compensated {
+        let scale = a.scale.max(b.scale);
+        Compensated {
+            total: Self::total_at(a, scale) + Self::total_at(b, scale),
+            skipped: a.skipped + b.skipped,
+            scale,
+        }
+    }
+
+    #[inline]
+    fn finish(state: &Compensated, options: &Options) -> u64 {
+        let Compensated { total, skipped, scale } = *state;
+        let value = match options.op {
+            Op::L2 if SQUARES => scale.undo(sqrt(total.high)),
+            _ if SQUARES => scale.undo(scale.undo(total.high)),
+            Op::Mean => {
+                let (count, reciprocal) = divisor(skipped, options);
+                scale.undo(total.divided(count, reciprocal))
+            }
+            Op::LogSum => ln_scaled(total.high, scale.0.into()),
+            _ => scale.undo(total.high),
+        };
+        rounding::encode(value, options.result)
+    }
+}
+
+/// Sums of the scaled distances of some elements from one of them. At 106 bits, cancellation
+/// cannot reach the 43 that the result needs, so the pivot never has to move.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C, packed)]
+pub struct WideMoments {
+    /// How many elements.
+    pub count: u64,
+    /// One of the elements, not scaled.
+    pub pivot: f64,
+    /// The sum of distances.
+    pub first: Double,
+    /// The sum of their squares.
+    pub second: Double,
+    /// The scale of the distances.
+    pub scale: Scale,
+}
+
+impl WideMoments {
+    #[inline(always)]
+    fn at(self, scale: Scale) -> Self {
+        let step = self.scale.step_to(scale);
+        Self {
+            first: self.first.scaled(step),
+            second: self.second.scaled(step).scaled(step),
+            scale,
+            ..self
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn around(self, pivot: f64) -> Self {
+        let factor = self.scale.factor();
+        let shift = Double::sum(self.pivot * factor, -pivot * factor);
+        let first = self.first + shift * (self.count as f64).into();
+        Self { pivot, first, second: self.second + shift * (self.first + first), ..self }
+    }
+}
+
+/// var and std.
+pub struct WideVariance<E>(PhantomData<E>);
+
+impl<E: Element<Value: Float>> Fold for WideVariance<E> {
+    type Element = E;
+    type State = WideMoments;
+
+    #[inline]
+    fn identity() -> WideMoments {
+        WideMoments {
+            count: 0,
+            pivot: 0.0,
+            first: Double::ZERO,
+            second: Double::ZERO,
+            scale: Scale::LOWEST,
+        }
+    }
+
+    #[inline]
+    fn absorb(state: &mut WideMoments, tile: &mut [E::Value], _: Ranks, options: &Options) {
+        let (pivot, count) =
+            choose_pivot(tile, (state.count != 0).then_some(state.pivot), Float::from_f64, options);
+        let needed = Scale::of(tile);
+        if needed > { state.scale } {
+            rarely();
+            *state = state.at(needed);
+        }
+        let (mut first, mut second, factor) = (state.first, state.second, state.scale.factor());
+        for value in &*tile {
+            let distance = fma(value.to_f64(), factor, -pivot * factor);
+            first.accumulate(distance);
+            second.accumulate_square(distance);
+        }
+        *state = WideMoments {
+            count: state.count + count,
+            pivot,
+            first: first.normalized(),
+            second: second.normalized(),
+            ..*state
+        };
+    }
+
+    #[inline]
+    fn merge(a: WideMoments, b: WideMoments) -> WideMoments {
+        let scale = a.scale.max(b.scale);
+        let pivot = if a.count != 0 { a.pivot } else { b.pivot };
+        let (a, b) = (a.at(scale), b.at(scale).around(pivot));
+        WideMoments {
+            count: a.count + b.count,
+            pivot,
+            first: a.first + b.first,
+            second: a.second + b.second,
+            scale,
+        }
+    }
+
+    #[inline]
+    fn finish(state: &WideMoments, options: &Options) -> u64 {
+        let WideMoments { count, first, second, scale, .. } = *state;
+        let scatter = second * (count as f64).into() + -(first * first);
+        let value = scale.undo(spread(scatter.high, count, options));
+        rounding::encode(
+            if options.op == Op::Std { value } else { scale.undo(value) },
+            options.result,
+        )
+    }
+}

@@ -1,0 +1,162 @@
+//! Turning a flat index into an offset, with no division instruction.
+
+use core::ops::Add;
+
+use bytemuck::{Pod, Zeroable};
+
+/// The most axes of one kind, kept or reduced, that are left once neighbours are merged.
+pub const MAX_AXES: usize = 16;
+
+/// A divisor with its reciprocal, so that dividing is a multiplication and a shift.
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+pub struct Divisor {
+    value: u64,
+    multiplier: u64,
+    shift: u64,
+}
+
+impl Divisor {
+    /// Prepares to divide by `value`, which is from 1 to 2^63.
+    pub fn new(value: u64) -> Self {
+        let shift = value.next_power_of_two().trailing_zeros();
+        Self {
+            value,
+            multiplier: (1_u128 << (63 + shift)).div_ceil(value.into()) as u64,
+            shift: shift.into(),
+        }
+    }
+
+    /// The divisor.
+    #[inline(always)]
+    pub fn get(&self) -> u64 {
+        self.value
+    }
+
+    /// The quotient and remainder of a `dividend` under 2^63.
+    #[inline(always)]
+    pub fn divide(&self, dividend: u64) -> (u64, u64) {
+        let quotient =
+            ((u128::from(dividend << 1) * u128::from(self.multiplier)) >> 64) as u64 >> self.shift;
+        (quotient, dividend - quotient * self.value)
+    }
+
+    /// As [`divide`](Self::divide) in fewer instructions, where both numbers are under 2^31.
+    #[inline(always)]
+    pub fn divide_small(&self, dividend: u32) -> (u32, u32) {
+        let multiplier = self.multiplier.div_ceil(1 << 32) as u32;
+        let quotient =
+            ((u64::from(dividend << 1) * u64::from(multiplier)) >> 32) as u32 >> self.shift as u32;
+        (quotient, dividend - quotient * self.value as u32)
+    }
+}
+
+/// Two offsets that move together: one into the data, one that says what the data there is.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
+#[repr(C)]
+pub struct Offset {
+    /// In bytes.
+    pub data: i64,
+    /// Along kept axes, the index of the output. Along reduced axes, the rank.
+    pub tag: i64,
+}
+
+impl Offset {
+    /// This step taken `count` times.
+    #[inline(always)]
+    pub fn times(self, count: u64) -> Self {
+        Self {
+            data: self.data.wrapping_mul(count as i64),
+            tag: self.tag.wrapping_mul(count as i64),
+        }
+    }
+}
+
+impl Add for Offset {
+    type Output = Self;
+
+    #[inline(always)]
+    fn add(self, other: Self) -> Self {
+        Self { data: self.data.wrapping_add(other.data), tag: self.tag.wrapping_add(other.tag) }
+    }
+}
+
+/// One axis of a walk.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
+#[repr(C)]
+pub struct Axis {
+    /// Positions along it.
+    pub extent: u64,
+    /// From one position to the next.
+    pub step: Offset,
+}
+
+impl Axis {
+    /// An axis with one position.
+    pub const UNIT: Self = Self { extent: 1, step: Offset { data: 0, tag: 0 } };
+}
+
+/// Axes that a flat index counts through, innermost first.
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+pub struct Axes {
+    /// Positions in all.
+    pub count: u64,
+    /// The outermost axis stands apart: it needs no division, and is often the only one.
+    outermost: Offset,
+    inner_len: u64,
+    inner: [InnerAxis; MAX_AXES - 1],
+}
+
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+struct InnerAxis {
+    extent: Divisor,
+    step: Offset,
+}
+
+impl Axes {
+    /// Prepares up to [`MAX_AXES`] axes, innermost first, none of them empty.
+    pub fn new(axes: &[Axis]) -> Self {
+        let mut this =
+            Self { count: axes.iter().map(|axis| axis.extent).product(), ..Self::zeroed() };
+        if let Some((outermost, inner)) = axes.split_last() {
+            this.outermost = outermost.step;
+            this.inner_len = inner.len() as u64;
+            for (slot, axis) in this.inner[..inner.len()].iter_mut().zip(inner) {
+                *slot = InnerAxis { extent: Divisor::new(axis.extent), step: axis.step };
+            }
+        }
+        this
+    }
+
+    /// The offset of position `index`.
+    #[inline(always)]
+    pub fn locate(&self, index: u64) -> Offset {
+        self.locate_by(index, Divisor::divide)
+    }
+
+    /// As [`locate`](Self::locate) in fewer instructions, where the count is under 2^31.
+    #[inline(always)]
+    pub fn locate_small(&self, index: u32) -> Offset {
+        self.locate_by(index, Divisor::divide_small)
+    }
+
+    #[inline(always)]
+    fn locate_by<I: Into<u64>>(
+        &self,
+        mut index: I,
+        divide: impl Fn(&Divisor, I) -> (I, I),
+    ) -> Offset {
+        let mut offset = Offset::default();
+        // By index and not by iterator: a moving pointer would copy the parameters to local memory.
+        for axis in 0..self.inner_len as u32 {
+            // SAFETY: `new` made `inner_len` at most the array's length, and the fields are private.
+            let InnerAxis { extent, step } = unsafe { self.inner.get_unchecked(axis as usize) };
+            let (quotient, position) = divide(extent, index);
+            offset = offset + step.times(position.into());
+            index = quotient;
+        }
+        offset + self.outermost.times(index.into())
+    }
+}

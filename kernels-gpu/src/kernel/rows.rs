@@ -1,0 +1,87 @@
+//! Runs that are contiguous in memory, read 16 bytes at a time straight into registers.
+
+pub use super::walk::Params;
+use super::walk::{self, BATCH, Reader, Share};
+use crate::element::Element;
+use crate::fold::{Fold, Ranks};
+use crate::simt::{Simt, Vector};
+
+const VECTOR: u32 = size_of::<Vector>() as u32;
+
+struct Vectors;
+
+impl Reader for Vectors {
+    #[inline(always)]
+    unsafe fn read<F: Fold, S: Simt>(
+        simt: &S,
+        params: &Params,
+        share: Share,
+        state: &mut F::State,
+    ) {
+        let (size, per_vector) = (F::Element::SIZE as u64, F::Element::PER_VECTOR);
+        let (options, step) = (&params.job.options, params.run.step.tag);
+        let ranks_from = |element: u64| Ranks {
+            first: share.rank.wrapping_add((element as i64).wrapping_mul(step)),
+            step,
+        };
+
+        // Elements before the first aligned vector and after the last are read one by one.
+        let head = (share.start.wrapping_neg() % u64::from(VECTOR) / size).min(params.run.extent);
+        let vectors = (params.run.extent - head) / per_vector as u64;
+        let body = share.start + head * size;
+
+        let mut index = u64::from(share.first);
+        while index < vectors {
+            let left = (vectors - index).min(u32::MAX.into()) as u32;
+            let mut batch: [Vector; BATCH as usize] = [[0; 4]; BATCH as usize];
+            for (vector, turn) in batch.iter_mut().zip(0..) {
+                let address =
+                    body + index * u64::from(VECTOR) + u64::from(turn * share.spacing * VECTOR);
+                // SAFETY: a wanted vector is aligned and inside the run.
+                *vector = unsafe { simt.stream_input(address, turn * share.spacing < left) };
+            }
+            for (&vector, turn) in batch.iter().zip(0..) {
+                if turn * share.spacing < left {
+                    let ranks = ranks_from(
+                        head + (index + u64::from(turn * share.spacing)) * per_vector as u64,
+                    );
+                    F::absorb(
+                        state,
+                        &mut F::Element::unpack(vector, options.input)[..per_vector],
+                        ranks,
+                        options,
+                    );
+                }
+            }
+            index += u64::from(share.advance);
+        }
+
+        let loose = (params.run.extent - vectors * per_vector as u64) as u32;
+        let mut index = if share.first < share.spacing { share.first } else { loose };
+        while index < loose {
+            let element = u64::from(index)
+                + if u64::from(index) < head { 0 } else { vectors * per_vector as u64 };
+            // SAFETY: the element is inside the run.
+            let bits: <F::Element as Element>::Bits =
+                unsafe { simt.load_input(share.start + element * size) };
+            F::absorb(
+                state,
+                &mut [F::Element::widen(bits.into(), options.input)],
+                ranks_from(element),
+                options,
+            );
+            index += share.spacing;
+        }
+    }
+}
+
+/// The kernel.
+///
+/// # Safety
+/// `params` describes live buffers and contiguous runs, and the launch has the grid and shared
+/// memory planned for it.
+#[cfg_attr(target_arch = "nvptx64", inline(always))]
+pub unsafe fn run<F: Fold, S: Simt>(simt: &S, params: &Params) {
+    // SAFETY: the caller's contract.
+    unsafe { walk::run::<Vectors, F, S>(simt, params) }
+}

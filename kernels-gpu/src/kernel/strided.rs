@@ -1,0 +1,57 @@
+//! Any strides, read one element at a time.
+
+pub use super::walk::Params;
+use super::walk::{self, BATCH, Reader, Share};
+use crate::element::Element;
+use crate::fold::{Fold, Ranks, Value};
+use crate::index::Offset;
+use crate::number::Number;
+use crate::simt::Simt;
+
+struct Scalars;
+
+impl Reader for Scalars {
+    #[inline(always)]
+    unsafe fn read<F: Fold, S: Simt>(
+        simt: &S,
+        params: &Params,
+        share: Share,
+        state: &mut F::State,
+    ) {
+        let (options, run) = (&params.job.options, params.run);
+        let gap = run.step.times(share.spacing.into());
+        let ranks = |at: Offset| Ranks { first: share.rank + at.tag, step: gap.tag };
+        let load = |at: Offset| {
+            // SAFETY: it is called only with offsets of elements of the run.
+            let bits: <F::Element as Element>::Bits =
+                unsafe { simt.load_input(share.start.wrapping_add_signed(at.data)) };
+            F::Element::widen(bits.into(), options.input)
+        };
+
+        let mut index = u64::from(share.first);
+        while index + u64::from((BATCH - 1) * share.spacing) < run.extent {
+            let at = run.step.times(index);
+            let mut tile = [Value::<F>::ZERO; BATCH as usize];
+            for (value, turn) in tile.iter_mut().zip(0..) {
+                *value = load(at + gap.times(turn));
+            }
+            F::absorb(state, &mut tile, ranks(at), options);
+            index += u64::from(share.advance);
+        }
+        while index < run.extent {
+            let at = run.step.times(index);
+            F::absorb(state, &mut [load(at)], ranks(at), options);
+            index += u64::from(share.spacing);
+        }
+    }
+}
+
+/// The kernel.
+///
+/// # Safety
+/// `params` describes live buffers, and the launch has the grid and shared memory planned for it.
+#[cfg_attr(target_arch = "nvptx64", inline(always))]
+pub unsafe fn run<F: Fold, S: Simt>(simt: &S, params: &Params) {
+    // SAFETY: the caller's contract.
+    unsafe { walk::run::<Scalars, F, S>(simt, params) }
+}

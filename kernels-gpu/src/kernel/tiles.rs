@@ -1,0 +1,258 @@
+//! Short rows, columns and any mix of the two.
+//!
+//! A block copies a box of the tensor to shared memory in aligned 16-byte pieces, whatever the
+//! axes mean, and each thread then picks out the elements of its own output. Strides in shared
+//! memory equal those in global memory modulo 16, so misaligned rows need no special case.
+
+use bytemuck::{CheckedBitPattern, NoUninit, Pod, Zeroable};
+
+use super::Job;
+use crate::BLOCK;
+use crate::element::Element;
+use crate::fold::{Fold, Ranks, Value};
+use crate::index::{Axes, Divisor, Offset};
+use crate::math::rarely;
+use crate::number::Number;
+use crate::simt::{Address, Simt, Vector};
+
+const VECTOR: u32 = size_of::<Vector>() as u32;
+/// Elements that a thread reads from shared memory before it absorbs them.
+pub const TILE: u32 = 8;
+
+/// The parameters of the kernel. Offsets inside a box are in shared memory.
+#[derive(Clone, Copy, Debug, NoUninit, CheckedBitPattern)]
+#[repr(C)]
+pub struct Params {
+    /// The buffers, the fold's options and the sharing of outputs.
+    pub job: Job,
+    /// How a box is copied.
+    pub copy: Copying,
+    /// From one element of a line to the next. Lines lie along the box's longest reduced axis.
+    pub line_step: Offset,
+    /// Boxes along the kept axes: the grid has a tile for each. Its sizes count outputs.
+    pub tiles: Boxes,
+    /// Boxes along the reduced axes, which a tile takes in turn. Its sizes are those of
+    /// [`Size::inner`] elements in each of [`Size::outer`] lines.
+    pub steps: Boxes,
+    /// The outputs in a box. There are more than slots only if one box holds all their elements.
+    pub outputs: Axes,
+    /// The lines of one output in a box.
+    pub lines: Axes,
+    /// The contiguous runs that make up a box: `data` is in global memory, `tag` in shared memory.
+    pub runs: Axes,
+}
+
+/// How a box is copied.
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+pub struct Copying {
+    /// Bytes from the input's first element to the end of its last. Nothing outside is read.
+    pub input_span: u64,
+    /// The same for a box.
+    pub box_span: u64,
+    /// Bytes in a run.
+    pub run_bytes: u32,
+    /// log2 of the threads that share a run.
+    pub lane_bits: u32,
+}
+
+/// How much of a box is inside the tensor.
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+pub struct Size {
+    /// Outputs, or elements in a line.
+    pub inner: u32,
+    /// Lines.
+    pub outer: u32,
+}
+
+/// The boxes that cover the axes of one kind. One axis is cut into pieces; each other is either
+/// whole in the box or outside it.
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+pub struct Boxes {
+    /// Boxes in all.
+    pub count: u64,
+    /// Pieces of the axis that is cut.
+    pub pieces: Divisor,
+    /// From one piece to the next.
+    pub piece_step: Offset,
+    /// The size of a box.
+    pub size: Size,
+    /// The size of one that holds the last piece.
+    pub last_size: Size,
+    /// The axes outside the box.
+    pub outside: Axes,
+}
+
+impl Boxes {
+    #[inline(always)]
+    fn locate(&self, index: u64) -> (Offset, Size) {
+        let (outside, piece) = self.pieces.divide(index);
+        let (size, last) = (self.size, self.last_size);
+        let is_last = piece + 1 == self.pieces.get();
+        let size = Size {
+            inner: if is_last { last.inner } else { size.inner },
+            outer: if is_last { last.outer } else { size.outer },
+        };
+        (self.piece_step.times(piece) + self.outside.locate(outside), size)
+    }
+}
+
+/// Starts copying the box at `origin`, so that its first element lands at `origin % 16`. A box
+/// that sticks out of its axes is copied whole, as far as the input reaches.
+///
+/// # Safety
+/// The input is readable, and no thread is using shared memory.
+#[inline(always)]
+unsafe fn copy_box<S: Simt>(simt: &S, params: &Params, origin: Address) {
+    let Copying { input_span, box_span, run_bytes, lane_bits } = params.copy;
+    let input = params.job.input..params.job.input + input_span;
+    let vector = u64::from(VECTOR);
+    let is_at_edge = origin & !(vector - 1) < input.start
+        || (origin + box_span).next_multiple_of(vector) > input.end;
+    let thread = simt.thread_idx_x();
+    let mut run = thread >> lane_bits;
+    while run < params.runs.count as u32 {
+        let Offset { data, tag } = params.runs.locate_small(run);
+        let start = origin.wrapping_add_signed(data);
+        let skew = start as u32 % VECTOR;
+        let mut done = (thread & ((1 << lane_bits) - 1)) * VECTOR;
+        let (from, to) = (start & !(vector - 1), origin as u32 % VECTOR + tag as u32 - skew);
+        if is_at_edge {
+            rarely();
+            while done < skew + run_bytes {
+                // SAFETY: the planner gave each run its own vectors of shared memory.
+                unsafe { copy_clipped(simt, to + done, from + u64::from(done), &input) };
+                done += VECTOR << lane_bits;
+            }
+        }
+        while done < skew + run_bytes {
+            // SAFETY: as above, and the whole box is inside the input.
+            unsafe { simt.copy_to_shared(to + done, from + u64::from(done)) };
+            done += VECTOR << lane_bits;
+        }
+        run += BLOCK >> lane_bits;
+    }
+}
+
+/// Copies what lies inside `input` of the vector at `from`.
+///
+/// # Safety
+/// `input` is readable, and the vector of shared memory at `to` is this thread's to write.
+#[inline(always)]
+unsafe fn copy_clipped<S: Simt>(
+    simt: &S,
+    to: u32,
+    from: Address,
+    input: &core::ops::Range<Address>,
+) {
+    let (start, end) = (from.max(input.start), (from + u64::from(VECTOR)).min(input.end));
+    // SAFETY: the caller's contract.
+    unsafe {
+        if start + u64::from(VECTOR) == end {
+            simt.copy_to_shared(to, from);
+        } else {
+            for address in start..end {
+                simt.store_shared(to + (address - from) as u32, simt.load_input::<u8>(address));
+            }
+        }
+    }
+}
+
+/// Absorbs member `member`'s share of one output's elements in a box.
+///
+/// # Safety
+/// The box is in shared memory, and the output's first element and its rank are at `first`.
+#[inline(always)]
+unsafe fn absorb_box<F: Fold, S: Simt>(
+    simt: &S,
+    params: &Params,
+    first: Offset,
+    size: Size,
+    member: u32,
+    state: &mut F::State,
+) {
+    let (options, members) = (&params.job.options, params.job.team.members());
+    let gap = params.line_step.times(members.into());
+    let ranks = |at: Offset| Ranks { first: at.tag, step: gap.tag };
+    let load = |at: Offset| {
+        // SAFETY: it is called only with offsets of elements in the box.
+        let bits: <F::Element as Element>::Bits = unsafe { simt.load_shared(at.data as u32) };
+        F::Element::widen(bits.into(), options.input)
+    };
+    let start = first + params.line_step.times(member.into());
+    let (mut at, mut line) = (start, 0);
+    loop {
+        let mut index = member;
+        while index + (TILE - 1) * members < size.inner {
+            let mut tile = [Value::<F>::ZERO; TILE as usize];
+            for (value, turn) in tile.iter_mut().zip(0..) {
+                *value = load(at + gap.times(turn));
+            }
+            F::absorb(state, &mut tile, ranks(at), options);
+            at = at + gap.times(TILE.into());
+            index += TILE * members;
+        }
+        while index < size.inner {
+            F::absorb(state, &mut [load(at)], ranks(at), options);
+            at = at + gap;
+            index += members;
+        }
+        line += 1;
+        if line == size.outer {
+            return;
+        }
+        at = start + params.lines.locate_small(line);
+    }
+}
+
+/// The kernel.
+///
+/// # Safety
+/// `params` describes live buffers, and the launch has the grid and shared memory planned for it.
+#[cfg_attr(target_arch = "nvptx64", inline(always))]
+pub unsafe fn run<F: Fold, S: Simt>(simt: &S, params: &Params) {
+    let job = &params.job;
+    let seat = job.team.seat(simt.thread_idx_x());
+    let (tile, way) = job.split.ways.divide_small(simt.block_idx_x());
+    let (corner, Size { inner: outputs, .. }) = params.tiles.locate(tile.into());
+    let mut state = F::identity();
+    let mut step = u64::from(way);
+    loop {
+        let (along, size) = params.steps.locate(step);
+        let origin = job.input.wrapping_add_signed(corner.data + along.data);
+        // SAFETY: a barrier has passed since the last box was read.
+        unsafe { copy_box(simt, params, origin) };
+        simt.await_copies();
+        simt.sync_threads();
+        step += job.split.ways.get();
+
+        let mut done = 0;
+        loop {
+            let index = done + seat.slot;
+            let mut output = None;
+            if index < outputs && seat.layer < job.team.layers {
+                let Offset { data, tag } = params.outputs.locate_small(index);
+                let first = Offset {
+                    data: data + i64::from(origin as u32 % VECTOR),
+                    tag: job.first_rank + along.tag,
+                };
+                // SAFETY: the box has arrived, and `index` is one of its outputs.
+                unsafe { absorb_box::<F, S>(simt, params, first, size, seat.member, &mut state) };
+                output = Some(job.first_output + corner.tag + tag);
+            }
+            if step < params.steps.count {
+                break;
+            }
+            // SAFETY: the caller's contract. With layers there is one pass, so the box may be lost.
+            unsafe { job.conclude::<F, S>(simt, seat, (tile, way), state, output) };
+            done += job.team.slots.get() as u32;
+            if done >= outputs {
+                return;
+            }
+            state = F::identity();
+        }
+        simt.sync_threads();
+    }
+}
