@@ -22,6 +22,9 @@ pub enum Fault {
         /// The size of what was passed.
         given: usize,
     },
+    /// A field of the parameters holds bits that its type does not allow.
+    #[error("the parameters are not a valid value of the kernel's struct")]
+    ParameterValue,
     /// The grid is empty, or has more threads or shared memory in a block than a GPU does.
     #[error("no GPU can launch {0:?}")]
     BadGrid(Grid),

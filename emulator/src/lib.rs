@@ -27,6 +27,7 @@
 
 mod block;
 mod bus;
+mod entry;
 mod fault;
 mod grid;
 mod memory;
@@ -35,6 +36,7 @@ mod thread;
 mod warp;
 
 pub use bus::{Access, Action, Space};
+pub use entry::launch_entry;
 pub use fault::{Fault, Site, Violation};
 pub use grid::{Grid, launch};
 pub use memory::Memory;

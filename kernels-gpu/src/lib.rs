@@ -16,6 +16,7 @@ pub mod entry;
 pub mod fold;
 pub mod index;
 pub mod kernel;
+pub mod lab;
 pub mod math;
 pub mod number;
 pub mod options;

@@ -1,7 +1,10 @@
 //! Faulty kernels get a fault that names the thread, the line and the cause.
 
-use warpfold_emulator::{Fault, Grid, Memory, Thread, Violation, launch};
-use warpfold_kernels::simt::{Address, FULL_MASK, Simt, Vector};
+use warpfold_emulator::{Fault, Grid, Memory, Thread, Violation, launch, launch_entry};
+use warpfold_kernels::{
+    entry::entries,
+    simt::{Address, FULL_MASK, Simt, Vector},
+};
 
 use crate::one_block;
 
@@ -98,5 +101,20 @@ fn impossible_grids_are_refused() {
     let huge = Grid { block: (1 << 16, 1 << 16), ..one_block(1, 0) };
     for grid in [empty, huge, one_block(0, 0), one_block(1025, 0), one_block(1, 1 << 20)] {
         assert!(matches!(launch(&mut Memory::new(), grid, |_| {}), Err(Fault::BadGrid(_))));
+    }
+}
+
+#[test]
+fn every_entry_is_found_by_name_and_takes_only_its_own_parameters() {
+    let refusal =
+        |name| launch_entry(&mut Memory::new(), name, one_block(1, 0), &[0; 4]).unwrap_err();
+    assert!(matches!(refusal("nothing"), Fault::UnknownEntry(_)));
+    for entry in entries() {
+        let fault = refusal(entry.name);
+        assert!(
+            matches!(fault, Fault::ParameterSize { expected, given: 4 } if expected == entry.params_size),
+            "{}: {fault}",
+            entry.name
+        );
     }
 }

@@ -3,6 +3,7 @@
 #![allow(clippy::undocumented_unsafe_blocks, reason = "the emulator checks every access")]
 
 mod faults;
+mod lab;
 mod semantics;
 
 use warpfold_emulator::{Grid, Memory};
