@@ -17,6 +17,9 @@ const KERNEL_FLAGS: [&str; 3] = [
     "-Cllvm-args=-unroll-allow-partial=false",
 ];
 
+/// How the name of a static that stands for an entry's parameter ends.
+const IN_PLACE: &str = "_param_in_place";
+
 /// Which entries a build compiles. The others come out empty.
 #[derive(Clone, Copy)]
 pub enum Part<'a> {
@@ -58,7 +61,36 @@ pub fn compile(part: Part) -> Result<String> {
         .status()
         .context("cannot run cargo")?;
     ensure!(status.success(), "the kernels did not compile");
-    fs::read_to_string(&output).with_context(|| format!("cannot read {}", output.display()))
+    let text =
+        fs::read_to_string(&output).with_context(|| format!("cannot read {}", output.display()))?;
+    Ok(link_parameters(&text))
+}
+
+/// Turns each entry's `extern` static `NAME_param_in_place` into the entry's own parameter.
+///
+/// rustc passes a struct as a value, so a kernel that indexes an array in it would first copy all
+/// of it to local memory, in every thread. A static is read in place, but LLVM takes it for global
+/// memory. Kernels reach real global memory only through inline assembly and may use no other
+/// static, so every global load that LLVM itself writes is a load from the parameter.
+fn link_parameters(text: &str) -> String {
+    let mut linked = String::with_capacity(text.len());
+    let mut in_assembly = false;
+    for line in text.split_inclusive('\n') {
+        match line.trim() {
+            "// begin inline asm" => in_assembly = true,
+            "// end inline asm" => in_assembly = false,
+            _ if in_assembly => linked += line,
+            code if code.starts_with(".extern") && code.contains(IN_PLACE) => {}
+            _ => {
+                linked += &line
+                    .replace(IN_PLACE, "_param_0")
+                    .replace("ld.global.nc.", "ld.param.")
+                    .replace("ld.global.", "ld.param.")
+                    .replace("cvta.global.", "cvta.param.");
+            }
+        }
+    }
+    linked
 }
 
 /// The folder that holds the source of `core`, which has to be compiled for the GPU too.
@@ -72,4 +104,22 @@ fn library_source() -> Result<PathBuf> {
         "the source of `core` is missing: run `rustup component add rust-src`, or set \
          WARPFOLD_RUST_SRC to the `library` folder of this toolchain's rust-src",
     )?)?)
+}
+
+#[test]
+fn only_the_compilers_own_loads_go_to_the_parameter() {
+    let output = "\
+.extern .global .align 8 .b8 sum_param_in_place[24];
+ld.global.nc.b64 %rd1, [sum_param_in_place+8];
+// begin inline asm
+ld.global.nc.u32 %r1, [%rd1];
+// end inline asm
+ld.global.b32 %r2, [%rd2];
+";
+    let linked = "\
+ld.param.b64 %rd1, [sum_param_0+8];
+ld.global.nc.u32 %r1, [%rd1];
+ld.param.b32 %r2, [%rd2];
+";
+    assert_eq!(link_parameters(output), linked);
 }
