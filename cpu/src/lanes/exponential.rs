@@ -1,0 +1,121 @@
+//! logsumexp of floats of up to 32 bits, with an exponential that vectorises.
+
+use std::f64::consts::{LN_2, LOG2_E};
+
+use warpfold_kernels::element::F32;
+use warpfold_kernels::fold::logsumexp::{
+    Exponentials, LogSumExp, NARROW_LIMIT, narrow_power, narrow_term,
+};
+use warpfold_kernels::fold::{Fold, Ranks};
+use warpfold_kernels::math::fma_f32;
+use warpfold_kernels::options::Options;
+
+use super::{LANES, Lanes, Row, Rows, each, tree};
+
+/// Each lane's `sum * 2^power(peak)` is the sum of its exponentials.
+#[derive(Clone, Copy)]
+pub struct LogSumExpLanes {
+    sum: [f64; LANES],
+    peak: [f32; LANES],
+}
+
+/// The greater value. A NaN `value` wins unless `SKIP`, and then stays.
+#[inline(always)]
+fn higher<const SKIP: bool>(peak: f32, value: f32) -> f32 {
+    if (value > peak) | (!SKIP & value.is_nan()) { value } else { peak }
+}
+
+/// The fold's power for a peak, kept finite while a lane has seen only -inf.
+#[inline(always)]
+fn power(peak: f32) -> f32 {
+    narrow_power(if peak > -NARROW_LIMIT { peak } else { -NARROW_LIMIT })
+}
+
+/// `2^power` for a whole `power` of at most 0; or 0 if that is NaN, or too small to matter.
+#[inline(always)]
+fn step(power: f32) -> f32 {
+    let power = if power > -127.0 { power } else { -127.0 };
+    f32::from_bits((power + (8_388_608.0 + 127.0)).to_bits() << 23)
+}
+
+/// `exp(value) / 2^power`, for a `power` of at least `narrow_power(value)`. NaN gives 0.
+#[inline(always)]
+fn term(value: f32, power: f32) -> f64 {
+    /// The Taylor series to degree 7 is within 2^-27 of `2^x` up to 1/2.
+    const SERIES: [f32; 8] = {
+        let (mut series, mut degree, mut coefficient) = ([1.0; 8], 1, 1.0);
+        while degree < series.len() {
+            coefficient *= LN_2 / degree as f64;
+            series[degree] = coefficient as f32;
+            degree += 1;
+        }
+        series
+    };
+    const REST: f32 = (LOG2_E - LOG2_E as f32 as f64) as f32;
+    let own = narrow_power(value);
+    let rest = fma_f32(value, REST, fma_f32(value, LOG2_E as f32, -own));
+    // A large rest means that whole numbers are sparse here, and then it is under an ulp of the result.
+    let rest = if rest.abs() < 1.0 { rest } else { 0.0 };
+    let mut series = SERIES[7];
+    for degree in (0..7).rev() {
+        series = fma_f32(series, rest, SERIES[degree]);
+    }
+    // In `f64`, where the product cannot be subnormal and slow.
+    f64::from(series) * f64::from(step(own - power))
+}
+
+#[inline(always)]
+fn exponentials(sum: f64, peak: f32) -> Exponentials {
+    if peak.abs() < NARROW_LIMIT {
+        let power = narrow_power(peak);
+        // The fold knows a peak that stands alone by its own exponential of it.
+        let sum = if sum == term(peak, power) { narrow_term(peak, power).into() } else { sum };
+        Exponentials { sum, power, peak }
+    } else {
+        Exponentials { peak, ..LogSumExp::<F32>::identity() }
+    }
+}
+
+impl Lanes for LogSumExpLanes {
+    type Fold = LogSumExp<F32>;
+
+    #[inline(always)]
+    fn new(_: Row<Self>, _: &Options) -> Self {
+        Self { sum: [0.0; LANES], peak: [f32::NEG_INFINITY; LANES] }
+    }
+
+    #[inline(always)]
+    fn absorb<const SKIP: bool>(&mut self, rows: impl Rows<f32>, _: &Options) {
+        let before = self.peak;
+        for (_, row) in rows.clone() {
+            self.peak = each(|lane| higher::<SKIP>(self.peak[lane], row[lane]));
+        }
+        let powers = each(|lane| power(self.peak[lane]));
+        for (lane, sum) in self.sum.iter_mut().enumerate() {
+            *sum *= f64::from(step(power(before[lane]) - powers[lane]));
+        }
+        for (_, row) in rows {
+            for (lane, sum) in self.sum.iter_mut().enumerate() {
+                *sum += term(row[lane], powers[lane]);
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn state(&self, lane: usize, _: usize, _: impl Fn(u32) -> i64, _: &Options) -> Exponentials {
+        exponentials(self.sum[lane], self.peak[lane])
+    }
+
+    #[inline(always)]
+    fn padding(_: f32, _: f32) -> f32 {
+        f32::NEG_INFINITY
+    }
+
+    #[inline(always)]
+    fn joined(&self, _: usize, _: Ranks, _: &Options) -> Exponentials {
+        let peak = tree(self.peak, higher::<false>);
+        let sums =
+            each(|lane| self.sum[lane] * f64::from(step(power(self.peak[lane]) - power(peak))));
+        exponentials(tree(sums, |a, b| a + b), peak)
+    }
+}

@@ -1,0 +1,169 @@
+//! The CPU's tile step: sixteen running folds, a field to an array, so that loops over the lanes
+//! become vector instructions. They end as the fold's own states, which merge and finish as ever.
+
+pub mod exponential;
+pub mod narrow;
+pub mod order;
+pub mod plain;
+pub mod tally;
+pub mod wide;
+
+use warpfold_kernels::element::MAX_TILE;
+use warpfold_kernels::fold::{Fold, Ranks, Value};
+use warpfold_kernels::number::Number;
+use warpfold_kernels::options::Options;
+
+use crate::isa::prefetch;
+
+/// Lanes in a set, whatever the width of the processor's vectors.
+pub const LANES: usize = 16;
+/// Rows in a panel: few enough streams for the hardware to follow.
+pub const GROUP: usize = 8;
+/// The most rows that lanes take before they become states.
+pub const MAX_DEPTH: usize = 512;
+/// The longest run.
+pub const MAX_RUN: usize = 4096;
+
+/// One value for each lane.
+pub type Row<L> = [Value<<L as Lanes>::Fold>; LANES];
+/// The state that lanes end as.
+pub type State<L> = <<L as Lanes>::Fold as Fold>::State;
+
+/// At least one row, each with a position that is above those before it.
+pub trait Rows<V>: Iterator<Item = (u32, [V; LANES])> + Clone {}
+impl<V, I: Iterator<Item = (u32, [V; LANES])> + Clone> Rows<V> for I {}
+
+/// [`LANES`] running folds. Mark every method `#[inline(always)]`, or it will miss the dispatch.
+pub trait Lanes: Copy + 'static {
+    /// The fold.
+    type Fold: Fold;
+    /// The most rows that [`absorb`](Self::absorb) takes at once; at least [`GROUP`].
+    const BATCH: usize = MAX_DEPTH;
+    /// Shorter runs go to the fold's own tile step. At least [`LANES`].
+    const MIN_RUN: usize = LANES;
+
+    /// Lanes that have taken nothing, and whose first values are like `first`.
+    fn new(first: Row<Self>, options: &Options) -> Self;
+
+    /// Takes rows in. `SKIP` leaves NaNs out.
+    fn absorb<const SKIP: bool>(&mut self, rows: impl Rows<Value<Self::Fold>>, options: &Options);
+
+    /// The state of one lane after `depth` rows. `rank` gives its rank at a row's position.
+    fn state(
+        &self,
+        lane: usize,
+        depth: usize,
+        rank: impl Fn(u32) -> i64,
+        options: &Options,
+    ) -> State<Self>;
+
+    /// What changes nothing in the place of a value already `taken`. `first` is as in
+    /// [`joined`](Self::joined).
+    #[inline(always)]
+    fn padding(_first: Value<Self::Fold>, _taken: Value<Self::Fold>) -> Value<Self::Fold> {
+        Number::ZERO
+    }
+
+    /// The state of a run of `len` values. All lanes were made from the `first` that counts, and a
+    /// row's position was that of its first lane in the run.
+    #[inline(always)]
+    fn joined(&self, len: usize, _: Ranks, options: &Options) -> State<Self> {
+        let mut state = Self::Fold::identity();
+        for lane in 0..LANES {
+            // The last, partial row fills the high lanes.
+            let depth = (len + lane) / LANES;
+            state = Self::Fold::merge(state, self.state(lane, depth, |_| 0, options));
+        }
+        state
+    }
+}
+
+/// Combines the lanes of one field, pairwise.
+#[inline(always)]
+fn tree<T: Copy>(mut lanes: [T; LANES], combine: impl Fn(T, T) -> T) -> T {
+    for gap in [8, 4, 2, 1] {
+        for lane in 0..gap {
+            lanes[lane] = combine(lanes[lane], lanes[lane + gap]);
+        }
+    }
+    lanes[0]
+}
+
+/// As `array::from_fn`, but certain to be inlined.
+#[inline(always)]
+fn each<T: Copy>(value: impl Fn(usize) -> T) -> [T; LANES] {
+    let mut lanes = [value(0); LANES];
+    for (lane, slot) in lanes.iter_mut().enumerate() {
+        *slot = value(lane);
+    }
+    lanes
+}
+
+/// `value`, or `filler` if it is a NaN to leave out, which is then counted in `skipped`.
+#[inline(always)]
+fn or_filler<V: Number, const SKIP: bool>(value: V, filler: V, skipped: &mut u32) -> V {
+    let is_skipped = SKIP && value.is_nan();
+    *skipped += u32::from(is_skipped);
+    if is_skipped { filler } else { value }
+}
+
+/// The state of 1 to [`MAX_RUN`] values whose ranks do not fall.
+#[inline(always)]
+pub fn fold_run<L: Lanes, const SKIP: bool>(
+    values: &[Value<L::Fold>],
+    ranks: Ranks,
+    ahead: *const u8,
+    options: Options,
+) -> State<L> {
+    let first = values.iter().find(|value| !(SKIP && value.is_nan()));
+    let Some(&first) = first.filter(|_| values.len() >= L::MIN_RUN) else {
+        return fold_tiles::<L::Fold>(values, ranks, &options);
+    };
+    let (rows, rest) = values.as_chunks::<LANES>();
+    let mut lanes = L::new([first; LANES], &options);
+    for (batch, rows) in rows.chunks(L::BATCH).enumerate() {
+        let rows = rows.iter().enumerate().map(
+            #[inline(always)]
+            |(index, &row)| {
+                let position = (batch * L::BATCH + index) * LANES;
+                prefetch(ahead.wrapping_add(position * size_of_val(&row[0])), size_of_val(&row));
+                (position as u32, row)
+            },
+        );
+        lanes.absorb::<SKIP>(rows, &options);
+    }
+    if let Some(last) = values.last_chunk::<LANES>().filter(|_| !rest.is_empty()) {
+        let taken = (LANES - rest.len()) as u32;
+        let padding = each(|lane| L::padding(first, last[lane]));
+        let row = each(|lane| if (lane as u32) < taken { padding[lane] } else { last[lane] });
+        lanes.absorb::<SKIP>(std::iter::once(((values.len() - LANES) as u32, row)), &options);
+    }
+    lanes.joined(values.len(), ranks, &options)
+}
+
+/// The state of `values`, by the fold's own tile step.
+#[inline(always)]
+fn fold_tiles<F: Fold>(values: &[Value<F>], mut ranks: Ranks, options: &Options) -> F::State {
+    let mut state = F::identity();
+    for chunk in values.chunks(MAX_TILE) {
+        let tile = &mut [Number::ZERO; MAX_TILE][..chunk.len()];
+        tile.copy_from_slice(chunk);
+        F::absorb(&mut state, tile, ranks, options);
+        ranks.first += MAX_TILE as i64 * ranks.step;
+    }
+    state
+}
+
+/// Makes lanes `Copy`. A derive would ask the same of their marker types.
+macro_rules! copy {
+    ([$($generics:tt)*] $lanes:ty) => {
+        impl<$($generics)*> Copy for $lanes {}
+
+        impl<$($generics)*> Clone for $lanes {
+            fn clone(&self) -> Self {
+                *self
+            }
+        }
+    };
+}
+use copy;

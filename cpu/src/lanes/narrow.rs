@@ -1,0 +1,169 @@
+//! Sums and variances of floats of up to 32 bits, in plain `f64` arithmetic.
+
+use warpfold_kernels::element::F32;
+use warpfold_kernels::fold::Ranks;
+use warpfold_kernels::fold::bracket::{Bracket, Total};
+use warpfold_kernels::fold::moments::{Moments, Variance};
+use warpfold_kernels::math::{fma, pow2};
+use warpfold_kernels::number::Number;
+use warpfold_kernels::options::{Op, Options};
+
+use super::{LANES, Lanes, Row, Rows, each, or_filler, tree};
+
+/// Sums rounded to nearest, with what it takes to bound their error or to prove that there is none.
+#[derive(Clone, Copy)]
+pub struct TotalLanes<const SQUARES: bool> {
+    sum: [f64; LANES],
+    /// The bits of the greatest magnitude. A sum of squares is its own bound and needs none.
+    peak: [u32; LANES],
+    /// The least [`grain`].
+    grain: [u32; LANES],
+    skipped: [u32; LANES],
+}
+
+/// The bits of a float no greater than the lowest set bit of `magnitude`, less one so that zero
+/// comes last.
+#[inline(always)]
+fn grain(magnitude: u32) -> u32 {
+    let without_lowest = f32::from_bits(magnitude & magnitude.wrapping_sub(1));
+    (f32::from_bits(magnitude) - without_lowest).to_bits().wrapping_sub(1)
+}
+
+/// One or more lanes of [`TotalLanes`], added up.
+struct Rounded {
+    sum: f64,
+    peak: u32,
+    grain: u32,
+    skipped: u32,
+}
+
+impl Rounded {
+    /// Bounds on the total of `2^levels` lanes of up to `depth` terms each, added pairwise.
+    #[inline(always)]
+    fn bracket<const SQUARES: bool>(self, depth: usize, levels: u32) -> Bracket {
+        let (sum, depth) = (self.sum, f64::from(depth as u32));
+        let grain = f64::from(f32::from_bits(self.grain.wrapping_add(1)));
+        // No partial sum within a lane, and none at all, is above these.
+        let in_lane = if SQUARES { sum } else { depth * f64::from(f32::from_bits(self.peak)) };
+        let in_all = if SQUARES { sum } else { in_lane * pow2(levels as i32) };
+        // Every term is a multiple of one power of two, so sums under 2^53 of it are exact.
+        let exact_to = pow2(52) * if SQUARES { grain * grain } else { grain };
+        // Each level of inexact additions errs by at most 2^-53 of `in_all`. Two more cover the
+        // second-order terms and the rounding of the bounds, and make those strict.
+        let roundings = f64::from(levels + 2) + if in_lane <= exact_to { 0.0 } else { depth };
+        let is_exact = (in_all <= exact_to) | !sum.is_finite();
+        let error = if is_exact { 0.0 } else { roundings * pow2(-53) * in_all };
+        Bracket { low: sum - error, high: sum + error, skipped: self.skipped.into() }
+    }
+}
+
+impl<const SQUARES: bool> Lanes for TotalLanes<SQUARES> {
+    type Fold = Total<F32, SQUARES>;
+
+    #[inline(always)]
+    fn new(_: Row<Self>, _: &Options) -> Self {
+        Self { sum: [0.0; LANES], peak: [0; LANES], grain: [u32::MAX; LANES], skipped: [0; LANES] }
+    }
+
+    #[inline(always)]
+    fn absorb<const SKIP: bool>(&mut self, rows: impl Rows<f32>, options: &Options) {
+        for (_, row) in rows {
+            for (lane, &value) in row.iter().enumerate() {
+                let value = or_filler::<_, SKIP>(value, 0.0, &mut self.skipped[lane]);
+                let magnitude = value.abs().to_bits();
+                self.grain[lane] = self.grain[lane].min(grain(magnitude));
+                if SQUARES {
+                    self.sum[lane] = fma(value.into(), value.into(), self.sum[lane]);
+                } else {
+                    self.peak[lane] = self.peak[lane].max(magnitude);
+                    self.sum[lane] += f64::from(value.abs_if(options.op == Op::L1));
+                }
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn state(&self, lane: usize, depth: usize, _: impl Fn(u32) -> i64, _: &Options) -> Bracket {
+        let Self { sum, peak, grain, skipped } = self;
+        Rounded { sum: sum[lane], peak: peak[lane], grain: grain[lane], skipped: skipped[lane] }
+            .bracket::<SQUARES>(depth, 0)
+    }
+
+    #[inline(always)]
+    fn joined(&self, len: usize, _: Ranks, _: &Options) -> Bracket {
+        Rounded {
+            sum: tree(self.sum, |a, b| a + b),
+            peak: tree(self.peak, u32::max),
+            grain: tree(self.grain, u32::min),
+            skipped: tree(self.skipped, |a, b| a + b),
+        }
+        .bracket::<SQUARES>(len.div_ceil(LANES), LANES.ilog2())
+    }
+}
+
+/// Sums of distances from each lane's first number. Cancellation costs at most a factor of the
+/// count, which is at most 2^12 of the 2^29 that `f64` has to spare.
+#[derive(Clone, Copy)]
+pub struct VarianceLanes {
+    pivot: [f64; LANES],
+    first: [f64; LANES],
+    second: [f64; LANES],
+    skipped: [u32; LANES],
+}
+
+/// `value`, or the lane's pivot if it is a NaN to leave out; and that pivot, which stays NaN until
+/// a number comes. Both are 0 until then.
+#[inline(always)]
+pub(super) fn against_pivot<const SKIP: bool>(value: f64, pivot: &mut f64) -> (f64, f64) {
+    if !SKIP {
+        return (value, *pivot);
+    }
+    *pivot = if pivot.is_nan() { value } else { *pivot };
+    let pivot = if pivot.is_nan() { 0.0 } else { *pivot };
+    (if value.is_nan() { pivot } else { value }, pivot)
+}
+
+impl Lanes for VarianceLanes {
+    type Fold = Variance<F32>;
+
+    #[inline(always)]
+    fn new(first: Row<Self>, _: &Options) -> Self {
+        let pivot = each(|lane| first[lane].into());
+        Self { pivot, first: [0.0; LANES], second: [0.0; LANES], skipped: [0; LANES] }
+    }
+
+    #[inline(always)]
+    fn absorb<const SKIP: bool>(&mut self, rows: impl Rows<f32>, _: &Options) {
+        for (_, row) in rows {
+            for (lane, &value) in row.iter().enumerate() {
+                self.skipped[lane] += u32::from(SKIP && value.is_nan());
+                let (value, pivot) = against_pivot::<SKIP>(value.into(), &mut self.pivot[lane]);
+                let distance = value - pivot;
+                self.first[lane] += distance;
+                self.second[lane] = fma(distance, distance, self.second[lane]);
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn state(&self, lane: usize, depth: usize, _: impl Fn(u32) -> i64, _: &Options) -> Moments {
+        let count = depth as u64 - u64::from(self.skipped[lane]);
+        let pivot = if count == 0 { 0.0 } else { self.pivot[lane] };
+        Moments { count, pivot, first: self.first[lane], second: self.second[lane] }
+    }
+
+    #[inline(always)]
+    fn padding(first: f32, _: f32) -> f32 {
+        first
+    }
+
+    #[inline(always)]
+    fn joined(&self, len: usize, _: Ranks, _: &Options) -> Moments {
+        Moments {
+            count: len as u64 - u64::from(tree(self.skipped, |a, b| a + b)),
+            pivot: self.pivot[0],
+            first: tree(self.first, |a, b| a + b),
+            second: tree(self.second, |a, b| a + b),
+        }
+    }
+}

@@ -1,0 +1,123 @@
+//! Counts and sums of integers. Lanes settle before they can overflow.
+
+use std::marker::PhantomData;
+
+use warpfold_kernels::element::{Element, X16};
+use warpfold_kernels::fold::Ranks;
+use warpfold_kernels::fold::count::Count;
+use warpfold_kernels::fold::integer::{Integer, IntegerMoments, IntegerTotal, PowerSums};
+use warpfold_kernels::number::Number;
+use warpfold_kernels::options::{Op, Options};
+
+use super::{LANES, Lanes, MAX_RUN, Row, Rows, tree};
+
+const _: () = assert!(MAX_RUN * u16::MAX as usize <= i32::MAX as usize);
+
+/// How many values were nonzero.
+pub struct CountLanes<E>([u32; LANES], PhantomData<E>);
+
+super::copy!([E] CountLanes<E>);
+
+impl<E: Element> Lanes for CountLanes<E> {
+    type Fold = Count<E>;
+
+    #[inline(always)]
+    fn new(_: Row<Self>, _: &Options) -> Self {
+        Self([0; LANES], PhantomData)
+    }
+
+    #[inline(always)]
+    fn absorb<const SKIP: bool>(&mut self, rows: impl Rows<E::Value>, options: &Options) {
+        // To `all`, a NaN that is left out and one that is nonzero are the same.
+        let drops_nan = SKIP && options.op != Op::All;
+        for (_, row) in rows {
+            for (count, &value) in self.0.iter_mut().zip(&row) {
+                *count += u32::from((value != Number::ZERO) & !(drops_nan & value.is_nan()));
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn state(&self, lane: usize, _: usize, _: impl Fn(u32) -> i64, _: &Options) -> u64 {
+        self.0[lane].into()
+    }
+
+    #[inline(always)]
+    fn joined(&self, _: usize, _: Ranks, _: &Options) -> u64 {
+        tree(self.0, |a, b| a + b).into()
+    }
+}
+
+/// Sums in the value type, which has at least 15 bits to spare.
+pub struct IntegerTotalLanes<E: Element>([E::Value; LANES]);
+
+super::copy!([E: Element] IntegerTotalLanes<E>);
+
+impl<E: Element<Value: Integer>> Lanes for IntegerTotalLanes<E> {
+    type Fold = IntegerTotal<E>;
+
+    #[inline(always)]
+    fn new(_: Row<Self>, _: &Options) -> Self {
+        Self([Number::ZERO; LANES])
+    }
+
+    #[inline(always)]
+    fn absorb<const SKIP: bool>(&mut self, rows: impl Rows<E::Value>, options: &Options) {
+        for (_, row) in rows {
+            for (sum, value) in self.0.iter_mut().zip(&row) {
+                *sum = *sum + value.abs_if(options.op == Op::L1);
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn state(&self, lane: usize, _: usize, _: impl Fn(u32) -> i64, _: &Options) -> i128 {
+        self.0[lane].into()
+    }
+
+    #[inline(always)]
+    fn joined(&self, _: usize, _: Ranks, _: &Options) -> i128 {
+        tree(self.0, |a, b| a + b).into()
+    }
+}
+
+/// Sums, and sums of squares, of integers of up to 16 bits.
+#[derive(Clone, Copy)]
+pub struct SmallMomentLanes {
+    sum: [i32; LANES],
+    squares: [u64; LANES],
+}
+
+#[inline(always)]
+fn power_sums(sum: i32, squares: u64) -> PowerSums {
+    PowerSums { sum: sum.into(), squares: squares.into(), carries: 0 }
+}
+
+impl Lanes for SmallMomentLanes {
+    type Fold = IntegerMoments<X16>;
+
+    #[inline(always)]
+    fn new(_: Row<Self>, _: &Options) -> Self {
+        Self { sum: [0; LANES], squares: [0; LANES] }
+    }
+
+    #[inline(always)]
+    fn absorb<const SKIP: bool>(&mut self, rows: impl Rows<i32>, _: &Options) {
+        for (_, row) in rows {
+            for (lane, &value) in row.iter().enumerate() {
+                self.sum[lane] += value;
+                self.squares[lane] += u64::from(value.wrapping_mul(value) as u32);
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn state(&self, lane: usize, _: usize, _: impl Fn(u32) -> i64, _: &Options) -> PowerSums {
+        power_sums(self.sum[lane], self.squares[lane])
+    }
+
+    #[inline(always)]
+    fn joined(&self, _: usize, _: Ranks, _: &Options) -> PowerSums {
+        power_sums(tree(self.sum, |a, b| a + b), tree(self.squares, |a, b| a + b))
+    }
+}

@@ -1,0 +1,241 @@
+//! Products, and sums and variances to `f64` accuracy: the folds' own arithmetic, lane by lane.
+
+use std::marker::PhantomData;
+
+use warpfold_kernels::element::Element;
+use warpfold_kernels::fold::product::{Product, Scaled};
+use warpfold_kernels::fold::wide::{
+    Compensated, Float, Scale, WideMoments, WideTotal, WideVariance,
+};
+use warpfold_kernels::math::{Double, fma, pow2, split, split_normal};
+use warpfold_kernels::number::Number;
+use warpfold_kernels::options::{Op, Options};
+
+use super::narrow::against_pivot;
+use super::{LANES, Lanes, Row, Rows, each, or_filler};
+
+/// Rows between normalisations of a [`Double`].
+const NORMALIZE_EVERY: usize = 32;
+
+/// A [`Double`] for each lane.
+#[derive(Clone, Copy)]
+struct Doubles {
+    high: [f64; LANES],
+    low: [f64; LANES],
+}
+
+impl Doubles {
+    const ZERO: Self = Self { high: [0.0; LANES], low: [0.0; LANES] };
+
+    #[inline(always)]
+    fn get(&self, lane: usize) -> Double {
+        Double { high: self.high[lane], low: self.low[lane] }
+    }
+
+    #[inline(always)]
+    fn update(&mut self, change: impl Fn(&mut Double, usize)) {
+        for lane in 0..LANES {
+            let mut number = self.get(lane);
+            change(&mut number, lane);
+            (self.high[lane], self.low[lane]) = (number.high, number.low);
+        }
+    }
+
+    /// Normalises, and multiplies by `steps` once, or twice for `squares`.
+    #[inline(always)]
+    fn rescale(&mut self, steps: &[f64; LANES], squares: bool) {
+        self.update(
+            #[inline(always)]
+            |number, lane| {
+                let again = if squares { steps[lane] } else { 1.0 };
+                *number = number.normalized().scaled(steps[lane]).scaled(again);
+            },
+        );
+    }
+}
+
+/// Each lane's greatest magnitude, which sets its [`Scale`].
+#[derive(Clone, Copy)]
+struct Peaks([f64; LANES]);
+
+impl Peaks {
+    /// As `Scale::of(&[peak]).factor()`, in operations that vectorise.
+    #[inline(always)]
+    fn factor(peak: f64) -> f64 {
+        let if_not_tiny = if peak < pow2(300) { 1.0 } else { pow2(-600) };
+        if peak < pow2(-300) { pow2(600) } else { if_not_tiny }
+    }
+
+    /// Takes in `rows`. Returns the factors for elements, and the steps from the old to those.
+    #[inline(always)]
+    fn raise<V: Number>(&mut self, rows: impl Rows<V>) -> ([f64; LANES], [f64; LANES]) {
+        let before = self.0;
+        for (_, row) in rows {
+            for (peak, value) in self.0.iter_mut().zip(&row) {
+                let magnitude = value.to_f64().abs();
+                *peak = if magnitude > *peak { magnitude } else { *peak };
+            }
+        }
+        let factors = each(|lane| Self::factor(self.0[lane]));
+        let inverse = |factor: f64| f64::from_bits((2046 << 52) - factor.to_bits());
+        (factors, each(|lane| factors[lane] * inverse(Self::factor(before[lane]))))
+    }
+
+    #[inline(always)]
+    fn scale(&self, lane: usize) -> Scale {
+        Scale::of(&[self.0[lane]])
+    }
+}
+
+/// Compensated totals.
+pub struct WideTotalLanes<E, const SQUARES: bool> {
+    total: Doubles,
+    peaks: Peaks,
+    skipped: [u32; LANES],
+    element: PhantomData<E>,
+}
+
+super::copy!([E, const SQUARES: bool] WideTotalLanes<E, SQUARES>);
+
+impl<E: Element<Value: Float>, const SQUARES: bool> Lanes for WideTotalLanes<E, SQUARES> {
+    type Fold = WideTotal<E, SQUARES>;
+    const BATCH: usize = NORMALIZE_EVERY;
+
+    #[inline(always)]
+    fn new(_: Row<Self>, _: &Options) -> Self {
+        let (total, peaks) = (Doubles::ZERO, Peaks([0.0; LANES]));
+        Self { total, peaks, skipped: [0; LANES], element: PhantomData }
+    }
+
+    #[inline(always)]
+    fn absorb<const SKIP: bool>(&mut self, rows: impl Rows<E::Value>, options: &Options) {
+        let (factors, steps) = self.peaks.raise(rows.clone());
+        self.total.rescale(&steps, SQUARES);
+        for (_, mut row) in rows {
+            for (value, skipped) in row.iter_mut().zip(&mut self.skipped) {
+                *value = or_filler::<_, SKIP>(*value, Number::ZERO, skipped);
+            }
+            self.total.update(
+                #[inline(always)]
+                |total, lane| match SQUARES {
+                    true => total.accumulate_square(row[lane].to_f64() * factors[lane]),
+                    false => total.accumulate(
+                        row[lane].abs_if(options.op == Op::L1).to_f64() * factors[lane],
+                    ),
+                },
+            );
+        }
+    }
+
+    #[inline(always)]
+    fn state(&self, lane: usize, _: usize, _: impl Fn(u32) -> i64, _: &Options) -> Compensated {
+        Compensated {
+            total: self.total.get(lane).normalized(),
+            skipped: self.skipped[lane].into(),
+            scale: self.peaks.scale(lane),
+        }
+    }
+}
+
+/// Compensated sums of distances from each lane's first number.
+pub struct WideVarianceLanes<E> {
+    pivot: [f64; LANES],
+    first: Doubles,
+    second: Doubles,
+    peaks: Peaks,
+    skipped: [u32; LANES],
+    element: PhantomData<E>,
+}
+
+super::copy!([E] WideVarianceLanes<E>);
+
+impl<E: Element<Value: Float>> Lanes for WideVarianceLanes<E> {
+    type Fold = WideVariance<E>;
+    const BATCH: usize = NORMALIZE_EVERY;
+    /// Merging the lanes costs as much as this many elements do.
+    const MIN_RUN: usize = 128;
+
+    #[inline(always)]
+    fn new(first: Row<Self>, _: &Options) -> Self {
+        let pivot = each(|lane| first[lane].to_f64());
+        let peaks = Peaks(each(|lane| pivot[lane].abs().max(0.0)));
+        let (first, second) = (Doubles::ZERO, Doubles::ZERO);
+        Self { pivot, first, second, peaks, skipped: [0; LANES], element: PhantomData }
+    }
+
+    #[inline(always)]
+    fn absorb<const SKIP: bool>(&mut self, rows: impl Rows<E::Value>, _: &Options) {
+        let (factors, steps) = self.peaks.raise(rows.clone());
+        self.first.rescale(&steps, false);
+        self.second.rescale(&steps, true);
+        for (_, row) in rows {
+            let mut distances = [0.0; LANES];
+            for (lane, value) in row.iter().enumerate() {
+                self.skipped[lane] += u32::from(SKIP && value.is_nan());
+                let (value, pivot) = against_pivot::<SKIP>(value.to_f64(), &mut self.pivot[lane]);
+                distances[lane] = fma(value, factors[lane], -pivot * factors[lane]);
+            }
+            self.first.update(|first, lane| first.accumulate(distances[lane]));
+            self.second.update(|second, lane| second.accumulate_square(distances[lane]));
+        }
+    }
+
+    #[inline(always)]
+    fn state(&self, lane: usize, depth: usize, _: impl Fn(u32) -> i64, _: &Options) -> WideMoments {
+        let count = depth as u64 - u64::from(self.skipped[lane]);
+        WideMoments {
+            count,
+            pivot: if count == 0 { 0.0 } else { self.pivot[lane] },
+            first: self.first.get(lane).normalized(),
+            second: self.second.get(lane).normalized(),
+            scale: self.peaks.scale(lane),
+        }
+    }
+
+    #[inline(always)]
+    fn padding(first: E::Value, _: E::Value) -> E::Value {
+        first
+    }
+}
+
+/// Products, with their exponents kept apart.
+pub struct ProductLanes<E> {
+    mantissa: [f64; LANES],
+    exponent: [i32; LANES],
+    element: PhantomData<E>,
+}
+
+super::copy!([E] ProductLanes<E>);
+
+impl<E: Element<Value: Float>> Lanes for ProductLanes<E> {
+    type Fold = Product<E>;
+
+    #[inline(always)]
+    fn new(_: Row<Self>, _: &Options) -> Self {
+        Self { mantissa: [1.0; LANES], exponent: [0; LANES], element: PhantomData }
+    }
+
+    /// Each factor is under 2, so a lane's mantissa stays under `2^(MAX_DEPTH + 1)`.
+    #[inline(always)]
+    fn absorb<const SKIP: bool>(&mut self, rows: impl Rows<E::Value>, _: &Options) {
+        for (_, row) in rows {
+            for (lane, &value) in row.iter().enumerate() {
+                let value = or_filler::<_, SKIP>(value, 1.0.into(), &mut 0).to_f64();
+                let (factor, own) = if E::SIZE == 8 { split(value) } else { split_normal(value) };
+                self.mantissa[lane] *= factor;
+                self.exponent[lane] += own;
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn state(&self, lane: usize, _: usize, _: impl Fn(u32) -> i64, _: &Options) -> Scaled {
+        let (mantissa, carried) = split_normal(self.mantissa[lane]);
+        Scaled { mantissa, exponent: (self.exponent[lane] + carried).into() }
+    }
+
+    #[inline(always)]
+    fn padding(_: E::Value, _: E::Value) -> E::Value {
+        1.0.into()
+    }
+}

@@ -1,0 +1,128 @@
+//! Which lanes run each fold.
+
+use warpfold_kernels::element::{Element, X16, X32, X64};
+use warpfold_kernels::fold::arg::Arg;
+use warpfold_kernels::fold::bracket::Total;
+use warpfold_kernels::fold::count::Count;
+use warpfold_kernels::fold::integer::{Integer, IntegerMoments, IntegerProduct, IntegerTotal};
+use warpfold_kernels::fold::logsumexp::{LogSumExp, WideLogSumExp};
+use warpfold_kernels::fold::moments::Variance;
+use warpfold_kernels::fold::product::Product;
+use warpfold_kernels::fold::range::Range;
+use warpfold_kernels::fold::wide::{Float, WideTotal, WideVariance};
+use warpfold_kernels::fold::{Fold, Value};
+use warpfold_kernels::options::{DType, Options};
+
+use crate::folder::{Folder, new_folder};
+use crate::isa::Isa;
+use crate::lanes::Lanes;
+use crate::lanes::exponential::LogSumExpLanes;
+use crate::lanes::narrow::{TotalLanes, VarianceLanes};
+use crate::lanes::order::{ArgLanes, Keyed, RangeLanes};
+use crate::lanes::plain::Plain;
+use crate::lanes::tally::{CountLanes, IntegerTotalLanes, SmallMomentLanes};
+use crate::lanes::wide::{ProductLanes, WideTotalLanes, WideVarianceLanes};
+use crate::widen::{Stretch, Widen};
+
+/// All that a walker needs of a fold and its element.
+#[derive(Clone, Copy)]
+pub struct Recipe {
+    /// Bytes in an element.
+    pub element_size: usize,
+    /// Bytes in a value. If the sizes are equal, an element is its value.
+    pub value_size: usize,
+    /// [`Widen::widen_all`].
+    pub widen: unsafe fn(Stretch, DType, Isa),
+    /// Makes a folder.
+    pub folder: fn(Options, Isa) -> Box<dyn Folder>,
+}
+
+impl Recipe {
+    /// The recipe for `F`.
+    pub const fn of<F: OnCpu>() -> Self {
+        Self {
+            element_size: F::Element::SIZE,
+            value_size: size_of::<Value<F>>(),
+            widen: F::Element::widen_all,
+            folder: new_folder::<F::Lanes>,
+        }
+    }
+
+    /// The recipe for the fold that `for_each_fold!` calls `name`.
+    pub fn named(name: &str) -> Self {
+        macro_rules! try_fold {
+            ($name:expr, $fold:ty, $kernels:tt) => {
+                if name == $name {
+                    return Self::of::<$fold>();
+                }
+            };
+        }
+        warpfold_kernels::for_each_fold!(try_fold);
+        panic!("there is no fold called {name}");
+    }
+}
+
+/// A fold that the CPU can run.
+pub trait OnCpu: Fold<Element: Widen> {
+    /// Lanes of the same fold over the shared element class. [`Plain`] ones suit any fold that
+    /// ignores ranks.
+    type Lanes: Lanes<Fold: Fold<State = Self::State, Element: Element<Value = Value<Self>>>>;
+}
+
+impl<E: Widen<Value = f32>, const SQUARES: bool> OnCpu for Total<E, SQUARES> {
+    type Lanes = TotalLanes<SQUARES>;
+}
+impl<E: Widen<Value = f32>> OnCpu for Variance<E> {
+    type Lanes = VarianceLanes;
+}
+impl<E: Widen<Value = f32>> OnCpu for LogSumExp<E> {
+    type Lanes = LogSumExpLanes;
+}
+impl<E: Widen<Value: Float>> OnCpu for Product<E> {
+    type Lanes = ProductLanes<E::Shared>;
+}
+impl<E: Widen<Value: Float>, const SQUARES: bool> OnCpu for WideTotal<E, SQUARES> {
+    type Lanes = WideTotalLanes<E::Shared, SQUARES>;
+}
+impl<E: Widen<Value: Float>> OnCpu for WideVariance<E> {
+    type Lanes = WideVarianceLanes<E::Shared>;
+}
+impl<E: Widen> OnCpu for WideLogSumExp<E> {
+    type Lanes = Plain<WideLogSumExp<E::Shared>>;
+}
+impl<E: Widen<Value: Integer>> OnCpu for IntegerTotal<E> {
+    type Lanes = IntegerTotalLanes<E::Shared>;
+}
+impl<E: Widen<Value: Integer>> OnCpu for IntegerProduct<E> {
+    type Lanes = Plain<IntegerProduct<E::Shared>>;
+}
+impl<E: Widen<Value: Integer, Shared: Moments>> OnCpu for IntegerMoments<E>
+where
+    <E::Shared as Moments>::Lanes: Lanes<Fold = IntegerMoments<E::Shared>>,
+{
+    type Lanes = <E::Shared as Moments>::Lanes;
+}
+impl<E: Widen<Value: Keyed>> OnCpu for Range<E> {
+    type Lanes = RangeLanes<E::Shared>;
+}
+impl<E: Widen> OnCpu for Arg<E> {
+    type Lanes = ArgLanes<E::Shared>;
+}
+impl<E: Widen> OnCpu for Count<E> {
+    type Lanes = CountLanes<E::Shared>;
+}
+
+/// The lanes for an integer class's moments: only small squares can be summed in a vector.
+pub trait Moments {
+    /// Those lanes.
+    type Lanes;
+}
+impl Moments for X16 {
+    type Lanes = SmallMomentLanes;
+}
+impl Moments for X32 {
+    type Lanes = Plain<IntegerMoments<X32>>;
+}
+impl Moments for X64 {
+    type Lanes = Plain<IntegerMoments<X64>>;
+}

@@ -1,0 +1,130 @@
+//! Stored elements to contiguous values, so that elements with one value type share their folds.
+
+use std::sync::LazyLock;
+
+use warpfold_kernels::element::{BF16, Element, F8, F16, F32, F64, I8, U8, X16, X32, X64};
+use warpfold_kernels::options::DType;
+
+use crate::isa::Isa;
+
+/// Elements side by side, and room for their values.
+pub struct Stretch {
+    /// The first element. It may be unaligned.
+    pub from: *const u8,
+    /// The first value, aligned.
+    pub to: *mut u8,
+    /// How many.
+    pub count: usize,
+}
+
+/// An element class as the CPU reads it.
+pub trait Widen: Element + Sized {
+    /// The class that stands for every class with these values.
+    type Shared: Element<Value = Self::Value>;
+
+    /// Writes the value of each element.
+    ///
+    /// # Safety
+    /// The elements must be readable, and the values writable and apart from them.
+    unsafe fn widen_all(stretch: Stretch, dtype: DType, isa: Isa) {
+        // SAFETY: the caller's contract.
+        unsafe { convert::<Self>(stretch, isa, move |bits| Self::widen(bits, dtype)) }
+    }
+}
+
+/// # Safety
+/// As [`Widen::widen_all`].
+#[inline(always)]
+unsafe fn convert<E: Element>(stretch: Stretch, isa: Isa, widen: impl Fn(u64) -> E::Value) {
+    let (from, to) = (stretch.from.cast::<E::Bits>(), stretch.to.cast::<E::Value>());
+    let count = stretch.count;
+    isa.run(
+        #[inline(always)]
+        move || {
+            for index in 0..count {
+                // SAFETY: the caller's contract.
+                unsafe { to.add(index).write(widen(from.add(index).read_unaligned().into())) };
+            }
+        },
+    );
+}
+
+macro_rules! share {
+    ($($element:ty => $shared:ty),*) => {$(
+        impl Widen for $element {
+            type Shared = $shared;
+        }
+    )*};
+}
+share!(U8 => X16, I8 => X16, X16 => X16, X32 => X32, X64 => X64, BF16 => F32, F32 => F32, F64 => F64);
+
+impl Widen for F8 {
+    type Shared = F32;
+
+    unsafe fn widen_all(stretch: Stretch, dtype: DType, isa: Isa) {
+        static TABLES: LazyLock<[[f32; 256]; 2]> = LazyLock::new(|| {
+            [DType::F8E5M2, DType::F8E4M3]
+                .map(|dtype| std::array::from_fn(|bits| F8::widen(bits as u64, dtype)))
+        });
+        let table = &TABLES[usize::from(dtype == DType::F8E4M3)];
+        // SAFETY: the caller's contract.
+        unsafe { convert::<Self>(stretch, isa, move |bits| table[bits as usize]) }
+    }
+}
+
+impl Widen for F16 {
+    type Shared = F32;
+
+    unsafe fn widen_all(stretch: Stretch, dtype: DType, isa: Isa) {
+        #[cfg(target_arch = "x86_64")]
+        if isa.has_avx2() && stretch.count >= 8 {
+            // SAFETY: the caller's contract, and the test above.
+            return unsafe { widen_with_f16c(stretch) };
+        }
+        // SAFETY: the caller's contract.
+        unsafe { convert::<Self>(stretch, isa, move |bits| Self::widen(bits, dtype)) }
+    }
+}
+
+/// # Safety
+/// As [`Widen::widen_all`], for at least eight halves.
+#[cfg(target_arch = "x86_64")]
+#[target_feature(enable = "avx2,f16c")]
+unsafe fn widen_with_f16c(Stretch { from, to, count }: Stretch) {
+    use std::arch::x86_64::{_mm_loadu_si128, _mm256_cvtph_ps, _mm256_storeu_ps};
+    // SAFETY: the caller's contract; `first` is at most `count - 8`.
+    let widen_eight = |first: usize| unsafe {
+        let halves = _mm_loadu_si128(from.add(2 * first).cast());
+        _mm256_storeu_ps(to.add(4 * first).cast(), _mm256_cvtph_ps(halves));
+    };
+    for vector in 0..count / 8 {
+        widen_eight(8 * vector);
+    }
+    widen_eight(count - 8);
+}
+
+/// Copies the elements of `size` bytes at `offsets` from `from` to `to`, side by side.
+///
+/// # Safety
+/// Those elements must be readable, and `to` aligned and writable for as many.
+#[inline(always)]
+pub unsafe fn gather(size: usize, from: *const u8, offsets: &[i64], to: *mut u8) {
+    unsafe fn copy<T>(from: *const u8, offsets: &[i64], to: *mut u8) {
+        for (index, &offset) in offsets.iter().enumerate() {
+            // SAFETY: the contract of `gather`.
+            unsafe {
+                let element = from.offset(offset as isize).cast::<T>().read_unaligned();
+                to.cast::<T>().add(index).write(element);
+            }
+        }
+    }
+    // SAFETY: the caller's contract.
+    unsafe {
+        match size {
+            1 => copy::<u8>(from, offsets, to),
+            2 => copy::<u16>(from, offsets, to),
+            4 => copy::<u32>(from, offsets, to),
+            _ => copy::<u64>(from, offsets, to),
+        }
+    }
+}
