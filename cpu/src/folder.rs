@@ -29,7 +29,7 @@ pub trait Folder {
     /// Starts a tile with this many outputs.
     fn start(&mut self, outputs: usize);
 
-    /// Takes a run into output `slot`, while prefetching from `ahead`.
+    /// Takes a run into output `slot`, while prefetching from `ahead`. Slots come in order.
     ///
     /// # Safety
     /// `values` must point to `len` aligned values.
@@ -148,8 +148,10 @@ impl<L: Lanes> Folder for FolderOf<L> {
                 false => fold_run::<L, false>(values, ranks, ahead, *options),
             },
         );
-        let state = &mut self.states()[slot];
-        *state = L::Fold::merge(*state, run);
+        match self.states.get_mut(slot) {
+            Some(state) => *state = L::Fold::merge(*state, run),
+            None => self.states.push(run),
+        }
     }
 
     unsafe fn across(&mut self, panel: Panel) {

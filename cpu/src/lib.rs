@@ -5,6 +5,7 @@
 //! knows nothing of strides and keeps sixteen lanes of a fold side by side.
 
 mod folder;
+mod gather;
 mod isa;
 mod lanes;
 mod output;

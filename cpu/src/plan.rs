@@ -6,9 +6,12 @@ use warpfold_kernels::index::{Axis, Offset};
 
 use crate::Task;
 use crate::lanes::{LANES, MAX_RUN};
+use crate::recipe::Recipe;
 
 /// Shorter runs are cheaper to transpose than to join the lanes of.
 const MIN_RUN: u64 = 64;
+/// The values of a run stay in the L1 cache.
+const RUN_BYTES: usize = 1 << 14;
 /// Elements in one row of a tile of runs, which spread the cost of starting the tile.
 const RUN_TILE: u64 = 1 << 14;
 /// The widest row: long enough to stream from memory, with lanes that still fit in cache.
@@ -122,9 +125,9 @@ impl Takes {
         Self { kept: vec![1; task.kept.len()], reduced: vec![1; task.reduced.len()] }
     }
 
-    fn along(task: &Task) -> Self {
+    fn along(task: &Task, longest: u64) -> Self {
         let (mut takes, run) = (Self::none(task), task.reduced[0].extent);
-        takes.reduced[0] = run.div_ceil(task.ways.unwrap_or(1).max(1).into()).min(MAX_RUN as u64);
+        takes.reduced[0] = run.div_ceil(task.ways.unwrap_or(1).max(1).into()).min(longest);
         let mut room = RUN_TILE / run;
         for (take, axis) in takes.kept.iter_mut().zip(task.kept) {
             *take = room.clamp(1, axis.extent);
@@ -206,19 +209,19 @@ fn passes(task: &Task, takes: &[u64], width: usize) -> Vec<Pass> {
 }
 
 impl Plan {
-    /// Plans `task`, whose elements have `size` bytes.
-    pub fn new(task: &Task, size: usize) -> Self {
+    /// Plans `task`.
+    pub fn new(task: &Task, recipe: &Recipe) -> Self {
         // A broadcast axis says nothing about which way memory runs.
         let nearest_output = task.kept.iter().map(|axis| axis.step.data).find(|&step| step != 0);
         let run = task.reduced.first().filter(|run| {
             run.extent >= MIN_RUN && nearest_output.is_none_or(|step| run.step.data <= step)
         });
         let (takes, direction, width, depth_per_way) = if let Some(run) = run {
-            let takes = Takes::along(task);
+            let takes = Takes::along(task, MAX_RUN.min(RUN_BYTES / recipe.value_size) as u64);
             let width = takes.reduced[0] as usize;
             (takes, Direction::Along(run.step), width, 1)
         } else {
-            let (takes, lanes) = Takes::across(task, size as u64);
+            let (takes, lanes) = Takes::across(task, recipe.element_size as u64);
             let width = lanes.slots.len();
             (takes, Direction::Across(lanes), width, GOOD_DEPTH)
         };

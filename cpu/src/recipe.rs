@@ -29,7 +29,7 @@ use crate::widen::{Stretch, Widen};
 pub struct Recipe {
     /// Bytes in an element.
     pub element_size: usize,
-    /// Bytes in a value. If the sizes are equal, an element is its value.
+    /// Bytes in a value.
     pub value_size: usize,
     /// [`Widen::widen_all`].
     pub widen: unsafe fn(Stretch, DType, Isa),
@@ -46,6 +46,11 @@ impl Recipe {
             widen: F::Element::widen_all,
             folder: new_folder::<F::Lanes>,
         }
+    }
+
+    /// Whether an element is its own value.
+    pub fn is_native(&self) -> bool {
+        self.element_size == self.value_size
     }
 
     /// The recipe for the fold that `for_each_fold!` calls `name`.

@@ -1,24 +1,25 @@
 //! Runs a plan: reads the input and feeds a folder. Nothing here is generic over the fold.
 
-use std::ops::Range;
-
 use rayon::prelude::*;
 use warpfold_kernels::fold::Ranks;
 use warpfold_kernels::index::Offset;
 
 use crate::Task;
 use crate::folder::{Folder, Panel};
+use crate::gather::{PANEL_PITCH, PANEL_ROW, Scattered};
 use crate::isa::{Isa, LINE, prefetch};
 use crate::lanes::{GROUP, LANES, MAX_DEPTH};
 use crate::output::{Output, Places};
 use crate::plan::{Direction, GRAIN, LaneMap, Plan, count, list};
 use crate::recipe::Recipe;
-use crate::widen::{Stretch, gather};
+use crate::widen::Stretch;
 
-/// Bytes in a row of a widened panel. A group of them fills half of a small L1 cache.
-const PANEL_ROW: usize = 2048;
-/// A line more, so that the rows fall in different cache sets.
-const PANEL_PITCH: usize = PANEL_ROW + LINE;
+/// Bytes by which prefetching leads along a run that is read in place.
+const RUN_LEAD: usize = 4096;
+/// Likewise along each row of a group.
+const ROW_LEAD: usize = 1024;
+/// With up to this many rows, the whole of the next tile is prefetched while one is gathered.
+const SHALLOW: usize = 64;
 
 /// What every thread of one reduction reads.
 struct Job<'a> {
@@ -84,7 +85,7 @@ pub unsafe fn run(recipe: Recipe, isa: Isa, task: &Task, output: &Output) {
 
 impl<'a> Job<'a> {
     fn new(recipe: Recipe, isa: Isa, task: &'a Task) -> Self {
-        let (plan, size) = (Plan::new(task, recipe.element_size), recipe.element_size as i64);
+        let (plan, size) = (Plan::new(task, &recipe), recipe.element_size as i64);
         let mut run_offsets = Vec::new();
         let is_contiguous = match &plan.direction {
             Direction::Along(step) if step.data == size => true,
@@ -98,7 +99,7 @@ impl<'a> Job<'a> {
         };
         let is_aligned = task.input.addr().is_multiple_of(recipe.element_size)
             && task.kept.iter().chain(task.reduced).all(|axis| axis.step.data % size == 0);
-        let is_in_place = is_contiguous && is_aligned && recipe.element_size == recipe.value_size;
+        let is_in_place = is_contiguous && is_aligned && recipe.is_native();
         Self { task, plan, recipe, isa, is_contiguous, is_in_place, run_offsets }
     }
 
@@ -134,7 +135,8 @@ impl<'a> Walker<'a> {
             Direction::Along(_) => width * job.recipe.value_size,
             Direction::Across(_) => GROUP * PANEL_PITCH,
         };
-        let gathered_bytes = if job.is_contiguous { 0 } else { width * job.recipe.element_size };
+        let gathered_bytes =
+            if job.is_contiguous || job.recipe.is_native() { 0 } else { value_bytes };
         let lines = |bytes: usize| vec![Line([0; LINE]); bytes.div_ceil(LINE)];
         Self {
             job,
@@ -174,94 +176,133 @@ impl<'a> Walker<'a> {
 
     fn along(&mut self, rows: &[Offset], outputs: &[Offset], len: usize, step: Offset) {
         let job = self.job;
+        // Runs mostly follow one another in memory, and one that is copied is read all at once.
+        let lead = RUN_LEAD.max(if job.is_in_place { 0 } else { len * step.data as usize });
         for row in rows {
             for (slot, output) in outputs.iter().enumerate() {
-                let mut values = job.address(row.data + output.data);
-                // Runs mostly follow one another in memory.
-                let ahead = values.wrapping_add((len * job.recipe.element_size).max(PANEL_ROW));
-                if !job.is_in_place {
-                    // SAFETY: this run is in the view, and `new` made room for it.
-                    values = unsafe { self.load(values, &job.run_offsets, 0..len, 0) };
+                let start = job.address(row.data + output.data);
+                let (ahead, ranks) =
+                    (start.wrapping_add(lead), Ranks { first: row.tag, step: step.tag });
+                // SAFETY: this run is in the view, and `new` made room for it.
+                unsafe {
+                    let values = if job.is_in_place {
+                        start
+                    } else if job.is_contiguous {
+                        self.widen(start, len, 0)
+                    } else {
+                        self.gather(Scattered {
+                            rows: &[start],
+                            offsets: &job.run_offsets[..len],
+                            ahead,
+                        })[0]
+                    };
+                    self.folder.along(slot, values, len, ranks, ahead);
                 }
-                let ranks = Ranks { first: row.tag, step: step.tag };
-                // SAFETY: these are `len` aligned values.
-                unsafe { self.folder.along(slot, values, len, ranks, ahead) };
             }
         }
     }
 
-    fn across(&mut self, rows: &[Offset], lanes: &LaneMap, width: usize) {
-        let (job, size) = (self.job, self.job.recipe.element_size);
-        // A folder reads whole sets of lanes, so the last few go through the padded buffer.
-        let in_place = if job.is_in_place { width - width % LANES } else { 0 };
-        let chunk = PANEL_ROW / job.recipe.value_size;
+    fn across(&mut self, rows: &[Offset], map: &LaneMap, width: usize) {
+        let job = self.job;
+        let next_tile = job.plan.tiles.first().map_or(0, |axis| axis.step.data);
         for first_row in (0..rows.len()).step_by(GROUP) {
             let group = &rows[first_row..rows.len().min(first_row + GROUP)];
             let (mut starts, mut ahead) = ([job.task.input; GROUP], [job.task.input; GROUP]);
             for (index, row) in group.iter().enumerate() {
                 starts[index] = job.address(row.data);
-                ahead[index] = match rows.get(first_row + GROUP + index) {
-                    Some(next) => job.address(next.data),
-                    // The same row of the next tile.
-                    None => job.address(
-                        rows[index].data + job.plan.tiles.first().map_or(0, |axis| axis.step.data),
-                    ),
-                };
+                ahead[index] = job.address(match rows.get(first_row + GROUP + index) {
+                    _ if !job.is_contiguous && rows.len() <= SHALLOW => row.data + next_tile,
+                    Some(next) => next.data,
+                    None => rows[index].data + next_tile,
+                });
             }
-            if in_place > 0 {
-                let rows = &starts[..group.len()];
-                let panel = Panel { rows, ahead: &ahead, first_row, lanes: 0..in_place };
-                // SAFETY: each row starts with that many aligned values, in whole sets.
-                unsafe { self.folder.across(panel) };
-            }
-            for first in (in_place..width).step_by(chunk) {
-                let (part, mut loaded) = (first..width.min(first + chunk), starts);
-                for (index, row) in loaded[..group.len()].iter_mut().enumerate() {
-                    if job.is_contiguous {
-                        prefetch(ahead[index].wrapping_add(first * size), part.len() * size);
-                    }
-                    // SAFETY: these lanes are in the view, and `new` made room for a group.
-                    *row = unsafe {
-                        self.load(*row, &lanes.offsets, part.clone(), index * PANEL_PITCH)
-                    };
-                }
-                let rows = &loaded[..group.len()];
-                // SAFETY: past its lanes, a row of the buffer holds zeros or earlier values.
-                unsafe {
-                    self.folder.across(Panel { rows, ahead: &loaded, first_row, lanes: part })
-                };
-            }
+            let rows = &starts[..group.len()];
+            let panel = Panel { rows, ahead: &ahead, first_row, lanes: 0..width };
+            // A folder reads whole sets of lanes, so the last few go through the padded buffer.
+            let in_place = if job.is_in_place { width - width % LANES } else { 0 };
+            self.take_in_place(&panel, in_place);
+            self.take_copied(&panel, in_place, map);
         }
-        self.folder.settle(rows, lanes, width);
+        self.folder.settle(rows, map, width);
     }
 
-    /// Widens the elements in `part` of `row` to byte `at` of the buffer, and returns their values.
+    /// Takes the lanes before `end` of a panel of the input.
+    fn take_in_place(&mut self, panel: &Panel, end: usize) {
+        let size = self.job.recipe.element_size;
+        for first in (0..end).step_by(ROW_LEAD / size) {
+            let lanes = first..end.min(first + ROW_LEAD / size);
+            let (mut starts, mut ahead) = (*panel.ahead, *panel.ahead);
+            for (index, row) in panel.rows.iter().enumerate() {
+                starts[index] = row.wrapping_add(first * size);
+                if lanes.end < end {
+                    ahead[index] = starts[index].wrapping_add(ROW_LEAD);
+                } else if lanes.len() < end {
+                    // The last lanes may be too few to fetch the next group's first.
+                    let covered = lanes.len() * size;
+                    prefetch(ahead[index].wrapping_add(covered), ROW_LEAD - covered);
+                }
+            }
+            let rows = &starts[..panel.rows.len()];
+            // SAFETY: each row starts with that many aligned values, in whole sets.
+            unsafe { self.folder.across(Panel { rows, ahead: &ahead, lanes, ..*panel }) };
+        }
+    }
+
+    /// Takes the lanes from `start` on of a panel of the input.
+    fn take_copied(&mut self, panel: &Panel, start: usize, map: &LaneMap) {
+        let (size, chunk) = (self.job.recipe.element_size, PANEL_ROW / self.job.recipe.value_size);
+        for first in (start..panel.lanes.end).step_by(chunk) {
+            let (lanes, mut values) = (first..panel.lanes.end.min(first + chunk), *panel.ahead);
+            // SAFETY: these lanes are in the view, and `new` made room for a group. Past them, a
+            // row of the buffer holds zeros or earlier values.
+            unsafe {
+                if self.job.is_contiguous {
+                    for (index, row) in panel.rows.iter().enumerate() {
+                        prefetch(panel.ahead[index].wrapping_add(first * size), lanes.len() * size);
+                        values[index] = self.widen(row.add(first * size), lanes.len(), index);
+                    }
+                } else {
+                    let (offsets, ahead) = (&map.offsets[lanes.clone()], panel.ahead[0]);
+                    values = self.gather(Scattered { rows: panel.rows, offsets, ahead });
+                }
+                let rows = &values[..panel.rows.len()];
+                self.folder.across(Panel { rows, ahead: &values, lanes, ..*panel });
+            }
+        }
+    }
+
+    /// Widens `count` elements into row `row` of the buffer, and returns that.
     ///
     /// # Safety
-    /// Those elements must be in the view, and the buffer must have room for them.
-    unsafe fn load(
-        &mut self,
-        row: *const u8,
-        offsets: &[i64],
-        part: Range<usize>,
-        at: usize,
-    ) -> *const u8 {
-        let Job { recipe, task, isa, is_contiguous, .. } = *self.job;
-        let (size, count) = (recipe.element_size, part.len());
+    /// The elements must be readable, and the buffer must have room for them.
+    unsafe fn widen(&mut self, from: *const u8, count: usize, row: usize) -> *const u8 {
+        let job = self.job;
         // SAFETY: the caller's contract.
         unsafe {
-            let to = self.values.as_mut_ptr().cast::<u8>().add(at);
-            let from = if is_contiguous {
-                row.add(part.start * size)
-            } else if size == recipe.value_size {
-                gather(size, row, &offsets[part], to);
-                return to;
-            } else {
-                gather(size, row, &offsets[part], self.gathered.as_mut_ptr().cast());
-                self.gathered.as_ptr().cast()
-            };
-            (recipe.widen)(Stretch { from, to, count }, task.options.input, isa);
+            let to = self.values.as_mut_ptr().cast::<u8>().add(row * PANEL_PITCH);
+            (job.recipe.widen)(Stretch { from, to, count }, job.task.options.input, job.isa);
             to
         }
+    }
+
+    /// Puts the values of `elements` in the buffer, and returns its rows.
+    ///
+    /// # Safety
+    /// As [`widen`](Self::widen).
+    unsafe fn gather(&mut self, elements: Scattered) -> [*const u8; GROUP] {
+        let recipe = &self.job.recipe;
+        let buffer = if recipe.is_native() { &mut self.values } else { &mut self.gathered };
+        let to = buffer.as_mut_ptr().cast::<u8>();
+        let mut rows = std::array::from_fn(|row| to.wrapping_add(row * PANEL_PITCH).cast_const());
+        // SAFETY: the caller's contract; both buffers have the same room.
+        unsafe {
+            elements.gather(recipe.element_size, to);
+            if !recipe.is_native() {
+                for (index, row) in rows[..elements.rows.len()].iter_mut().enumerate() {
+                    *row = self.widen(*row, elements.offsets.len(), index);
+                }
+            }
+        }
+        rows
     }
 }

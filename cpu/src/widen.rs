@@ -102,29 +102,3 @@ unsafe fn widen_with_f16c(Stretch { from, to, count }: Stretch) {
     }
     widen_eight(count - 8);
 }
-
-/// Copies the elements of `size` bytes at `offsets` from `from` to `to`, side by side.
-///
-/// # Safety
-/// Those elements must be readable, and `to` aligned and writable for as many.
-#[inline(always)]
-pub unsafe fn gather(size: usize, from: *const u8, offsets: &[i64], to: *mut u8) {
-    unsafe fn copy<T>(from: *const u8, offsets: &[i64], to: *mut u8) {
-        for (index, &offset) in offsets.iter().enumerate() {
-            // SAFETY: the contract of `gather`.
-            unsafe {
-                let element = from.offset(offset as isize).cast::<T>().read_unaligned();
-                to.cast::<T>().add(index).write(element);
-            }
-        }
-    }
-    // SAFETY: the caller's contract.
-    unsafe {
-        match size {
-            1 => copy::<u8>(from, offsets, to),
-            2 => copy::<u16>(from, offsets, to),
-            4 => copy::<u32>(from, offsets, to),
-            _ => copy::<u64>(from, offsets, to),
-        }
-    }
-}

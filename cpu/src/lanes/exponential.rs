@@ -10,7 +10,7 @@ use warpfold_kernels::fold::{Fold, Ranks};
 use warpfold_kernels::math::fma_f32;
 use warpfold_kernels::options::Options;
 
-use super::{LANES, Lanes, Row, Rows, each, tree};
+use super::{LANES, Lanes, Row, Rows, each, fenced, tree};
 
 /// Each lane's `sum * 2^power(peak)` is the sum of its exponentials.
 #[derive(Clone, Copy)]
@@ -34,13 +34,14 @@ fn power(peak: f32) -> f32 {
 /// `2^power` for a whole `power` of at most 0; or 0 if that is NaN, or too small to matter.
 #[inline(always)]
 fn step(power: f32) -> f32 {
-    let power = if power > -127.0 { power } else { -127.0 };
+    // Well short of subnormals, which are slow.
+    let power = if power > -100.0 { power } else { -127.0 };
     f32::from_bits((power + (8_388_608.0 + 127.0)).to_bits() << 23)
 }
 
 /// `exp(value) / 2^power`, for a `power` of at least `narrow_power(value)`. NaN gives 0.
 #[inline(always)]
-fn term(value: f32, power: f32) -> f64 {
+fn term(value: f32, power: f32) -> f32 {
     /// The Taylor series to degree 7 is within 2^-27 of `2^x` up to 1/2.
     const SERIES: [f32; 8] = {
         let (mut series, mut degree, mut coefficient) = ([1.0; 8], 1, 1.0);
@@ -60,8 +61,7 @@ fn term(value: f32, power: f32) -> f64 {
     for degree in (0..7).rev() {
         series = fma_f32(series, rest, SERIES[degree]);
     }
-    // In `f64`, where the product cannot be subnormal and slow.
-    f64::from(series) * f64::from(step(own - power))
+    series * step(own - power)
 }
 
 #[inline(always)]
@@ -69,7 +69,8 @@ fn exponentials(sum: f64, peak: f32) -> Exponentials {
     if peak.abs() < NARROW_LIMIT {
         let power = narrow_power(peak);
         // The fold knows a peak that stands alone by its own exponential of it.
-        let sum = if sum == term(peak, power) { narrow_term(peak, power).into() } else { sum };
+        let sum =
+            if sum == f64::from(term(peak, power)) { narrow_term(peak, power).into() } else { sum };
         Exponentials { sum, power, peak }
     } else {
         Exponentials { peak, ..LogSumExp::<F32>::identity() }
@@ -78,6 +79,8 @@ fn exponentials(sum: f64, peak: f32) -> Exponentials {
 
 impl Lanes for LogSumExpLanes {
     type Fold = LogSumExp<F32>;
+    /// Small enough that the next batch arrives from memory meanwhile.
+    const BATCH: usize = 32;
 
     #[inline(always)]
     fn new(_: Row<Self>, _: &Options) -> Self {
@@ -90,14 +93,15 @@ impl Lanes for LogSumExpLanes {
         for (_, row) in rows.clone() {
             self.peak = each(|lane| higher::<SKIP>(self.peak[lane], row[lane]));
         }
-        let powers = each(|lane| power(self.peak[lane]));
-        for (lane, sum) in self.sum.iter_mut().enumerate() {
-            *sum *= f64::from(step(power(before[lane]) - powers[lane]));
-        }
+        let powers = fenced(each(|lane| power(self.peak[lane])));
+        let steps = fenced(each(|lane| step(power(before[lane]) - powers[lane])));
+        self.sum = each(|lane| self.sum[lane] * f64::from(steps[lane]));
         for (_, row) in rows {
-            for (lane, sum) in self.sum.iter_mut().enumerate() {
-                *sum += term(row[lane], powers[lane]);
-            }
+            let terms = fenced(each(
+                #[inline(always)]
+                |lane| term(row[lane], powers[lane]),
+            ));
+            self.sum = each(|lane| self.sum[lane] + f64::from(terms[lane]));
         }
     }
 

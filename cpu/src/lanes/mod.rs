@@ -78,6 +78,13 @@ pub trait Lanes: Copy + 'static {
     }
 }
 
+/// `lanes`, by way of memory. The compiler then picks vectors for the code on each side apart, where
+/// it would give both the narrowest that either needs.
+#[inline(always)]
+fn fenced<T>(lanes: T) -> T {
+    std::hint::black_box(lanes)
+}
+
 /// Combines the lanes of one field, pairwise.
 #[inline(always)]
 fn tree<T: Copy>(mut lanes: [T; LANES], combine: impl Fn(T, T) -> T) -> T {
@@ -117,7 +124,7 @@ pub fn fold_run<L: Lanes, const SKIP: bool>(
 ) -> State<L> {
     let first = values.iter().find(|value| !(SKIP && value.is_nan()));
     let Some(&first) = first.filter(|_| values.len() >= L::MIN_RUN) else {
-        return fold_tiles::<L::Fold>(values, ranks, &options);
+        return fold_tiles::<L>(values, ranks, ahead, &options);
     };
     let (rows, rest) = values.as_chunks::<LANES>();
     let mut lanes = L::new([first; LANES], &options);
@@ -138,18 +145,30 @@ pub fn fold_run<L: Lanes, const SKIP: bool>(
         let row = each(|lane| if (lane as u32) < taken { padding[lane] } else { last[lane] });
         lanes.absorb::<SKIP>(std::iter::once(((values.len() - LANES) as u32, row)), &options);
     }
-    lanes.joined(values.len(), ranks, &options)
+    fenced(lanes).joined(values.len(), ranks, &options)
 }
 
 /// The state of `values`, by the fold's own tile step.
 #[inline(always)]
-fn fold_tiles<F: Fold>(values: &[Value<F>], mut ranks: Ranks, options: &Options) -> F::State {
-    let mut state = F::identity();
-    for chunk in values.chunks(MAX_TILE) {
-        let tile = &mut [Number::ZERO; MAX_TILE][..chunk.len()];
-        tile.copy_from_slice(chunk);
-        F::absorb(&mut state, tile, ranks, options);
+fn fold_tiles<L: Lanes>(
+    values: &[Value<L::Fold>],
+    mut ranks: Ranks,
+    mut ahead: *const u8,
+    options: &Options,
+) -> State<L> {
+    let mut state = L::Fold::identity();
+    // Unrolled tiles are worth their code only where long runs come here.
+    let (tiles, rest) =
+        if L::MIN_RUN > MAX_RUN { values.as_chunks::<MAX_TILE>() } else { (&[][..], values) };
+    for mut tile in tiles.iter().copied() {
+        prefetch(ahead, size_of_val(&tile));
+        ahead = ahead.wrapping_add(size_of_val(&tile));
+        L::Fold::absorb(&mut state, &mut tile, ranks, options);
         ranks.first += MAX_TILE as i64 * ranks.step;
+    }
+    for &value in rest {
+        L::Fold::absorb(&mut state, &mut [value], ranks, options);
+        ranks.first += ranks.step;
     }
     state
 }

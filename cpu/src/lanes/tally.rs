@@ -55,6 +55,8 @@ super::copy!([E: Element] IntegerTotalLanes<E>);
 
 impl<E: Element<Value: Integer>> Lanes for IntegerTotalLanes<E> {
     type Fold = IntegerTotal<E>;
+    /// No vector adds 128-bit numbers.
+    const MIN_RUN: usize = if E::SIZE == 8 { usize::MAX } else { LANES };
 
     #[inline(always)]
     fn new(_: Row<Self>, _: &Options) -> Self {
