@@ -8,7 +8,7 @@ use warpfold_kernels::number::Number;
 use warpfold_kernels::options::Options;
 
 use crate::isa::{Isa, prefetch};
-use crate::lanes::{GROUP, LANES, Lanes, Row, State, fold_run};
+use crate::lanes::{Ahead, GROUP, LANES, Lanes, Row, State, fold_run};
 use crate::output::{Output, Places};
 use crate::plan::LaneMap;
 
@@ -39,7 +39,7 @@ pub trait Folder {
         values: *const u8,
         len: usize,
         ranks: Ranks,
-        ahead: *const u8,
+        ahead: Ahead,
     );
 
     /// Takes a panel into its lanes.
@@ -130,7 +130,7 @@ impl<L: Lanes> Folder for FolderOf<L> {
         values: *const u8,
         len: usize,
         mut ranks: Ranks,
-        ahead: *const u8,
+        ahead: Ahead,
     ) {
         // SAFETY: the caller's contract.
         let mut values = unsafe { std::slice::from_raw_parts(values.cast(), len) };

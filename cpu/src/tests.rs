@@ -10,7 +10,7 @@ use warpfold_kernels::options::{DType, Op, Options};
 
 use crate::isa::Isa;
 use crate::lanes::narrow::TotalLanes;
-use crate::lanes::{LANES, Lanes, MAX_DEPTH, MAX_RUN, fold_run};
+use crate::lanes::{Ahead, LANES, Lanes, MAX_DEPTH, MAX_RUN, fold_run};
 use crate::output::Output;
 use crate::plan::{GRAIN, count, list};
 use crate::recipe::Recipe;
@@ -34,7 +34,12 @@ fn options(op: Op, input: DType, count: u64) -> Options {
 fn brackets<const SQUARES: bool>(values: &[f32]) -> Vec<Bracket> {
     let options = options(Op::Sum, DType::F32, values.len() as u64);
     let ranks = Ranks { first: 0, step: 0 };
-    let run = fold_run::<TotalLanes<SQUARES>, false>(values, ranks, std::ptr::null(), options);
+    let run = fold_run::<TotalLanes<SQUARES>, false>(
+        values,
+        ranks,
+        Ahead { start: std::ptr::null(), pace: 0 },
+        options,
+    );
     let mut lanes = TotalLanes::<SQUARES>::new([0.0; LANES], &options);
     lanes.absorb::<false>(values.iter().map(|&value| (0, [value; LANES])), &options);
     let lane = (values.len() <= MAX_DEPTH).then(|| lanes.state(3, values.len(), |_| 0, &options));

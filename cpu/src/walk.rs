@@ -8,7 +8,7 @@ use crate::Task;
 use crate::folder::{Folder, Panel};
 use crate::gather::{PANEL_PITCH, PANEL_ROW, Scattered};
 use crate::isa::{Isa, LINE, prefetch};
-use crate::lanes::{GROUP, LANES, MAX_DEPTH};
+use crate::lanes::{Ahead, GROUP, LANES, MAX_DEPTH};
 use crate::output::{Output, Places};
 use crate::plan::{Direction, GRAIN, LaneMap, Plan, count, list};
 use crate::recipe::Recipe;
@@ -196,6 +196,7 @@ impl<'a> Walker<'a> {
                             ahead,
                         })[0]
                     };
+                    let ahead = Ahead { start: ahead, pace: job.recipe.element_size };
                     self.folder.along(slot, values, len, ranks, ahead);
                 }
             }

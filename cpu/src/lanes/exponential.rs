@@ -10,7 +10,7 @@ use warpfold_kernels::fold::{Fold, Ranks};
 use warpfold_kernels::math::fma_f32;
 use warpfold_kernels::options::Options;
 
-use super::{LANES, Lanes, Row, Rows, each, fenced, tree};
+use super::{LANES, Lanes, Row, Rows, TWO_PASS_BATCH, each, fenced, tree};
 
 /// Each lane's `sum * 2^power(peak)` is the sum of its exponentials.
 #[derive(Clone, Copy)]
@@ -79,8 +79,7 @@ fn exponentials(sum: f64, peak: f32) -> Exponentials {
 
 impl Lanes for LogSumExpLanes {
     type Fold = LogSumExp<F32>;
-    /// Small enough that the next batch arrives from memory meanwhile.
-    const BATCH: usize = 32;
+    const BATCH: usize = TWO_PASS_BATCH;
 
     #[inline(always)]
     fn new(_: Row<Self>, _: &Options) -> Self {

@@ -8,6 +8,8 @@ pub mod plain;
 pub mod tally;
 pub mod wide;
 
+use std::hint::{black_box, select_unpredictable};
+
 use warpfold_kernels::element::MAX_TILE;
 use warpfold_kernels::fold::{Fold, Ranks, Value};
 use warpfold_kernels::number::Number;
@@ -21,6 +23,8 @@ pub const LANES: usize = 16;
 pub const GROUP: usize = 8;
 /// The most rows that lanes take before they become states.
 pub const MAX_DEPTH: usize = 512;
+/// Rows for lanes that read them twice: few enough that the next arrive from memory meanwhile.
+const TWO_PASS_BATCH: usize = 16;
 /// The longest run.
 pub const MAX_RUN: usize = 4096;
 
@@ -28,6 +32,15 @@ pub const MAX_RUN: usize = 4096;
 pub type Row<L> = [Value<<L as Lanes>::Fold>; LANES];
 /// The state that lanes end as.
 pub type State<L> = <<L as Lanes>::Fold as Fold>::State;
+
+/// Memory to prefetch while a run is folded.
+#[derive(Clone, Copy)]
+pub struct Ahead {
+    /// Any address.
+    pub start: *const u8,
+    /// Bytes to move on by for each value.
+    pub pace: usize,
+}
 
 /// At least one row, each with a position that is above those before it.
 pub trait Rows<V>: Iterator<Item = (u32, [V; LANES])> + Clone {}
@@ -82,7 +95,7 @@ pub trait Lanes: Copy + 'static {
 /// it would give both the narrowest that either needs.
 #[inline(always)]
 fn fenced<T>(lanes: T) -> T {
-    std::hint::black_box(lanes)
+    black_box(lanes)
 }
 
 /// Combines the lanes of one field, pairwise.
@@ -119,7 +132,7 @@ fn or_filler<V: Number, const SKIP: bool>(value: V, filler: V, skipped: &mut u32
 pub fn fold_run<L: Lanes, const SKIP: bool>(
     values: &[Value<L::Fold>],
     ranks: Ranks,
-    ahead: *const u8,
+    ahead: Ahead,
     options: Options,
 ) -> State<L> {
     let first = values.iter().find(|value| !(SKIP && value.is_nan()));
@@ -133,7 +146,7 @@ pub fn fold_run<L: Lanes, const SKIP: bool>(
             #[inline(always)]
             |(index, &row)| {
                 let position = (batch * L::BATCH + index) * LANES;
-                prefetch(ahead.wrapping_add(position * size_of_val(&row[0])), size_of_val(&row));
+                prefetch(ahead.start.wrapping_add(position * ahead.pace), size_of_val(&row));
                 (position as u32, row)
             },
         );
@@ -142,7 +155,9 @@ pub fn fold_run<L: Lanes, const SKIP: bool>(
     if let Some(last) = values.last_chunk::<LANES>().filter(|_| !rest.is_empty()) {
         let taken = (LANES - rest.len()) as u32;
         let padding = each(|lane| L::padding(first, last[lane]));
-        let row = each(|lane| if (lane as u32) < taken { padding[lane] } else { last[lane] });
+        let row =
+            each(|lane| select_unpredictable((lane as u32) < taken, padding[lane], last[lane]));
+        let row = fenced(row);
         lanes.absorb::<SKIP>(std::iter::once(((values.len() - LANES) as u32, row)), &options);
     }
     fenced(lanes).joined(values.len(), ranks, &options)
@@ -153,7 +168,7 @@ pub fn fold_run<L: Lanes, const SKIP: bool>(
 fn fold_tiles<L: Lanes>(
     values: &[Value<L::Fold>],
     mut ranks: Ranks,
-    mut ahead: *const u8,
+    mut ahead: Ahead,
     options: &Options,
 ) -> State<L> {
     let mut state = L::Fold::identity();
@@ -161,8 +176,8 @@ fn fold_tiles<L: Lanes>(
     let (tiles, rest) =
         if L::MIN_RUN > MAX_RUN { values.as_chunks::<MAX_TILE>() } else { (&[][..], values) };
     for mut tile in tiles.iter().copied() {
-        prefetch(ahead, size_of_val(&tile));
-        ahead = ahead.wrapping_add(size_of_val(&tile));
+        prefetch(ahead.start, MAX_TILE * ahead.pace);
+        ahead.start = ahead.start.wrapping_add(MAX_TILE * ahead.pace);
         L::Fold::absorb(&mut state, &mut tile, ranks, options);
         ranks.first += MAX_TILE as i64 * ranks.step;
     }

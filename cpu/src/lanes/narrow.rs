@@ -8,7 +8,7 @@ use warpfold_kernels::math::{fma, pow2};
 use warpfold_kernels::number::Number;
 use warpfold_kernels::options::{Op, Options};
 
-use super::{LANES, Lanes, Row, Rows, each, fenced, or_filler, tree};
+use super::{LANES, Lanes, Row, Rows, TWO_PASS_BATCH, each, or_filler, tree};
 
 /// Sums rounded to nearest, with what it takes to bound their error or to prove that there is none.
 #[derive(Clone, Copy)]
@@ -59,6 +59,7 @@ impl Rounded {
 
 impl<const SQUARES: bool> Lanes for TotalLanes<SQUARES> {
     type Fold = Total<F32, SQUARES>;
+    const BATCH: usize = TWO_PASS_BATCH;
 
     #[inline(always)]
     fn new(_: Row<Self>, _: &Options) -> Self {
@@ -67,18 +68,24 @@ impl<const SQUARES: bool> Lanes for TotalLanes<SQUARES> {
 
     #[inline(always)]
     fn absorb<const SKIP: bool>(&mut self, rows: impl Rows<f32>, options: &Options) {
-        for (_, mut row) in rows {
-            for (value, skipped) in row.iter_mut().zip(&mut self.skipped) {
-                *value = or_filler::<_, SKIP>(*value, 0.0, skipped);
-            }
-            let magnitudes = fenced(each(|lane| row[lane].abs().to_bits()));
+        // Two loops, because one would get vectors of four lanes for the 32-bit fields too.
+        for (_, row) in rows.clone() {
             for (lane, &value) in row.iter().enumerate() {
-                self.grain[lane] = self.grain[lane].min(grain(magnitudes[lane]));
+                let value = or_filler::<_, SKIP>(value, 0.0, &mut self.skipped[lane]);
+                let magnitude = value.abs().to_bits();
+                self.grain[lane] = self.grain[lane].min(grain(magnitude));
+                if !SQUARES {
+                    self.peak[lane] = self.peak[lane].max(magnitude);
+                }
+            }
+        }
+        for (_, row) in rows {
+            for (sum, &value) in self.sum.iter_mut().zip(&row) {
+                let value = or_filler::<_, SKIP>(value, 0.0, &mut 0);
                 if SQUARES {
-                    self.sum[lane] = fma(value.into(), value.into(), self.sum[lane]);
+                    *sum = fma(value.into(), value.into(), *sum);
                 } else {
-                    self.peak[lane] = self.peak[lane].max(magnitudes[lane]);
-                    self.sum[lane] += f64::from(value.abs_if(options.op == Op::L1));
+                    *sum += f64::from(value.abs_if(options.op == Op::L1));
                 }
             }
         }

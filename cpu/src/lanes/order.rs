@@ -129,7 +129,7 @@ impl<E: Element> Lanes for ArgLanes<E> {
                 let value = value.mirrored_if(options.op == Op::ArgMin);
                 let wins = displaces::<_, SKIP>(value, self.best[lane]);
                 self.best[lane] = if wins { value } else { self.best[lane] };
-                self.position[lane] = if wins { position } else { self.position[lane] };
+                self.position[lane] = self.position[lane].max(if wins { position } else { 0 });
             }
         }
     }
