@@ -10,6 +10,8 @@
     allow(internal_features)
 )]
 
+#[cfg(not(target_arch = "nvptx64"))]
+pub mod algebra;
 pub mod collective;
 pub mod element;
 pub mod entry;

@@ -50,10 +50,8 @@ pub struct Copying {
     pub input_span: u64,
     /// The same for a box.
     pub box_span: u64,
-    /// Bytes in a run.
-    pub run_bytes: u32,
     /// log2 of the threads that share a run.
-    pub lane_bits: u32,
+    pub lane_bits: u64,
 }
 
 /// How much of a box is inside the tensor.
@@ -64,6 +62,10 @@ pub struct Size {
     pub inner: u32,
     /// Lines.
     pub outer: u32,
+    /// Runs that need copying.
+    pub runs: u32,
+    /// Bytes of each that need copying.
+    pub run_bytes: u32,
 }
 
 /// The boxes that cover the axes of one kind. One axis is cut into pieces; each other is either
@@ -91,29 +93,34 @@ impl Boxes {
         let (outside, piece) = self.pieces.divide(index);
         let (size, last) = (self.size, self.last_size);
         let is_last = piece + 1 == self.pieces.get();
+        // Field by field: a choice between two references would copy the parameters to local memory.
+        let pick = |size: u32, last: u32| if is_last { last } else { size };
         let size = Size {
-            inner: if is_last { last.inner } else { size.inner },
-            outer: if is_last { last.outer } else { size.outer },
+            inner: pick(size.inner, last.inner),
+            outer: pick(size.outer, last.outer),
+            runs: pick(size.runs, last.runs),
+            run_bytes: pick(size.run_bytes, last.run_bytes),
         };
         (self.piece_step.times(piece) + self.outside.locate(outside), size)
     }
 }
 
-/// Starts copying the box at `origin`, so that its first element lands at `origin % 16`. A box
-/// that sticks out of its axes is copied whole, as far as the input reaches.
+/// Starts copying the box at `origin`, so that its first element lands at `origin % 16`. Runs may
+/// stick out of their axes, and are then copied as far as the input reaches.
 ///
 /// # Safety
 /// The input is readable, and no thread is using shared memory.
 #[inline(always)]
-unsafe fn copy_box<S: Simt>(simt: &S, params: &Params, origin: Address) {
-    let Copying { input_span, box_span, run_bytes, lane_bits } = params.copy;
+unsafe fn copy_box<S: Simt>(simt: &S, params: &Params, origin: Address, runs: u32, run_bytes: u32) {
+    let Copying { input_span, box_span, lane_bits } = params.copy;
+    let lane_bits = lane_bits as u32;
     let input = params.job.input..params.job.input + input_span;
     let vector = u64::from(VECTOR);
     let is_at_edge = origin & !(vector - 1) < input.start
         || (origin + box_span).next_multiple_of(vector) > input.end;
     let thread = simt.thread_idx_x();
     let mut run = thread >> lane_bits;
-    while run < params.runs.count as u32 {
+    while run < runs {
         let Offset { data, tag } = params.runs.locate_small(run);
         let start = origin.wrapping_add_signed(data);
         let skew = start as u32 % VECTOR;
@@ -216,14 +223,23 @@ pub unsafe fn run<F: Fold, S: Simt>(simt: &S, params: &Params) {
     let job = &params.job;
     let seat = job.team.seat(simt.thread_idx_x());
     let (tile, way) = job.split.ways.divide_small(simt.block_idx_x());
-    let (corner, Size { inner: outputs, .. }) = params.tiles.locate(tile.into());
+    let (corner, kept) = params.tiles.locate(tile.into());
+    let outputs = kept.inner;
     let mut state = F::identity();
     let mut step = u64::from(way);
     loop {
         let (along, size) = params.steps.locate(step);
         let origin = job.input.wrapping_add_signed(corner.data + along.data);
         // SAFETY: a barrier has passed since the last box was read.
-        unsafe { copy_box(simt, params, origin) };
+        unsafe {
+            copy_box(
+                simt,
+                params,
+                origin,
+                kept.runs.min(size.runs),
+                kept.run_bytes.min(size.run_bytes),
+            )
+        };
         simt.await_copies();
         simt.sync_threads();
         step += job.split.ways.get();

@@ -1,0 +1,175 @@
+//! Where a reduction of host memory runs.
+
+use std::fmt;
+
+use crate::plan::Strategy;
+use crate::problem::Problem;
+use crate::tensor::allocate;
+use crate::testing::Trace;
+use crate::{Error, Op, Reduction, Result, Tensor, TensorView, auto};
+
+/// The CPU, a GPU, the emulator, or a choice between the first two. It is cheap to clone, and any
+/// number of threads may use one at once.
+///
+/// ```
+/// use warpfold::ndarray::array;
+/// use warpfold::{Device, Op, Reduction};
+///
+/// let device = Device::gpu(0).unwrap_or(Device::cpu());
+/// let mean = device.reduce(&array![1_u8, 2], &Reduction::new(Op::Mean))?;
+/// assert_eq!(mean.to_array::<f64>()?.sum(), 1.5);
+/// # Ok::<(), warpfold::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Device(pub(crate) Kind);
+
+#[derive(Clone, Debug)]
+pub(crate) enum Kind {
+    Auto,
+    Cpu,
+    #[cfg(feature = "gpu")]
+    Gpu(crate::gpu::Gpu),
+    #[cfg(feature = "emulator")]
+    Emulator,
+}
+
+impl Device {
+    /// Whichever of the CPU and GPU 0 should finish sooner. It never fails for want of a GPU.
+    pub fn auto() -> Self {
+        Self(Kind::Auto)
+    }
+
+    /// The CPU, on the threads of the current rayon pool.
+    pub fn cpu() -> Self {
+        Self(Kind::Cpu)
+    }
+
+    /// GPU number `ordinal`. It never falls back to the CPU.
+    pub fn gpu(ordinal: u32) -> Result<Self> {
+        #[cfg(feature = "gpu")]
+        return Ok(Self(Kind::Gpu(crate::gpu::Gpu::new(ordinal)?)));
+        #[cfg(not(feature = "gpu"))]
+        Err(Error::NoGpu { reason: format!("GPU {ordinal} needs a build with the `gpu` feature") })
+    }
+
+    /// The GPU's kernels, run on the CPU thread by thread and checked. It is slow.
+    #[cfg(feature = "emulator")]
+    pub fn emulator() -> Self {
+        Self(Kind::Emulator)
+    }
+
+    /// The device that this one uses for an input of `bytes`: itself, unless it is `auto`.
+    pub fn choose(&self, bytes: u64) -> Self {
+        match self.0 {
+            Kind::Auto if auto::prefers_gpu(bytes) => Self::gpu(0).unwrap_or(Self::cpu()),
+            Kind::Auto => Self::cpu(),
+            _ => self.clone(),
+        }
+    }
+
+    /// Reduces `input`, and waits for the result. See [`reduce`](crate::reduce).
+    pub fn reduce<'a>(
+        &self,
+        input: impl Into<TensorView<'a>>,
+        reduction: &Reduction,
+    ) -> Result<Tensor> {
+        Ok(self.reduce_with(&input.into(), reduction, &Strategy::default())?.0)
+    }
+
+    pub(crate) fn reduce_with(
+        &self,
+        input: &TensorView,
+        reduction: &Reduction,
+        strategy: &Strategy,
+    ) -> Result<(Tensor, Trace)> {
+        let problem = Problem::new(input.dtype(), input.layout(), reduction)?;
+        let (result, trace) = self.solve(input, &problem, strategy)?;
+        Ok((into_tensor(result, problem)?, trace))
+    }
+
+    /// The bytes of each output of `problem`, which describes `input`.
+    pub(crate) fn solve(
+        &self,
+        input: &TensorView,
+        problem: &Problem,
+        strategy: &Strategy,
+    ) -> Result<(Vec<u8>, Trace)> {
+        let mut result = allocate(problem.result_bytes())?;
+        let trace = self.solve_into(input, problem, strategy, &mut result)?;
+        Ok((result, trace))
+    }
+
+    fn solve_into(
+        &self,
+        input: &TensorView,
+        problem: &Problem,
+        strategy: &Strategy,
+        result: &mut [u8],
+    ) -> Result<Trace> {
+        match &self.0 {
+            Kind::Auto => {
+                let device = self.choose(problem.input_bytes().min(problem.span.len() as u64));
+                match device.solve_into(input, problem, strategy, result) {
+                    Err(Error::OutOfGpuMemory { .. } | Error::TooManyAxes { .. }) => {
+                        Ok(on_cpu(input, problem, strategy, result))
+                    }
+                    outcome => outcome,
+                }
+            }
+            Kind::Cpu => Ok(on_cpu(input, problem, strategy, result)),
+            #[cfg(feature = "gpu")]
+            Kind::Gpu(gpu) => gpu.solve(input, problem, strategy, result),
+            #[cfg(feature = "emulator")]
+            Kind::Emulator => crate::emulator::solve(input, problem, strategy, result),
+        }
+    }
+}
+
+fn on_cpu(input: &TensorView, problem: &Problem, strategy: &Strategy, result: &mut [u8]) -> Trace {
+    let Problem { fold, options, .. } = problem;
+    if problem.input_bytes() == 0 {
+        let mut nothing = vec![0; fold.state_size];
+        (fold.identity)(&mut nothing);
+        result
+            .chunks_exact_mut(problem.output_size())
+            .for_each(|output| (fold.finish)(&nothing, options, output));
+    } else {
+        let task = warpfold_cpu::Task {
+            input: input.span().cast(),
+            kept: &problem.kept,
+            reduced: &problem.reduced,
+            first_output: problem.first_output,
+            first_rank: problem.first_rank,
+            options: *options,
+            ways: strategy.ways,
+        };
+        // SAFETY: the problem's axes name the view's elements and the outputs in `result`.
+        unsafe { warpfold_cpu::reduce(fold.name, &task, result) };
+    }
+    Trace::default()
+}
+
+/// Wraps a finished result, and turns the index -1 of an arg op into its error.
+pub(crate) fn into_tensor(result: Vec<u8>, problem: Problem) -> Result<Tensor> {
+    let op = problem.options.op;
+    if matches!(op, Op::ArgMin | Op::ArgMax)
+        && problem.options.skip_nan != 0
+        && let Some(output) = result.chunks_exact(8).position(|index| index == [0xff; 8])
+    {
+        return Err(Error::AllNan { op, output });
+    }
+    Tensor::new(result, problem.options.result, problem.result_shape)
+}
+
+impl fmt::Display for Device {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        match &self.0 {
+            Kind::Auto => formatter.write_str("auto"),
+            Kind::Cpu => formatter.write_str("cpu"),
+            #[cfg(feature = "gpu")]
+            Kind::Gpu(gpu) => write!(formatter, "gpu:{} ({})", gpu.ordinal(), gpu.name()),
+            #[cfg(feature = "emulator")]
+            Kind::Emulator => formatter.write_str("emulator"),
+        }
+    }
+}

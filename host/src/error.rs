@@ -1,0 +1,84 @@
+//! Everything that can go wrong.
+
+use crate::{DType, Op};
+
+/// A result whose error is warpfold's.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why a reduction could not be done.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each message says what its variant and fields mean")]
+pub enum Error {
+    #[error("axis {axis} is out of range for a tensor of rank {rank}")]
+    AxisOutOfRange { axis: isize, rank: usize },
+    #[error("axis {axis} is given twice")]
+    RepeatedAxis { axis: usize },
+    #[error("{op} of no elements is undefined: axis {axis} has length 0")]
+    EmptyReduction { op: Op, axis: usize },
+    #[error(
+        "{op} is undefined for output {output}: all of its elements are NaN, and NaNs are skipped"
+    )]
+    AllNan { op: Op, output: usize },
+    #[error("{op} of {input} cannot give {requested}; it gives {allowed}")]
+    BadOutDtype { op: Op, input: DType, requested: DType, allowed: &'static str },
+    #[error("ddof must be a finite number, not {ddof}")]
+    BadDdof { ddof: f64 },
+    #[error("a shape of rank {rank} needs {rank} strides, not {strides}")]
+    StrideCount { rank: usize, strides: usize },
+    #[error("shape {shape:?} is too large to address")]
+    TooLarge { shape: Vec<usize> },
+    #[error(
+        "the view starts {elements} elements before its buffer; negative strides need an offset"
+    )]
+    BeforeBuffer { elements: usize },
+    #[error("the {buffer} needs {needed} bytes, but has {actual}")]
+    BufferSize { buffer: &'static str, needed: usize, actual: usize },
+    #[error("the {buffer} is at address {address:#x}, which is not aligned for {dtype}")]
+    Misaligned { buffer: &'static str, address: u64, dtype: DType },
+    #[error("the tensor holds {actual}, not {requested}")]
+    WrongDtype { actual: DType, requested: DType },
+    #[error(
+        "a GPU takes {limit} kept and {limit} reduced axes that cannot be merged, not {axes}; use the CPU"
+    )]
+    TooManyAxes { axes: usize, limit: usize },
+    #[error("cannot allocate {bytes} bytes of memory")]
+    OutOfMemory { bytes: usize },
+    #[error("the workspace is on GPU {workspace}, but the plan is for GPU {plan}")]
+    WrongGpu { workspace: u32, plan: u32 },
+
+    #[error("no GPU: {reason}")]
+    NoGpu { reason: String },
+    #[error("{name} has compute capability {}.{}, and warpfold needs 8.0 or later", capability.0, capability.1)]
+    OldGpu { name: String, capability: (u32, u32) },
+    #[error("the GPU is out of memory: {bytes} bytes are needed, and {free} are free")]
+    OutOfGpuMemory { bytes: usize, free: usize },
+    #[error(
+        "the driver cannot compile kernel {kernel}: {cause} (warpfold needs driver 495 or later)"
+    )]
+    Compile { kernel: &'static str, cause: String },
+    #[error(
+        "kernel {kernel} failed: {cause} (GPU faults are asynchronous: this one may come from earlier work)"
+    )]
+    Launch { kernel: &'static str, cause: String },
+    #[error("the GPU driver could not {action}: {cause}")]
+    Driver { action: &'static str, cause: String },
+    #[error("the emulator stopped kernel {kernel}: {cause}")]
+    Emulator { kernel: &'static str, cause: String },
+}
+
+impl Error {
+    /// Whether the device is at fault, and not the request: another device may succeed.
+    pub fn is_device_failure(&self) -> bool {
+        matches!(
+            self,
+            Self::NoGpu { .. }
+                | Self::OldGpu { .. }
+                | Self::OutOfGpuMemory { .. }
+                | Self::Compile { .. }
+                | Self::Launch { .. }
+                | Self::Driver { .. }
+                | Self::Emulator { .. }
+        )
+    }
+}

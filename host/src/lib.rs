@@ -1,0 +1,76 @@
+//! Sums, norms, variances, argmax and the rest, over any axes, on NVIDIA GPUs and on the CPU.
+//!
+//! ```
+//! use warpfold::ndarray::array;
+//! use warpfold::{Op, Reduction};
+//!
+//! let x = array![[3.0_f32, 4.0], [5.0, 12.0]];
+//! let norms = warpfold::reduce(&x, &Reduction::new(Op::L2).axes([1]))?;
+//! assert_eq!(norms.to_array::<f32>()?, array![5.0, 13.0].into_dyn());
+//! # Ok::<(), warpfold::Error>(())
+//! ```
+//!
+//! [`Device`] picks where that runs. For data that is already on a GPU, see [`gpu`].
+
+mod auto;
+mod device;
+mod element;
+#[cfg(feature = "emulator")]
+mod emulator;
+mod error;
+#[cfg(feature = "gpu")]
+pub mod gpu;
+mod layout;
+// A build with only the CPU still explains plans, but never launches one.
+#[cfg_attr(not(any(feature = "gpu", feature = "emulator")), allow(dead_code))]
+mod plan;
+mod problem;
+mod reduction;
+mod tensor;
+#[doc(hidden)]
+pub mod testing;
+
+pub use device::Device;
+pub use element::{Element, F8E4M3, F8E5M2};
+pub use error::{Error, Result};
+pub use half::{bf16, f16};
+pub use layout::Layout;
+pub use ndarray;
+pub use reduction::Reduction;
+pub use tensor::{Tensor, TensorView};
+pub use warpfold_kernels::options::{DType, Op};
+
+/// Reduces a tensor in host memory on whichever device should finish sooner.
+///
+/// ```
+/// use warpfold::ndarray::{Array2, array};
+/// use warpfold::{Op, Reduction, reduce};
+///
+/// let x = array![[1, 9, 5], [2, 4, 6]];
+/// let best = reduce(x.t(), &Reduction::new(Op::ArgMax).axes([0]))?;
+/// assert_eq!(best.to_array::<i64>()?, array![1, 2].into_dyn());
+///
+/// // Nothing sums to zero, and has no maximum.
+/// let empty = Array2::<f32>::zeros((3, 0));
+/// assert_eq!(reduce(&empty, &Reduction::new(Op::Sum))?.to_array::<f32>()?.sum(), 0.0);
+/// assert!(reduce(&empty, &Reduction::new(Op::Max)).is_err());
+/// # Ok::<(), warpfold::Error>(())
+/// ```
+pub fn reduce<'a>(input: impl Into<TensorView<'a>>, reduction: &Reduction) -> Result<Tensor> {
+    Device::auto().reduce(input, reduction)
+}
+
+/// Describes in words how an H100 would run a reduction. It needs no GPU. The wording may change.
+///
+/// ```
+/// use warpfold::{DType, Layout, Op, Reduction};
+///
+/// let layout = Layout::c_order(&[400, 500, 256])?;
+/// println!("{}", warpfold::explain(DType::F32, &layout, &Reduction::new(Op::L2).axes([0, 1]))?);
+/// # Ok::<(), warpfold::Error>(())
+/// ```
+pub fn explain(dtype: DType, layout: &Layout, reduction: &Reduction) -> Result<String> {
+    let problem = problem::Problem::new(dtype, layout, reduction)?;
+    let plan = plan::Plan::new(&problem, plan::Chip::H100, &plan::Strategy::default())?;
+    Ok(plan::Explanation { problem: &problem, plan: &plan }.to_string())
+}

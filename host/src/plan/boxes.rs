@@ -1,0 +1,152 @@
+//! The geometry of the tiles kernel: which part of each axis a box holds, and where it lies in
+//! shared memory.
+
+use warpfold_kernels::index::{Axes, Axis, Divisor, Offset};
+use warpfold_kernels::kernel::tiles::{Boxes, Size};
+
+use super::{SECTOR, VECTOR};
+use crate::problem::memory_order;
+
+/// How a box covers the axes of one kind: the innermost ones whole, then a piece of one more.
+#[derive(Clone, Debug)]
+pub(super) struct Cover<'a> {
+    axes: &'a [Axis],
+    /// The axes in the box, with the extents it holds of them. The last is the one that is cut.
+    pub inside: Vec<Axis>,
+    pieces: u64,
+}
+
+impl<'a> Cover<'a> {
+    /// Covers at most `limit` positions. Pieces are near equal, and a multiple of `granule` if they can be.
+    pub fn new(axes: &'a [Axis], limit: u64, granule: impl Fn(&Axis) -> u64) -> Self {
+        let (mut inside, mut room) = (Vec::new(), limit.max(1));
+        for axis in axes {
+            if axis.extent > room {
+                let granule = Some(granule(axis)).filter(|&granule| granule <= room).unwrap_or(1);
+                let pieces = axis.extent.div_ceil(room / granule * granule);
+                let extent = axis.extent.div_ceil(pieces).next_multiple_of(granule);
+                inside.push(Axis { extent, ..*axis });
+                return Self { axes, inside, pieces: axis.extent.div_ceil(extent) };
+            }
+            inside.push(*axis);
+            room /= axis.extent;
+        }
+        if inside.is_empty() {
+            inside.push(Axis::UNIT);
+        }
+        Self { axes, inside, pieces: 1 }
+    }
+
+    /// Positions in one box.
+    pub fn len(&self) -> u64 {
+        self.inside.iter().map(|axis| axis.extent).product()
+    }
+
+    fn outside(&self) -> &[Axis] {
+        self.axes.get(self.inside.len()..).unwrap_or_default()
+    }
+
+    /// Boxes in all.
+    pub fn count(&self) -> u64 {
+        self.pieces * self.outside().iter().map(|axis| axis.extent).product::<u64>()
+    }
+
+    /// The index in `inside` of the axis that is cut.
+    pub fn cut(&self) -> usize {
+        self.inside.len() - 1
+    }
+
+    /// The kernel's form. `size` gives that of a box which holds so much of the cut axis.
+    pub fn boxes(&self, size: impl Fn(u64) -> Size) -> Boxes {
+        let piece = self.inside[self.cut()];
+        let whole = self.axes.get(self.cut()).map_or(1, |axis| axis.extent);
+        Boxes {
+            count: self.count(),
+            pieces: Divisor::new(self.pieces),
+            piece_step: piece.step.times(piece.extent),
+            size: size(piece.extent),
+            last_size: size(whole - (self.pieces - 1) * piece.extent),
+            outside: Axes::new(self.outside()),
+        }
+    }
+}
+
+/// A box laid out in shared memory, as runs that are contiguous in global memory.
+#[derive(Clone, Debug)]
+pub(super) struct Staging {
+    /// The box's axes, kept then reduced, with their steps in shared memory.
+    pub axes: Vec<Axis>,
+    /// The axes that count runs: `data` is the global stride, `tag` the shared one.
+    pub runs: Vec<Axis>,
+    pub run_bytes: u64,
+    /// How many axes lie within a run.
+    pub run_axes: usize,
+    pub shared_bytes: u64,
+    /// Bytes of global memory from the first element to the end of the last.
+    pub span: u64,
+    /// For each of `axes`, whether it lies within a run.
+    within_run: Vec<bool>,
+    /// The one of `axes` that is outermost in `runs`.
+    outermost: Option<usize>,
+}
+
+impl Staging {
+    /// Lays out `axes`, with at most `max_run_axes` of them within a run.
+    pub fn new(mut axes: Vec<Axis>, element_size: u64, max_run_axes: usize) -> Self {
+        let mut order: Vec<usize> = (0..axes.len())
+            .filter(|&index| axes[index].extent > 1 && axes[index].step.data > 0)
+            .collect();
+        order.sort_by_key(|&index| memory_order(&axes[index]));
+        let (mut run_bytes, mut used, mut span) = (element_size, element_size, element_size);
+        let (mut runs, mut within_run, mut run_axes, mut outermost) =
+            (Vec::new(), vec![false; axes.len()], 0, None);
+        for index in order {
+            let Axis { extent, step } = &mut axes[index];
+            let stride = step.data as u64;
+            span += (*extent - 1) * stride;
+            // A gap of less than a sector is fetched anyway.
+            if runs.is_empty() && run_axes < max_run_axes && stride < run_bytes + SECTOR {
+                (within_run[index], run_axes) = (true, run_axes + 1);
+                (run_bytes, used) = (span, span);
+            } else {
+                // Runs are copied in whole vectors, which must not overlap wherever the box starts.
+                let least = used + VECTOR - 1;
+                let mut pitch = least + stride.wrapping_sub(least) % VECTOR;
+                // An odd number of vectors spreads runs over the banks.
+                if pitch.is_multiple_of(2 * VECTOR) {
+                    pitch += VECTOR;
+                }
+                runs.push(Axis {
+                    extent: *extent,
+                    step: Offset { data: step.data, tag: pitch as i64 },
+                });
+                (step.data, outermost) = (pitch as i64, Some(index));
+                used += (*extent - 1) * pitch;
+            }
+        }
+        let shared_bytes = (used + VECTOR - 1).next_multiple_of(VECTOR);
+        Self { axes, runs, run_bytes, run_axes, shared_bytes, span, within_run, outermost }
+    }
+
+    pub fn run_count(&self) -> u64 {
+        self.runs.iter().map(|axis| axis.extent).product()
+    }
+
+    /// A size with the runs and bytes that need copying when only `extent` of axis `index` is wanted.
+    pub fn size(&self, index: usize, extent: u64, inner: u64, outer: u64) -> Size {
+        let axis = self.axes[index];
+        let runs = if self.outermost == Some(index) {
+            self.run_count() / axis.extent * extent
+        } else {
+            self.run_count()
+        };
+        let spared =
+            if self.within_run[index] { (axis.extent - extent) * axis.step.data as u64 } else { 0 };
+        Size {
+            inner: inner as u32,
+            outer: outer as u32,
+            runs: runs as u32,
+            run_bytes: (self.run_bytes - spared) as u32,
+        }
+    }
+}

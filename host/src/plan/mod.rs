@@ -1,0 +1,225 @@
+//! The planner: a pure function from a problem to launches. It knows nothing of CUDA, and never
+//! copies or transposes the input.
+
+mod boxes;
+mod explain;
+mod split;
+mod tiles;
+mod tuning;
+mod walk;
+
+pub(crate) use explain::Explanation;
+pub use tuning::{Kernel, Strategy, Tuning};
+use warpfold_kernels::collective::{Split, Team};
+use warpfold_kernels::entry::{Entry, entries};
+use warpfold_kernels::index::{Axis, Divisor, MAX_AXES};
+use warpfold_kernels::kernel::{self, Job};
+use warpfold_kernels::simt::Address;
+
+use crate::problem::{Problem, memory_order};
+use crate::{Error, Result};
+
+/// Bytes in the widest load.
+const VECTOR: u64 = 16;
+/// Bytes in the smallest piece of memory that a GPU fetches.
+const SECTOR: u64 = 32;
+/// Bytes of workspace that must be zero before a launch, and that it leaves zero.
+pub(crate) const ZEROED_BYTES: usize = split::MAX_BLOCKS as usize * 4;
+
+/// What the planner knows of a GPU.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Chip {
+    pub multiprocessors: u32,
+    /// Shared memory in each.
+    pub shared_bytes: u32,
+}
+
+impl Chip {
+    pub const H100: Self = Self { multiprocessors: 132, shared_bytes: 228 << 10 };
+}
+
+/// The addresses that a plan is launched on.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Buffers {
+    /// The element with the lowest address.
+    pub input: Address,
+    pub output: Address,
+    /// [`ZEROED_BYTES`] long.
+    pub zeroed: Address,
+    /// [`Plan::scratch_bytes`] long.
+    pub scratch: Address,
+}
+
+#[derive(Clone, Copy, Debug)]
+#[allow(
+    clippy::large_enum_variant,
+    reason = "a launch copies this to the stack, to allocate nothing"
+)]
+pub(crate) enum Params {
+    Walk(kernel::walk::Params),
+    Tiles(kernel::tiles::Params),
+}
+
+impl Params {
+    pub fn bytes(&self) -> &[u8] {
+        match self {
+            Self::Walk(params) => bytemuck::bytes_of(params),
+            Self::Tiles(params) => bytemuck::bytes_of(params),
+        }
+    }
+
+    fn job(&self) -> &Job {
+        let (Self::Walk(kernel::walk::Params { job, .. })
+        | Self::Tiles(kernel::tiles::Params { job, .. })) = self;
+        job
+    }
+
+    fn job_mut(&mut self) -> &mut Job {
+        let (Self::Walk(kernel::walk::Params { job, .. })
+        | Self::Tiles(kernel::tiles::Params { job, .. })) = self;
+        job
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Launch {
+    pub entry: Entry,
+    pub blocks: u32,
+    pub shared_bytes: u32,
+    params: Params,
+}
+
+impl Launch {
+    /// The kernel's parameters, with the addresses filled in.
+    pub fn bind(&self, buffers: &Buffers) -> Params {
+        let mut params = self.params;
+        let job = params.job_mut();
+        (job.input, job.output) = (buffers.input, buffers.output);
+        (job.split.tickets, job.split.partials) = (buffers.zeroed, buffers.scratch);
+        params
+    }
+
+    fn scratch_bytes(&self) -> usize {
+        let Job { team, split, .. } = self.params.job();
+        if split.ways.get() == 1 {
+            0
+        } else {
+            self.blocks as usize * team.slots.get() as usize * self.entry.state_size
+        }
+    }
+}
+
+/// The launches that solve a problem, in order. There are none if it has no outputs.
+#[derive(Clone, Debug)]
+pub(crate) struct Plan {
+    pub launches: Vec<Launch>,
+}
+
+impl Plan {
+    pub fn new(problem: &Problem, chip: Chip, strategy: &Strategy) -> Result<Self> {
+        if problem.outputs == 0 {
+            return Ok(Self { launches: Vec::new() });
+        }
+        let axes = problem.kept.len().max(problem.reduced.len());
+        if axes > MAX_AXES {
+            return Err(Error::TooManyAxes { axes, limit: MAX_AXES });
+        }
+        let planner = |kernel: Kernel| {
+            let is_wanted =
+                |entry: &Entry| entry.name.strip_prefix(problem.fold.name) == Some(kernel.suffix());
+            entries().find(is_wanted).map(|entry| Planner { problem, chip, strategy, entry })
+        };
+        let kernel = strategy.kernel.unwrap_or_else(|| choose_kernel(problem, &strategy.tuning));
+        let launch = match (kernel, planner(kernel)) {
+            (Kernel::Rows, Some(planner)) if has_contiguous_runs(problem) => planner.rows(),
+            (Kernel::Tiles, Some(planner)) if problem.options.count > 0 => planner.tiles(),
+            _ => planner(Kernel::Strided).expect("every fold has the strided kernel").strided(),
+        };
+        Ok(Self { launches: vec![launch?] })
+    }
+
+    pub fn scratch_bytes(&self) -> usize {
+        self.launches.iter().map(Launch::scratch_bytes).max().unwrap_or(0)
+    }
+
+    pub fn entries(&self) -> Vec<&'static str> {
+        self.launches.iter().map(|launch| launch.entry.name).collect()
+    }
+}
+
+fn has_contiguous_runs(problem: &Problem) -> bool {
+    problem.reduced.first().is_some_and(|run| run.step.data as u64 == problem.element_size())
+}
+
+/// Whether the axis with the smallest stride is kept, so that neighbours in memory go to different outputs.
+fn is_columnar(problem: &Problem) -> bool {
+    let stride = |axes: &[Axis]| axes.first().map_or(u64::MAX, memory_order);
+    stride(&problem.kept) < stride(&problem.reduced)
+}
+
+fn choose_kernel(problem: &Problem, tuning: &Tuning) -> Kernel {
+    let axes = || problem.kept.iter().chain(&problem.reduced);
+    let shares_sectors = axes().any(|axis| (1..SECTOR as i64).contains(&axis.step.data));
+    if problem.input_bytes() <= tuning.small_input_bytes || !shares_sectors {
+        return Kernel::Strided;
+    }
+    if has_contiguous_runs(problem) {
+        let run = &problem.reduced[0];
+        let run_bytes = run.extent * problem.element_size();
+        let mut offsets = axes()
+            .filter(|&axis| axis != run)
+            .map(|axis| axis.step.data as u64)
+            .chain([run_bytes, problem.span.start as u64]);
+        let enough =
+            match (offsets.all(|offset| offset.is_multiple_of(VECTOR)), problem.reduced.len()) {
+                (true, 1) => tuning.min_aligned_row * problem.element_size().min(4),
+                (true, _) => tuning.min_aligned_run_bytes,
+                (false, _) => tuning.min_misaligned_run_bytes,
+            };
+        if run_bytes >= enough {
+            return Kernel::Rows;
+        }
+    }
+    Kernel::Tiles
+}
+
+/// Plans one launch of one entry.
+struct Planner<'a> {
+    problem: &'a Problem,
+    chip: Chip,
+    strategy: &'a Strategy,
+    entry: Entry,
+}
+
+impl Planner<'_> {
+    /// Blocks that the chip can run at once, if each has `shared_bytes`.
+    fn capacity(&self, shared_bytes: u64) -> u64 {
+        /// The driver keeps this much of each block's shared memory.
+        const RESERVED: u64 = 1024;
+        let fitting = u64::from(self.chip.shared_bytes) / (shared_bytes + RESERVED);
+        let wanted =
+            self.strategy.tuning.resident_blocks.unwrap_or(self.entry.blocks_per_multiprocessor);
+        fitting.min(wanted.into()) * u64::from(self.chip.multiprocessors)
+    }
+
+    fn job(&self, team: Team, ways: u64) -> Job {
+        let Problem { first_output, first_rank, options, .. } = *self.problem;
+        let fan_in = Divisor::new(self.fan_in(ways, team.members().into()));
+        let split = Split { ways: Divisor::new(ways), fan_in, tickets: 0, partials: 0 };
+        Job { input: 0, output: 0, first_output, first_rank, options, team, split }
+    }
+
+    /// A launch of `tiles` tiles of outputs, whose kernel needs `shared_bytes` besides what merging does.
+    fn launch(&self, tiles: u64, shared_bytes: u64, params: Params) -> Result<Launch> {
+        let Job { team, split, .. } = params.job();
+        let blocks = i32::try_from(tiles * split.ways.get())
+            .map_err(|_| Error::TooLarge { shape: self.problem.result_shape.clone() })?;
+        let shared_bytes = team.shared_bytes(self.entry.state_size as u32).max(shared_bytes as u32);
+        Ok(Launch { entry: self.entry, blocks: blocks as u32, shared_bytes, params })
+    }
+}
+
+/// The largest power of two that is at most `value`, or 1.
+fn floor_power_of_two(value: u64) -> u64 {
+    1 << value.max(1).ilog2()
+}

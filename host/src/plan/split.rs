@@ -1,0 +1,45 @@
+//! Sharing outputs between blocks when there are too few outputs to fill the chip.
+
+use super::Planner;
+
+/// The most blocks in a split launch: each has a ticket in the workspace.
+pub(super) const MAX_BLOCKS: u64 = 8192;
+/// The most memory that their states may take.
+const MAX_SCRATCH: u64 = 32 << 20;
+/// Trips to memory that take as long as handing states to another block.
+const HANDOVER_TRIPS: u64 = 3;
+/// With this many waves of blocks, a last one that is nearly empty costs little.
+const ENOUGH_WAVES: u64 = 6;
+/// States that a thread merges at one level of the tree, before another level is cheaper.
+const STATES_PER_THREAD: u64 = 24;
+
+impl Planner<'_> {
+    /// Blocks for each of `tiles` tiles of `slots` outputs, where one block would need `trips` trips
+    /// to memory and the chip runs `capacity` at once.
+    pub(super) fn ways(&self, tiles: u64, slots: u64, trips: u64, capacity: u64) -> u64 {
+        let most = MAX_BLOCKS.min(MAX_SCRATCH / (slots * self.entry.state_size as u64)) / tiles;
+        let one_wave = capacity / tiles;
+        let ways = match self.strategy.ways {
+            Some(ways) => ways.into(),
+            None if trips <= HANDOVER_TRIPS => 1,
+            // Blocks that start together also end together, so one wave is best if it is nearly full.
+            None if one_wave * tiles * 8 >= capacity * 7 => one_wave,
+            None => {
+                one_wave.max((ENOUGH_WAVES * capacity / tiles).min(trips / (2 * HANDOVER_TRIPS)))
+            }
+        };
+        ways.min(most).min(trips).max(1)
+    }
+
+    /// Blocks in each group of the merging tree: as few levels as will do, of equal width.
+    pub(super) fn fan_in(&self, ways: u64, members: u64) -> u64 {
+        let even =
+            || (ways as f64).powf(1.0 / f64::from(levels(ways, members).max(1))).ceil() as u64;
+        self.strategy.fan_in.map_or_else(even, u64::from).max(4)
+    }
+}
+
+/// Levels in the tree that merges `ways` blocks, where `members` threads share an output.
+pub(super) fn levels(ways: u64, members: u64) -> u32 {
+    (ways - 1).checked_ilog(STATES_PER_THREAD * members).map_or(0, |below| below + 1)
+}

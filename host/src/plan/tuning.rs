@@ -1,0 +1,78 @@
+//! The planner's thresholds, each with its reason, and the choices that tests may force.
+
+/// A way to walk memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Kernel {
+    /// Contiguous runs, read into registers.
+    Rows,
+    /// Short rows and columns, through shared memory.
+    Tiles,
+    /// Any strides.
+    Strided,
+}
+
+impl Kernel {
+    /// How the names of its entries end.
+    pub(super) fn suffix(self) -> &'static str {
+        match self {
+            Self::Rows => "_rows",
+            Self::Tiles => "_tiles",
+            Self::Strided => "_strided",
+        }
+    }
+}
+
+/// Choices to force on the planner, so that small inputs can reach every path.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Strategy {
+    /// The kernel, where the layout and the entry table allow it.
+    pub kernel: Option<Kernel>,
+    /// Blocks that share each output.
+    pub ways: Option<u32>,
+    /// Blocks in a group of the tree that merges them.
+    pub fan_in: Option<u32>,
+    /// The size of the tiles kernel's box.
+    pub box_bytes: Option<u32>,
+    /// Thresholds.
+    pub tuning: Tuning,
+}
+
+/// The planner's thresholds.
+#[derive(Clone, Copy, Debug)]
+pub struct Tuning {
+    /// Up to here the time is one trip to memory whatever the kernel, so the simplest is best.
+    pub small_input_bytes: u64,
+    /// Aligned rows of this many elements (of up to 4 bytes) keep enough loads in flight without
+    /// shared memory, where their even pitch would also collide in its banks.
+    pub min_aligned_row: u64,
+    /// Where an output has many runs, each must pay for locating it.
+    pub min_aligned_run_bytes: u64,
+    /// The loose ends of a misaligned run cost a second trip to memory.
+    pub min_misaligned_run_bytes: u64,
+    /// Loads for each thread of an output: more pays for merging them, fewer shortens the last wave.
+    pub loads_per_thread: u64,
+    /// Loads for each thread of a block, over all its outputs, to pay for starting it.
+    pub loads_per_block_thread: u64,
+    /// The size of a box. Several blocks must fit on a multiprocessor, so that some load while others add.
+    pub box_bytes: u64,
+    /// Blocks to plan for on each multiprocessor, in place of what the entry guarantees.
+    pub resident_blocks: Option<u32>,
+    /// The only number of outputs in a box to consider.
+    pub box_outputs: Option<u64>,
+}
+
+impl Default for Tuning {
+    fn default() -> Self {
+        Self {
+            small_input_bytes: 2 << 20,
+            min_aligned_row: 8,
+            min_aligned_run_bytes: 256,
+            min_misaligned_run_bytes: 4096,
+            loads_per_thread: 8,
+            loads_per_block_thread: 8,
+            box_bytes: 32 << 10,
+            resident_blocks: None,
+            box_outputs: None,
+        }
+    }
+}

@@ -1,0 +1,119 @@
+//! Plans for the rows and strided kernels: how many threads share an output, and how they spread.
+
+use warpfold_kernels::BLOCK;
+use warpfold_kernels::collective::Team;
+use warpfold_kernels::index::{Axes, Axis, Divisor};
+use warpfold_kernels::kernel::walk::{self, Spread};
+use warpfold_kernels::simt::WARP;
+
+use super::{Launch, Params, Planner, SECTOR, VECTOR, floor_power_of_two, is_columnar};
+use crate::Result;
+
+const BATCH: u64 = walk::BATCH as u64;
+
+impl Planner<'_> {
+    pub(super) fn rows(&self) -> Result<Launch> {
+        let run = self.problem.reduced[0];
+        let loads = (run.extent * self.problem.element_size()).div_ceil(VECTOR);
+        // Up to a cache line's worth of lanes read together, and at least a sector's.
+        let least = floor_power_of_two(loads / BATCH)
+            .clamp(floor_power_of_two(loads).min(SECTOR / VECTOR), 8);
+        let members = self
+            .members(loads, &self.problem.reduced[1..], self.strategy.tuning.loads_per_thread)
+            .max(least);
+        self.walk(run, &self.problem.reduced[1..], loads, lanes_first(members), least)
+    }
+
+    pub(super) fn strided(&self) -> Result<Launch> {
+        let mut others = self.problem.reduced.clone();
+        let is_columnar = is_columnar(self.problem);
+        // Lanes follow memory, unless its innermost axis is too short for one batch.
+        let follows_memory =
+            !is_columnar && others.first().is_some_and(|axis| axis.extent >= BATCH);
+        let longest = (0..others.len()).rev().max_by_key(|&index| others[index].extent);
+        let run = match longest {
+            Some(longest) => others.remove(if follows_memory { 0 } else { longest }),
+            None => Axis { extent: self.problem.options.count, ..Axis::UNIT },
+        };
+        let members =
+            self.members(run.extent, &others, BATCH * self.strategy.tuning.loads_per_thread);
+        let team = if is_columnar {
+            let slots = (u64::from(BLOCK) / members).max(WARP.into()).min(self.problem.outputs);
+            let layers = floor_power_of_two(u64::from(BLOCK) / slots).min(members);
+            Team { slots: Divisor::new(slots), lane_bits: 0, layers: layers as u32 }
+        } else {
+            lanes_first(members)
+        };
+        self.walk(run, &others, run.extent, team, 1)
+    }
+
+    /// Threads for each output, a power of two: enough that each makes about `wanted` loads, or
+    /// down to one batch if the chip would otherwise be idle.
+    fn members(&self, loads_per_run: u64, others: &[Axis], wanted: u64) -> u64 {
+        let loads = loads_per_run * others.iter().map(|axis| axis.extent).product::<u64>();
+        let to_fill_chip = (self.capacity(0) * u64::from(BLOCK))
+            .div_ceil(self.problem.outputs)
+            .next_power_of_two();
+        floor_power_of_two((loads / wanted).max(to_fill_chip.min(loads / BATCH))).min(BLOCK.into())
+    }
+
+    /// Spreads `team` over runs of `loads` loads, with at least `least` members along each.
+    fn walk(
+        &self,
+        run: Axis,
+        others: &[Axis],
+        loads: u64,
+        team: Team,
+        least: u64,
+    ) -> Result<Launch> {
+        let (outputs, runs) = (Axes::new(&self.problem.kept), Axes::new(others));
+        let (members, slots) = (u64::from(team.members()), team.slots.get());
+        // Trips to memory for one thread, with half of one for locating each run.
+        let half_trips = |along: u64, across: u64| {
+            runs.count.div_ceil(across) * (2 * loads.div_ceil(along * BATCH) + 1)
+        };
+
+        let coalescing = floor_power_of_two(loads / BATCH).min(1 << team.lane_bits).max(least);
+        let choices = (coalescing.ilog2()..=members.ilog2()).rev().map(|bits| 1 << bits);
+        let along =
+            choices.min_by_key(|&along| half_trips(along, members / along)).unwrap_or(members);
+        let across = members / along;
+
+        let trips = runs.count.div_ceil(across) * loads.div_ceil(along * BATCH);
+        let capacity = self.capacity(0);
+        let ways = self.ways(outputs.count.div_ceil(slots), slots, trips, capacity);
+        let choices = (1..=ways.min(64)).flat_map(|few| [(few, ways / few), (ways / few, few)]);
+        let (ways_along, ways_across) = choices
+            .min_by_key(|&(ways_along, ways_across)| {
+                half_trips(along * ways_along, across * ways_across)
+            })
+            .unwrap_or((1, 1));
+        let ways = ways_along * ways_across;
+
+        let loads_per_pass = (runs.count * loads).div_ceil(members).max(1);
+        let spare_waves = outputs.count / (slots * capacity * 4);
+        let passes = if ways == 1 {
+            (self.strategy.tuning.loads_per_block_thread / loads_per_pass).min(spare_waves).max(1)
+        } else {
+            1
+        };
+        let spread = Spread {
+            members_along: Divisor::new(along),
+            ways_along: Divisor::new(ways_along),
+            runs_at_once: (across * ways_across) as u32,
+            passes: passes as u32,
+        };
+        let params = walk::Params { job: self.job(team, ways), run, spread, outputs, runs };
+        self.launch(outputs.count.div_ceil(slots * passes), 0, Params::Walk(params))
+    }
+}
+
+/// A team in which neighbouring threads share an output.
+fn lanes_first(members: u64) -> Team {
+    let lanes = members.min(WARP.into());
+    Team {
+        slots: Divisor::new(u64::from(BLOCK) / members),
+        lane_bits: lanes.ilog2(),
+        layers: (members / lanes) as u32,
+    }
+}

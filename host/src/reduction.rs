@@ -1,0 +1,138 @@
+//! What to compute, and the shape and type that it gives.
+
+use crate::{DType, Error, Op, Result};
+
+/// An op, the axes it runs over, and its options. Options that do not concern the op are ignored.
+///
+/// ```
+/// use warpfold::{DType, Op, Reduction};
+///
+/// let sample_std = Reduction::new(Op::Std).axes([0, -1]).ddof(1.0).keepdims(true);
+/// assert_eq!(sample_std.result_shape(&[4, 5, 6])?, [1, 5, 1]);
+/// assert_eq!(sample_std.result_dtype(DType::U8)?, DType::F64);
+/// # Ok::<(), warpfold::Error>(())
+/// ```
+#[derive(Clone, Debug, PartialEq)]
+#[must_use]
+pub struct Reduction {
+    pub(crate) op: Op,
+    pub(crate) axes: Option<Vec<isize>>,
+    pub(crate) keepdims: bool,
+    pub(crate) ddof: f64,
+    pub(crate) skip_nan: bool,
+    pub(crate) last_index: bool,
+    pub(crate) out_dtype: Option<DType>,
+}
+
+impl Reduction {
+    /// `op` over all axes.
+    pub fn new(op: Op) -> Self {
+        Self {
+            op,
+            axes: None,
+            keepdims: false,
+            ddof: 0.0,
+            skip_nan: false,
+            last_index: false,
+            out_dtype: None,
+        }
+    }
+
+    /// Reduces only these axes. Negative ones count from the end. With none, each element is reduced alone.
+    pub fn axes(self, axes: impl IntoIterator<Item = isize>) -> Self {
+        Self { axes: Some(axes.into_iter().collect()), ..self }
+    }
+
+    /// Keeps the reduced axes in the result, with length 1.
+    pub fn keepdims(self, keepdims: bool) -> Self {
+        Self { keepdims, ..self }
+    }
+
+    /// Makes var and std divide by the count less `ddof`.
+    pub fn ddof(self, ddof: f64) -> Self {
+        Self { ddof, ..self }
+    }
+
+    /// Leaves NaNs out, where they would otherwise propagate.
+    pub fn skip_nan(self, skip_nan: bool) -> Self {
+        Self { skip_nan, ..self }
+    }
+
+    /// Makes argmin and argmax give the last of equal elements, not the first.
+    pub fn last_index(self, last_index: bool) -> Self {
+        Self { last_index, ..self }
+    }
+
+    /// Gives a float result in this type: f16, bf16, f32 or f64.
+    pub fn out_dtype(self, dtype: DType) -> Self {
+        Self { out_dtype: Some(dtype), ..self }
+    }
+
+    /// The op.
+    pub fn op(&self) -> Op {
+        self.op
+    }
+
+    /// For each axis of a tensor of rank `rank`, whether it is reduced.
+    pub fn reduced_axes(&self, rank: usize) -> Result<Vec<bool>> {
+        let mut reduced = vec![self.axes.is_none(); rank];
+        for &axis in self.axes.iter().flatten() {
+            let index = if axis < 0 { rank.checked_add_signed(axis) } else { Some(axis as usize) };
+            let index =
+                index.filter(|&index| index < rank).ok_or(Error::AxisOutOfRange { axis, rank })?;
+            if std::mem::replace(&mut reduced[index], true) {
+                return Err(Error::RepeatedAxis { axis: index });
+            }
+        }
+        Ok(reduced)
+    }
+
+    /// The shape of the result for an input of shape `shape`.
+    pub fn result_shape(&self, shape: &[usize]) -> Result<Vec<usize>> {
+        let axes = shape.iter().zip(self.reduced_axes(shape.len())?);
+        Ok(axes
+            .filter_map(
+                |(&extent, reduced)| {
+                    if reduced { self.keepdims.then_some(1) } else { Some(extent) }
+                },
+            )
+            .collect())
+    }
+
+    /// The type of the result for an input of type `input`.
+    pub fn result_dtype(&self, input: DType) -> Result<DType> {
+        let natural = natural_dtype(self.op, input);
+        match self.out_dtype {
+            None => Ok(natural),
+            Some(requested) if requested == natural => Ok(natural),
+            Some(requested)
+                if natural.is_float() && requested.is_float() && requested.size() > 1 =>
+            {
+                Ok(requested)
+            }
+            Some(requested) => {
+                let allowed =
+                    if natural.is_float() { "f16, bf16, f32 or f64" } else { natural.name() };
+                Err(Error::BadOutDtype { op: self.op, input, requested, allowed })
+            }
+        }
+    }
+}
+
+fn natural_dtype(op: Op, input: DType) -> DType {
+    use DType::*;
+    match (op, input) {
+        (Op::Any | Op::All, _) => Bool,
+        (Op::ArgMin | Op::ArgMax | Op::CountNonzero, _) => I64,
+        (_, F8E4M3 | F8E5M2) => F32,
+        (_, F16 | BF16 | F32 | F64) => input,
+        (Op::Sum | Op::Prod | Op::L1 | Op::SumSq, U8 | U16 | U32 | U64) => U64,
+        (Op::Sum | Op::Prod | Op::L1 | Op::SumSq, _) => I64,
+        (Op::AbsMax, I8) => U8,
+        (Op::AbsMax, I16) => U16,
+        (Op::AbsMax, I32) => U32,
+        (Op::AbsMax, I64) => U64,
+        (Op::Min | Op::Max | Op::AbsMax, _) => input,
+        _ => F64,
+    }
+}

@@ -1,0 +1,150 @@
+//! Tensors in host memory whose element type is known at run time.
+
+use std::marker::PhantomData;
+
+use ndarray::{ArrayBase, ArrayD, ArrayView, Data, Dimension};
+
+use crate::{DType, Element, Error, Layout, Result};
+
+/// A borrowed tensor with any strides. An `ndarray` array or view converts into one.
+#[derive(Clone, Debug)]
+pub struct TensorView<'a> {
+    buffer: *const u8,
+    dtype: DType,
+    layout: Layout,
+    borrow: PhantomData<&'a [u8]>,
+}
+
+// SAFETY: a view only reads plain data, as a shared slice does.
+unsafe impl Send for TensorView<'_> {}
+// SAFETY: as above.
+unsafe impl Sync for TensorView<'_> {}
+
+impl<'a> TensorView<'a> {
+    /// Views `bytes` as elements in native byte order. They need no alignment. Each `bool` must be
+    /// 0 or 1; other bytes count as the `u8` they are.
+    pub fn new(bytes: &'a [u8], dtype: DType, layout: Layout) -> Result<Self> {
+        let needed = layout.span(dtype.size()).end;
+        if bytes.len() < needed {
+            return Err(Error::BufferSize { buffer: "input", needed, actual: bytes.len() });
+        }
+        // SAFETY: the layout stays inside `bytes`, which is borrowed for `'a`.
+        Ok(unsafe { Self::from_raw_parts(bytes.as_ptr(), dtype, layout) })
+    }
+
+    /// As [`new`](Self::new), from the address of the buffer.
+    ///
+    /// # Safety
+    /// For `'a`, the elements that `layout` names lie in one allocation, and nothing writes them.
+    pub unsafe fn from_raw_parts(buffer: *const u8, dtype: DType, layout: Layout) -> Self {
+        Self { buffer, dtype, layout, borrow: PhantomData }
+    }
+
+    /// The type of the elements.
+    pub fn dtype(&self) -> DType {
+        self.dtype
+    }
+
+    /// The shape and strides.
+    pub fn layout(&self) -> &Layout {
+        &self.layout
+    }
+
+    /// From the lowest element to the end of the highest. Bytes between elements are not borrowed.
+    pub(crate) fn span(&self) -> *const [u8] {
+        let span = self.layout.span(self.dtype.size());
+        std::ptr::slice_from_raw_parts(self.buffer.wrapping_add(span.start), span.len())
+    }
+
+    /// Where past a 16-byte boundary a device's copy of the span starts: where the original does,
+    /// if that suits the type, so that the copy is read as the original would be.
+    #[cfg(any(feature = "gpu", feature = "emulator"))]
+    pub(crate) fn skew(&self) -> usize {
+        Some(self.span().addr() % 16)
+            .filter(|skew| skew.is_multiple_of(self.dtype.size()))
+            .unwrap_or(0)
+    }
+}
+
+impl<'a, T: Element, D: Dimension> From<ArrayView<'a, T, D>> for TensorView<'a> {
+    fn from(view: ArrayView<'a, T, D>) -> Self {
+        let (before, _) = Layout::unchecked(view.shape(), view.strides(), 0).reach();
+        let layout = Layout::unchecked(view.shape(), view.strides(), before);
+        // SAFETY: the layout names exactly the elements that `view` borrows for `'a`.
+        unsafe { Self::from_raw_parts(view.as_ptr().wrapping_sub(before).cast(), T::DTYPE, layout) }
+    }
+}
+
+impl<'a, T: Element, S: Data<Elem = T>, D: Dimension> From<&'a ArrayBase<S, D>> for TensorView<'a> {
+    fn from(array: &'a ArrayBase<S, D>) -> Self {
+        array.view().into()
+    }
+}
+
+impl<'a> From<&'a Tensor> for TensorView<'a> {
+    fn from(tensor: &'a Tensor) -> Self {
+        // SAFETY: a tensor's bytes hold its whole layout.
+        unsafe { Self::from_raw_parts(tensor.bytes.as_ptr(), tensor.dtype, tensor.layout.clone()) }
+    }
+}
+
+impl<'a> From<&TensorView<'a>> for TensorView<'a> {
+    fn from(view: &TensorView<'a>) -> Self {
+        view.clone()
+    }
+}
+
+/// An owned tensor in C order: the result of a reduction. Equality compares bits.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Tensor {
+    bytes: Vec<u8>,
+    dtype: DType,
+    layout: Layout,
+}
+
+impl Tensor {
+    /// A tensor of the elements in `bytes`, in native byte order.
+    pub fn new(bytes: Vec<u8>, dtype: DType, shape: Vec<usize>) -> Result<Self> {
+        let layout = Layout::c_order(&shape)?;
+        let needed = layout.len() * dtype.size();
+        if bytes.len() != needed {
+            return Err(Error::BufferSize { buffer: "tensor", needed, actual: bytes.len() });
+        }
+        Ok(Self { bytes, dtype, layout })
+    }
+
+    /// The type of the elements.
+    pub fn dtype(&self) -> DType {
+        self.dtype
+    }
+
+    /// The length of each axis.
+    pub fn shape(&self) -> &[usize] {
+        self.layout.shape()
+    }
+
+    /// The elements, in native byte order.
+    pub fn bytes(&self) -> &[u8] {
+        &self.bytes
+    }
+
+    /// The elements, in native byte order.
+    pub fn into_bytes(self) -> Vec<u8> {
+        self.bytes
+    }
+
+    /// Copies the elements into an array. It is an error if they are not of type `T`.
+    pub fn to_array<T: Element>(&self) -> Result<ArrayD<T>> {
+        if T::DTYPE != self.dtype {
+            return Err(Error::WrongDtype { actual: self.dtype, requested: T::DTYPE });
+        }
+        let elements = self.bytes.chunks_exact(size_of::<T>()).map(T::read).collect();
+        ArrayD::from_shape_vec(self.shape(), elements)
+            .map_err(|_| Error::TooLarge { shape: self.shape().to_vec() })
+    }
+}
+
+/// Zeroed bytes, or an error where `vec!` would abort.
+pub(crate) fn allocate(bytes: usize) -> Result<Vec<u8>> {
+    bytemuck::allocation::try_zeroed_vec(bytes).map_err(|()| Error::OutOfMemory { bytes })
+}
