@@ -148,14 +148,20 @@ mod exported {
     macro_rules! export {
         ($name:expr, $kernel:ident, $fold:ty) => {
             const _: () = {
+                unsafe extern "C" {
+                    /// The entry's parameter where it lies; `build-ptx` makes the link. Indexing
+                    /// the argument itself would make every thread copy it to local memory.
+                    #[link_name = concat!($name, "_param_in_place")]
+                    static PARAMS: crate::kernel::$kernel::Params;
+                }
                 /// # Safety
                 /// As the kernel's `run`.
                 #[unsafe(export_name = $name)]
-                pub unsafe extern "ptx-kernel" fn entry(params: crate::kernel::$kernel::Params) {
+                pub unsafe extern "ptx-kernel" fn entry(_: crate::kernel::$kernel::Params) {
                     if const { super::is_selected($name) } {
                         // SAFETY: the caller's contract.
                         unsafe {
-                            crate::kernel::$kernel::run::<$fold, _>(&crate::ptx::Gpu, &params)
+                            crate::kernel::$kernel::run::<$fold, _>(&crate::ptx::Gpu, &PARAMS)
                         }
                     }
                 }
