@@ -1,0 +1,213 @@
+//! The form that takes device memory and a stream, and leaves its result on the GPU.
+
+use std::sync::PoisonError;
+
+use fastrand::Rng;
+use warpfold::gpu::cust::prelude::{DeviceBuffer, Stream, StreamFlags};
+use warpfold::gpu::{Gpu, Plan, Workspace};
+use warpfold::{DType, Error, Op};
+
+use crate::case::Case;
+use crate::checker::{Checker, GPU_MEMORY, Target, share_gpu};
+use crate::data::Flavour;
+use crate::errors::refused;
+use crate::reference::accuracy::Allowed;
+use crate::request::{KERNELS, Request, forced, planned};
+use crate::view::{Arrangement, View};
+
+/// Follows each result, and must come back untouched.
+const GUARD: [u8; 16] = [0xa5; 16];
+
+fn current_gpu() -> Gpu {
+    let gpu = Gpu::new(0).expect("this test needs a GPU");
+    gpu.make_current().unwrap();
+    gpu
+}
+
+/// It waits for the copies that fill buffers.
+fn new_stream() -> Stream {
+    Stream::new(StreamFlags::DEFAULT, None).unwrap()
+}
+
+/// A case with its plan and its input on the GPU.
+struct Prepared {
+    case: Case,
+    expected: Vec<Allowed>,
+    plan: Plan,
+    input: DeviceBuffer<u8>,
+}
+
+impl Prepared {
+    fn new(gpu: &Gpu, case: Case, strategy: warpfold::testing::Strategy) -> Self {
+        let (layout, reduction) = (case.view.layout(), case.request.reduction());
+        let plan = gpu.plan_with(case.dtype, &layout, &reduction, &strategy).unwrap();
+        assert_eq!(plan.result_dtype(), case.request.result_dtype(case.dtype));
+        assert_eq!(plan.result_shape(), case.request.result_shape(&case.view.shape));
+        let input = DeviceBuffer::from_slice(case.bytes()).unwrap();
+        Self { expected: case.expected().unwrap(), case, plan, input }
+    }
+
+    /// Split plans of each kernel, with states of different sizes, on views that are not dense.
+    fn assortment(gpu: &Gpu, rng: &mut Rng) -> Vec<Self> {
+        let folds = [(Op::Sum, DType::F32), (Op::Var, DType::F64), (Op::ArgMax, DType::BF16)];
+        let mut all = Vec::new();
+        for (op, dtype) in folds {
+            for kernel in KERNELS {
+                let view = View::arranged(&[5, 9001], Arrangement::Reversed, rng);
+                let case =
+                    Case::generated(dtype, view, Request::over(op, &[1]), Flavour::Plain, rng);
+                all.push(Self::new(gpu, case, forced(kernel, rng.u32(2..40))));
+            }
+        }
+        all
+    }
+
+    fn new_output(&self) -> DeviceBuffer<u8> {
+        DeviceBuffer::from_slice(&vec![GUARD[0]; self.plan.result_bytes() + GUARD.len()]).unwrap()
+    }
+
+    fn judge(&self, output: &DeviceBuffer<u8>) -> Result<(), String> {
+        let bytes = output.as_host_vec().unwrap();
+        let (result, guard) = bytes.split_at(self.plan.result_bytes());
+        let verdict = if guard != GUARD {
+            Err("bytes after the result were written".into())
+        } else if self.input.as_host_vec().unwrap() != self.case.bytes() {
+            Err("the input was changed".into())
+        } else {
+            self.case.judge_values(result, &self.expected)
+        };
+        verdict.map_err(|why| format!("{why}\n  {}", self.case))
+    }
+}
+
+/// Enqueues each job `rounds` times on one new stream and workspace, with no wait in between.
+fn run_back_to_back(gpu: &Gpu, jobs: &[Prepared], rounds: usize) -> Vec<Result<(), String>> {
+    let mut workspace = Workspace::new(gpu, jobs.iter().map(|job| &job.plan)).unwrap();
+    let queue = jobs.iter().cycle().take(rounds * jobs.len());
+    let mut queue: Vec<_> = queue.map(|job| (job, job.new_output())).collect();
+    let stream = new_stream();
+    for (job, output) in &mut queue {
+        job.plan.launch(&job.input, output, &mut workspace, &stream).unwrap();
+    }
+    stream.synchronize().unwrap();
+    queue.iter().map(|(job, output)| job.judge(output)).collect()
+}
+
+fn record_all(checker: &mut Checker, verdicts: impl IntoIterator<Item = Result<(), String>>) {
+    for (index, verdict) in verdicts.into_iter().enumerate() {
+        checker.record(format!("launch {index}"), verdict);
+    }
+}
+
+pub fn cust_buffers(checker: &mut Checker, rng: &mut Rng) {
+    let (_memory, gpu) = (share_gpu(), current_gpu());
+    let cases = Op::ALL.iter().flat_map(|&op| [op; 3]).map(|op| Case::random(op, 4000, rng));
+    let cases = cases.filter(|case| !case.view.shape.contains(&0));
+    let jobs: Vec<_> = cases.map(|case| Prepared::new(&gpu, case, planned())).collect();
+    record_all(checker, run_back_to_back(&gpu, &jobs, 1));
+}
+
+pub fn raw_pointers(checker: &mut Checker, rng: &mut Rng) {
+    let (_memory, gpu) = (share_gpu(), current_gpu());
+    let stream = new_stream();
+    for job in Prepared::assortment(&gpu, rng) {
+        let mut workspace = Workspace::new(&gpu, [&job.plan]).unwrap();
+        for stream in [stream.as_inner(), std::ptr::null_mut()] {
+            let output = job.new_output();
+            let [from, to] = [&job.input, &output].map(|buffer| buffer.as_device_ptr().as_raw());
+            // SAFETY: both buffers suit the plan, and live until `judge` has waited for its copy.
+            unsafe { job.plan.launch_raw(from, to, &mut workspace, stream) }.unwrap();
+            checker.record(format!("{}", job.case.request.op), job.judge(&output));
+        }
+    }
+}
+
+pub fn one_workspace_serves_many_plans(checker: &mut Checker, rng: &mut Rng) {
+    let (_memory, gpu) = (share_gpu(), current_gpu());
+    record_all(checker, run_back_to_back(&gpu, &Prepared::assortment(&gpu, rng), 10));
+}
+
+pub fn threads_share_plans(checker: &mut Checker, rng: &mut Rng) {
+    let (_memory, gpu) = (share_gpu(), current_gpu());
+    let jobs = Prepared::assortment(&gpu, rng);
+    let work = || {
+        gpu.make_current().unwrap();
+        run_back_to_back(&gpu, &jobs, 10)
+    };
+    let verdicts = std::thread::scope(|scope| {
+        [(); 6].map(|()| scope.spawn(work)).map(|thread| thread.join().unwrap())
+    });
+    record_all(checker, verdicts.into_iter().flatten());
+}
+
+pub fn short_buffers_are_refused(checker: &mut Checker, rng: &mut Rng) {
+    let (_memory, gpu) = (share_gpu(), current_gpu());
+    let (view, request) = (View::dense(&[2, 9000]).shifted(1), Request::over(Op::Sum, &[1]));
+    let case = Case::generated(DType::F32, view, request, Flavour::Plain, rng);
+    let job = Prepared::new(&gpu, case, forced(KERNELS[0], 2));
+    let (plan, stream, mut output) = (&job.plan, new_stream(), job.new_output());
+    let [mut workspace, mut empty] =
+        [&[plan][..], &[]].map(|plans| Workspace::new(&gpu, plans.iter().copied()).unwrap());
+
+    let short = DeviceBuffer::<f32>::zeroed(18_000).unwrap();
+    let outcome = plan.launch(&short, &mut output, &mut workspace, &stream);
+    refused!(
+        checker,
+        outcome,
+        Error::BufferSize { buffer: "input", needed: 72_004, actual: 72_000 }
+    );
+    let mut short = DeviceBuffer::<u8>::zeroed(7).unwrap();
+    let outcome = plan.launch(&job.input, &mut short, &mut workspace, &stream);
+    refused!(checker, outcome, Error::BufferSize { buffer: "output", needed: 8, actual: 7 });
+    let outcome = plan.launch(&job.input, &mut output, &mut empty, &stream);
+    refused!(checker, outcome, Error::BufferSize { buffer: "workspace", .. });
+    let outcome = plan.launch(&job.input, &mut output.index(1..), &mut workspace, &stream);
+    refused!(checker, outcome, Error::Misaligned { buffer: "output", .. });
+
+    plan.launch(&job.input, &mut output, &mut workspace, &stream).unwrap();
+    checker.record("a launch after the refusals".into(), job.judge(&output));
+}
+
+pub fn all_nan_gives_minus_one(checker: &mut Checker, _: &mut Rng) {
+    let (_memory, gpu) = (share_gpu(), current_gpu());
+    let mut jobs = Vec::new();
+    for (op, last_index) in [(Op::ArgMin, false), (Op::ArgMax, true)] {
+        for kernel in KERNELS {
+            let request = Request { skip_nan: true, last_index, ..Request::over(op, &[1]) };
+            let mut case = Case::zeroed(DType::F32, View::dense(&[3, 5000]), request, 0);
+            case.fill(f32::NAN.to_bits().into());
+            case.set(5007, 0);
+            let expected = [-1_i64, 7, -1].map(|index| Allowed::Bits(index as u64)).to_vec();
+            jobs.push(Prepared { expected, ..Prepared::new(&gpu, case, forced(kernel, 3)) });
+        }
+    }
+    record_all(checker, run_back_to_back(&gpu, &jobs, 1));
+}
+
+pub fn a_full_gpu_is_an_error(checker: &mut Checker, _: &mut Rng) {
+    const INPUT_BYTES: usize = 256 << 20;
+    let case = Case::zeroed(DType::U8, View::dense(&[INPUT_BYTES]), Request::all(Op::Sum), 0);
+    let reduce = || Target::Gpu.device().reduce(case.tensor(), &case.request.reduction());
+    let (_memory, gpu) =
+        (GPU_MEMORY.write().unwrap_or_else(PoisonError::into_inner), current_gpu());
+    // Compiling the kernel takes memory too.
+    let before = reduce().unwrap();
+
+    let mut ballast = Vec::new();
+    let mut bytes = gpu.memory().unwrap().0;
+    while bytes > INPUT_BYTES / 4 {
+        // SAFETY: the buffer is never read.
+        match unsafe { DeviceBuffer::<u8>::uninitialized(bytes) } {
+            Ok(buffer) => ballast.push(buffer),
+            Err(_) => bytes /= 2,
+        }
+    }
+    let outcome = reduce();
+    drop(ballast);
+    let verdict = match outcome {
+        Err(error @ Error::OutOfGpuMemory { .. }) if error.is_device_failure() => Ok(()),
+        other => Err(format!("got {other:?}")),
+    };
+    checker.record("a full GPU".into(), verdict);
+    assert_eq!(reduce().unwrap(), before, "the GPU works again once there is room");
+}

@@ -1,0 +1,111 @@
+//! Runs cases on a device and gathers what goes wrong, so that one run reports several faults.
+
+use std::collections::BTreeSet;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::{LazyLock, PoisonError, RwLock, RwLockReadGuard};
+
+use fastrand::Rng;
+use warpfold::testing::{Strategy, Trace, reduce_traced};
+use warpfold::{Device, Tensor};
+
+use crate::case::Case;
+use crate::reference::accuracy::Allowed;
+
+const FAILURES_SHOWN: usize = 6;
+
+/// Shared by whatever uses GPU memory, and held alone by the test that fills it.
+pub static GPU_MEMORY: RwLock<()> = RwLock::new(());
+
+pub fn share_gpu() -> RwLockReadGuard<'static, ()> {
+    GPU_MEMORY.read().unwrap_or_else(PoisonError::into_inner)
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Target {
+    Cpu,
+    Emulator,
+    Gpu,
+}
+
+impl Target {
+    pub fn device(self) -> Device {
+        static GPU: LazyLock<warpfold::Result<Device>> = LazyLock::new(|| Device::gpu(0));
+        match self {
+            Self::Cpu => Device::cpu(),
+            Self::Emulator => Device::emulator(),
+            Self::Gpu => GPU.as_ref().expect("this test needs a GPU").clone(),
+        }
+    }
+
+    pub fn reduce(self, case: &Case, strategy: Strategy) -> warpfold::Result<(Tensor, Trace)> {
+        let _memory = (self == Self::Gpu).then(share_gpu);
+        reduce_traced(&self.device(), case.tensor(), &case.request.reduction(), strategy)
+    }
+}
+
+pub struct Checker {
+    pub target: Target,
+    /// The entries that were launched.
+    pub entries: BTreeSet<&'static str>,
+    runs: usize,
+    failures: usize,
+    /// One report for each op, input type and entry.
+    reports: Vec<(String, String)>,
+}
+
+impl Checker {
+    /// Runs `test`, and fails if any of its checks did. The seed comes from `name` and `target`.
+    pub fn run(target: Target, name: &str, test: impl FnOnce(&mut Self, &mut Rng)) {
+        // Without its device a test fails here, once, and not at every case.
+        target.device();
+        let mix = |seed: u64, byte: u8| seed.wrapping_mul(31).wrapping_add(byte.into());
+        let mut rng = Rng::with_seed(name.bytes().fold(target as u64, mix));
+        let mut checker =
+            Self { target, entries: BTreeSet::new(), runs: 0, failures: 0, reports: Vec::new() };
+        test(&mut checker, &mut rng);
+        let Self { runs, failures, reports, .. } = checker;
+        let shown: Vec<&str> = reports.iter().take(FAILURES_SHOWN).map(|kind| &*kind.1).collect();
+        let (kinds, shown) = (reports.len(), shown.join("\n\n"));
+        assert!(failures == 0, "{failures} of {runs} checks failed, of {kinds} kinds:\n\n{shown}");
+        assert!(runs > 0, "nothing was checked");
+    }
+
+    /// Holds `case` to the reference under each strategy.
+    pub fn check(&mut self, case: &Case, strategies: &[Strategy]) {
+        self.check_against(case, case.expected().as_deref(), strategies);
+    }
+
+    pub fn check_against(
+        &mut self,
+        case: &Case,
+        expected: Option<&[Allowed]>,
+        strategies: &[Strategy],
+    ) {
+        for &strategy in strategies {
+            let outcome = catch_unwind(AssertUnwindSafe(|| self.target.reduce(case, strategy)));
+            let (verdict, entries) = match outcome {
+                Ok(Ok((result, trace))) => (case.judge(Ok(&result), expected), trace.entries),
+                Ok(Err(error)) => (case.judge(Err(&error), expected), Vec::new()),
+                Err(_) => (Err("a panic, printed above".into()), Vec::new()),
+            };
+            let kind = format!("{} of {} {entries:?}", case.request.op, case.dtype);
+            let Strategy { kernel, ways, fan_in, box_bytes, .. } = strategy;
+            let forced =
+                format!("kernel {kernel:?}, ways {ways:?}, fan-in {fan_in:?}, box {box_bytes:?}");
+            self.record(kind, verdict.map_err(|why| format!("{why}\n  {case}\n  {forced}")));
+            self.entries.extend(entries);
+        }
+    }
+
+    /// Counts a check. Of the failures of one `kind`, the first is reported.
+    pub fn record(&mut self, kind: String, verdict: Result<(), String>) {
+        self.runs += 1;
+        if let Err(why) = verdict {
+            self.failures += 1;
+            if self.reports.iter().all(|(seen, _)| *seen != kind) {
+                let report = format!("{kind}: {why}");
+                self.reports.push((kind, report));
+            }
+        }
+    }
+}

@@ -1,0 +1,155 @@
+//! One suite for every device, held to `docs/semantics.md` by an independent, exact reference.
+//!
+//! `cpu::` and `emulator::` run anywhere. On a GPU, add `--ignored`; to run a few small cases under
+//! compute-sanitizer, add `--ignored sanitizer`. Every case comes from a seed made of its test's
+//! name, so running that test again repeats it.
+
+mod asynchronous;
+mod case;
+mod checker;
+mod data;
+mod edge_cases;
+mod errors;
+mod large;
+mod reference;
+mod repeatability;
+mod request;
+mod sweeps;
+mod view;
+
+/// A module of tests, each of which calls `function(checker, rng, arguments)`.
+macro_rules! tests {
+    ($target:ident $attributes:tt $($module:ident { $($name:ident: $function:ident $arguments:tt,)* })*) => {$(
+        mod $module {
+            $(tests! { @one $target $attributes $name $function $arguments })*
+        }
+    )*};
+    (@one $target:ident [$(#[$attribute:meta])*] $name:ident $function:ident ($($argument:expr),*)) => {
+        #[test]
+        $(#[$attribute])*
+        fn $name() {
+            #[allow(unused_imports, reason = "each test needs only some")]
+            use {
+                crate::{asynchronous::*, edge_cases::*, errors::*, large::*, repeatability::*, sweeps::*},
+                warpfold::{DType::*, Op::*, testing::Kernel::*},
+            };
+            let (target, name) = (crate::checker::Target::$target, concat!(module_path!(), stringify!($name)));
+            crate::checker::Checker::run(target, name, |checker, rng| $function(checker, rng $(, $argument)*));
+        }
+    };
+}
+
+/// The tests that every device takes.
+macro_rules! suite {
+    ($target:ident $attributes:tt) => {
+        tests! { $target $attributes
+            elements {
+                u8_and_bool: every_op("U8", &[U8, Bool]),
+                i8: every_op("I8", &[I8]),
+                x16: every_op("X16", &[U16, I16]),
+                x32: every_op("X32", &[U32, I32]),
+                x64: every_op("X64", &[U64, I64]),
+                f8: every_op("F8", &[F8E4M3, F8E5M2]),
+                f16: every_op("F16", &[F16]),
+                bf16: every_op("BF16", &[BF16]),
+                f32: every_op("F32", &[F32]),
+                f64: every_op("F64", &[F64]),
+            }
+            hard_data {
+                small_integers: every_flavour(&[Bool, U8, I8, U16, I16]),
+                large_integers: every_flavour(&[U32, I32, U64, I64]),
+                f8: every_flavour(&[F8E4M3, F8E5M2]),
+                f16: every_flavour(&[F16]),
+                bf16: every_flavour(&[BF16]),
+                f32: every_flavour(&[F32]),
+                f64: every_flavour(&[F64]),
+            }
+            shapes {
+                sizes_by_rows: boundary_sizes(Rows),
+                sizes_by_tiles: boundary_sizes(Tiles),
+                sizes_by_strided: boundary_sizes(Strided),
+                axes_by_rows: axis_subsets(Rows),
+                axes_by_tiles: axis_subsets(Tiles),
+                axes_by_strided: axis_subsets(Strided),
+                ranks_to_16: high_ranks(),
+                misaligned: every_alignment(),
+                splits: merge_trees(),
+                empty: empty_axes(),
+                many_outputs: many_short_outputs(),
+            }
+            sample {
+                sums: random_cases(&[Sum, Mean]),
+                norms: random_cases(&[L1, L2, SumSq]),
+                products: random_cases(&[Prod]),
+                extremes: random_cases(&[Min, Max, AbsMax]),
+                indices: random_cases(&[ArgMin, ArgMax]),
+                logs: random_cases(&[LogSum, LogSumExp]),
+                spreads: random_cases(&[Var, Std]),
+                counts: random_cases(&[Any, All, CountNonzero]),
+            }
+            edge_cases {
+                long_columns: long_constant_columns(),
+                narrow_floats: narrow_floats_accumulate_wide(),
+                range: nothing_overflows_midway(),
+                cancellation: cancellation_loses_nothing(),
+                correct_rounding: sums_are_rounded_once(),
+                ties: ties_go_by_logical_order(),
+                non_finite: nans_and_infinities(),
+                zeros: signed_zeros(),
+                nothing: nothing_to_reduce(),
+                integers: integers_stay_exact(),
+                views: views_match_their_dense_copies(),
+                past_32_bits: indices_pass_32_bits(),
+            }
+            errors {
+                axes: bad_axes(),
+                layouts: bad_layouts(),
+                options: bad_options(),
+            }
+            same_bits {
+                on_every_run_and_thread_count: repeated_runs(),
+            }
+        }
+    };
+}
+
+mod cpu {
+    suite!(Cpu []);
+}
+
+mod emulator {
+    suite!(Emulator []);
+}
+
+mod gpu {
+    suite!(Gpu [#[ignore = "needs a GPU"]]);
+
+    tests! { Gpu [#[ignore = "needs a GPU"]]
+        megabytes {
+            flat: default_plans(&[3_000_017], &[0]),
+            long_rows: default_plans(&[601, 4096], &[1]),
+            odd_rows: default_plans(&[499, 5003], &[1]),
+            short_rows: default_plans(&[130_003, 17], &[1]),
+            columns: default_plans(&[601, 4096], &[0]),
+            few_columns: default_plans(&[800_011, 3], &[0]),
+            leading_axes: default_plans(&[100, 125, 256], &[0, 1]),
+            middle_axis: default_plans(&[67, 300, 129], &[1]),
+            channels: default_plans(&[32, 24, 56, 56], &[0, 2, 3]),
+            alternate_axes: default_plans(&[30, 31, 32, 9, 10], &[1, 3]),
+        }
+        asynchronous {
+            buffers: cust_buffers(),
+            pointers: raw_pointers(),
+            workspace_reuse: one_workspace_serves_many_plans(),
+            threads_and_streams: threads_share_plans(),
+            short_buffers: short_buffers_are_refused(),
+            no_index: all_nan_gives_minus_one(),
+            full_gpu: a_full_gpu_is_an_error(),
+        }
+        sanitizer {
+            rows: kernel_family(Rows),
+            tiles: kernel_family(Tiles),
+            strided: kernel_family(Strided),
+        }
+    }
+}
