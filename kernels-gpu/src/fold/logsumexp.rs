@@ -17,7 +17,8 @@ use crate::options::Options;
 #[inline(always)]
 fn logarithm(peak: f64, stands_alone: bool, sum: f64, power: f64, options: &Options) -> u64 {
     rounding::encode(
-        if stands_alone { peak } else { ln_scaled(sum, power).greatest(peak) },
+        // Adding zero turns -0 into the +0 that ln 1 is.
+        if stands_alone { peak + 0.0 } else { ln_scaled(sum, power).greatest(peak) },
         options.result,
     )
 }
