@@ -51,6 +51,8 @@ impl Planner<'_> {
     /// down to one batch if the chip would otherwise be idle.
     fn members(&self, loads_per_run: u64, others: &[Axis], wanted: u64) -> u64 {
         let loads = loads_per_run * others.iter().map(|axis| axis.extent).product::<u64>();
+        // A forced split leaves each of its blocks a share, however small the input.
+        let loads = loads / self.strategy.ways.map_or(1, u64::from).max(1);
         let to_fill_chip = (self.capacity(0) * u64::from(BLOCK))
             .div_ceil(self.problem.outputs)
             .next_power_of_two();
