@@ -18,6 +18,8 @@ mod element;
 #[cfg(feature = "emulator")]
 mod emulator;
 mod error;
+#[cfg(feature = "files")]
+pub mod files;
 #[cfg(feature = "gpu")]
 pub mod gpu;
 mod layout;

@@ -1,0 +1,176 @@
+//! The command line's grammar.
+
+use std::path::PathBuf;
+use std::str::FromStr;
+
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::{ArgGroup, Args, Parser};
+use warpfold::{DType, Op, Reduction};
+
+use crate::devices::DeviceName;
+
+/// Reduce tensors over any axes, on the GPU or the CPU.
+#[derive(Parser)]
+#[command(name = "warpfold", version)]
+#[command(
+    after_help = "Exit status: 0 done, 1 a check failed, 2 bad input or usage, 3 device failure."
+)]
+pub enum Command {
+    /// Reduce a .npy file or random data
+    Reduce(ReduceArgs),
+    /// Describe how a GPU would run a reduction; needs no GPU
+    Explain(ExplainArgs),
+    /// List what --device can name on this machine
+    Devices,
+}
+
+#[derive(Args)]
+pub struct Request {
+    /// What to compute
+    #[arg(value_parser = one_of(Op::ALL, Op::name))]
+    op: Op,
+    /// The axes to reduce, such as 0,-1, or none [default: all]
+    #[arg(long, allow_hyphen_values = true)]
+    axes: Option<Axes>,
+}
+
+impl Request {
+    pub fn reduction(&self) -> Reduction {
+        let reduction = Reduction::new(self.op);
+        match &self.axes {
+            Some(Axes::Listed(axes)) => reduction.axes(axes.iter().copied()),
+            Some(Axes::All) | None => reduction,
+        }
+    }
+}
+
+#[derive(Args)]
+#[command(group(ArgGroup::new("source").required(true).args(["file", "random"])))]
+#[command(override_usage = "warpfold reduce <OP> <FILE|--random <SHAPE>> [OPTIONS]")]
+pub struct ReduceArgs {
+    #[command(flatten)]
+    request: Request,
+    /// Keep each reduced axis, with length 1
+    #[arg(long)]
+    keepdims: bool,
+    /// What var and std subtract from the count
+    #[arg(long, value_name = "N", default_value = "0", allow_negative_numbers = true)]
+    ddof: f64,
+    /// Leave NaNs out
+    #[arg(long)]
+    skip_nan: bool,
+    /// Give ties in argmin and argmax to the last index
+    #[arg(long)]
+    last_index: bool,
+    /// The type of a float result: f16, bf16, f32 or f64
+    #[arg(long, value_name = "T", value_parser = dtype(), hide_possible_values = true)]
+    out_dtype: Option<DType>,
+    #[command(flatten)]
+    pub input: InputArgs,
+    /// Where to run: auto, cpu, gpu, gpu:N or emulator
+    #[arg(long, default_value = "auto")]
+    pub device: DeviceName,
+    /// Also save the result; bf16 is saved as f32
+    #[arg(short, long, value_name = "OUT.npy")]
+    pub output: Option<PathBuf>,
+    /// Print one JSON object that holds the whole result
+    #[arg(long)]
+    pub json: bool,
+    /// Compare your own result with this one
+    #[arg(long, value_name = "THEIRS.npy")]
+    pub check: Option<PathBuf>,
+    /// The greatest distance between floats that --check accepts
+    #[arg(long, value_name = "N", default_value_t = 1, requires = "check")]
+    pub max_ulp: u64,
+    /// Print the time of each step on stderr
+    #[arg(long)]
+    pub time: bool,
+}
+
+impl ReduceArgs {
+    pub fn reduction(&self) -> Reduction {
+        let reduction = (self.request.reduction())
+            .keepdims(self.keepdims)
+            .ddof(self.ddof)
+            .skip_nan(self.skip_nan)
+            .last_index(self.last_index);
+        match self.out_dtype {
+            Some(dtype) => reduction.out_dtype(dtype),
+            None => reduction,
+        }
+    }
+}
+
+#[derive(Args)]
+pub struct InputArgs {
+    /// A .npy file
+    pub file: Option<PathBuf>,
+    /// The type of random data (f32 by default), or of a file that does not name its own
+    #[arg(long, value_name = "T", value_parser = dtype())]
+    pub dtype: Option<DType>,
+    /// Reduce random data of this shape, such as 400x500x256
+    #[arg(long, value_name = "SHAPE")]
+    pub random: Option<Shape>,
+    /// Which random data: a seed gives the same data on every machine
+    #[arg(long, value_name = "N", default_value_t = 0, conflicts_with = "file")]
+    pub seed: u64,
+}
+
+#[derive(Args)]
+pub struct ExplainArgs {
+    #[command(flatten)]
+    pub request: Request,
+    /// The shape of a dense input in C order, such as 400x500x256
+    #[arg(long)]
+    pub shape: Shape,
+    /// The input's type
+    #[arg(long, value_name = "T", default_value = "f32", value_parser = dtype())]
+    pub dtype: DType,
+}
+
+#[derive(Clone)]
+enum Axes {
+    All,
+    Listed(Vec<isize>),
+}
+
+impl FromStr for Axes {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match text {
+            "all" => Ok(Self::All),
+            "none" => Ok(Self::Listed(Vec::new())),
+            _ => list(text, ',').map(Self::Listed).ok_or("expected axes such as 0,-1, or none"),
+        }
+    }
+}
+
+#[derive(Clone)]
+pub struct Shape(pub Vec<usize>);
+
+impl FromStr for Shape {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        list(text, 'x').map(Self).ok_or("expected lengths such as 400x500x256")
+    }
+}
+
+fn list<T: FromStr>(text: &str, separator: char) -> Option<Vec<T>> {
+    text.split(separator).map(|item| item.trim().parse().ok()).collect()
+}
+
+fn dtype() -> impl TypedValueParser<Value = DType> {
+    one_of(DType::ALL, DType::name)
+}
+
+/// Accepts the names of `all`, which clap then lists in help and suggests after a typo.
+fn one_of<T: Copy + Send + Sync>(
+    all: &'static [T],
+    name: fn(T) -> &'static str,
+) -> impl TypedValueParser<Value = T> {
+    PossibleValuesParser::new(all.iter().copied().map(name)).try_map(move |text| {
+        all.iter().copied().find(|&value| name(value) == text).ok_or("unknown name")
+    })
+}

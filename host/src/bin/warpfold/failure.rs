@@ -1,0 +1,39 @@
+//! The ways a command can fail, and the exit status of each.
+
+use std::process::ExitCode;
+
+use warpfold::files::FileError;
+
+use crate::console;
+
+pub enum Failure {
+    /// A requested check failed. Its report is already on stdout.
+    Check,
+    Input(String),
+    Device(String),
+}
+
+impl Failure {
+    pub fn report(self) -> ExitCode {
+        let (status, message) = match self {
+            Self::Check => return ExitCode::from(1),
+            Self::Input(message) => (2, message),
+            Self::Device(message) => (3, message),
+        };
+        console::note(&format!("error: {message}"));
+        ExitCode::from(status)
+    }
+}
+
+impl From<warpfold::Error> for Failure {
+    fn from(error: warpfold::Error) -> Self {
+        let kind = if error.is_device_failure() { Self::Device } else { Self::Input };
+        kind(error.to_string())
+    }
+}
+
+impl From<FileError> for Failure {
+    fn from(error: FileError) -> Self {
+        Self::Input(error.to_string())
+    }
+}

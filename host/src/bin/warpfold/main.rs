@@ -1,0 +1,37 @@
+//! The `warpfold` command.
+
+mod args;
+mod check;
+mod console;
+mod devices;
+mod failure;
+mod float_format;
+mod input;
+mod json;
+mod random;
+mod reduce;
+mod text;
+mod value;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+use warpfold::Layout;
+
+use args::{Command, ExplainArgs};
+use failure::Failure;
+
+fn main() -> ExitCode {
+    let outcome = match Command::parse() {
+        Command::Reduce(args) => reduce::run(&args),
+        Command::Explain(args) => explain(&args),
+        Command::Devices => devices::list(),
+    };
+    outcome.map_or_else(Failure::report, |()| ExitCode::SUCCESS)
+}
+
+fn explain(args: &ExplainArgs) -> Result<(), Failure> {
+    let layout = Layout::c_order(&args.shape.0)?;
+    let plan = warpfold::explain(args.dtype, &layout, &args.request.reduction())?;
+    console::print(|out| writeln!(out, "{}", plan.trim_end()))
+}

@@ -1,0 +1,62 @@
+//! The `reduce` command.
+
+use std::time::Instant;
+
+use warpfold::files::save_npy;
+
+use crate::args::ReduceArgs;
+use crate::check::Theirs;
+use crate::failure::Failure;
+use crate::input::Input;
+use crate::{console, json, text};
+
+pub fn run(args: &ReduceArgs) -> Result<(), Failure> {
+    let reduction = args.reduction();
+    let mut stopwatch = Stopwatch { shown: args.time, since: Instant::now() };
+
+    // Every file is opened before the work starts, so that a bad one leaves no output behind.
+    let theirs = args.check.as_deref().map(Theirs::read).transpose()?;
+    let input = Input::open(&args.input, &reduction)?;
+    let view = input.view()?;
+    let bytes = (view.layout().len() * view.dtype().size()) as u64;
+    stopwatch.lap("input", |_| format!("{bytes} bytes"));
+
+    let device = args.device.open()?;
+    let chosen = device.choose(bytes);
+    stopwatch.lap("device", |_| chosen.to_string());
+
+    let result = device.reduce(view, &reduction)?;
+    stopwatch.lap("reduce", |seconds| format!("{:.2} GB/s", bytes as f64 / seconds / 1e9));
+
+    if let Some(path) = &args.output {
+        save_npy(path, &result)?;
+    }
+    let report = theirs.map(|theirs| theirs.compare(&result, args.max_ulp));
+    console::print(|out| {
+        if args.json {
+            return json::write(out, reduction.op(), &result, report.as_ref());
+        }
+        text::write(out, &result)?;
+        report.iter().try_for_each(|report| writeln!(out, "{report}"))
+    })?;
+    stopwatch.lap("output", |_| format!("{} {}", result.dtype(), text::tuple(result.shape())));
+
+    if report.is_some_and(|report| !report.passed()) { Err(Failure::Check) } else { Ok(()) }
+}
+
+/// The wall-clock time of each step, for `--time`.
+struct Stopwatch {
+    shown: bool,
+    since: Instant,
+}
+
+impl Stopwatch {
+    /// Ends a step. `detail` gets its length in seconds.
+    fn lap(&mut self, step: &str, detail: impl FnOnce(f64) -> String) {
+        if self.shown {
+            let seconds = self.since.elapsed().as_secs_f64();
+            console::note(&format!("{step:6} {:10.3} ms  {}", seconds * 1e3, detail(seconds)));
+            self.since = Instant::now();
+        }
+    }
+}

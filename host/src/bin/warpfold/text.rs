@@ -1,0 +1,92 @@
+//! Prints a result as NumPy's `print` lays it out.
+
+use std::io::{self, Write};
+
+use warpfold::Tensor;
+
+use crate::value::Value;
+
+// NumPy's default `threshold`, `edgeitems` and `linewidth`.
+const THRESHOLD: usize = 1000;
+const EDGE_ITEMS: usize = 3;
+const LINE_WIDTH: usize = 75;
+
+pub fn write(out: &mut dyn Write, result: &Tensor) -> io::Result<()> {
+    let shape = result.shape();
+    if shape.contains(&0) {
+        return writeln!(out, "[]");
+    }
+    let abbreviated = shape.iter().product::<usize>() > THRESHOLD;
+    let shown: Vec<_> = shape.iter().map(|&length| shown_along(length, abbreviated)).collect();
+    let indices = shape.iter().zip(&shown).fold(vec![0], |outer, (&length, inner)| {
+        outer.iter().flat_map(|o| inner.iter().flatten().map(move |i| o * length + i)).collect()
+    });
+    let cells: Vec<_> = indices.iter().map(|&index| Value::at(result, index).to_string()).collect();
+    write_axes(out, &shown, 0, &mut aligned(&cells))?;
+    writeln!(out)
+}
+
+/// A shape or an index, as Python writes a tuple.
+pub fn tuple(items: &[usize]) -> String {
+    let texts: Vec<_> = items.iter().map(usize::to_string).collect();
+    format!("({}{})", texts.join(", "), if items.len() == 1 { "," } else { "" })
+}
+
+/// The indices to print along an axis, with `None` for the gap.
+fn shown_along(length: usize, abbreviated: bool) -> Vec<Option<usize>> {
+    if abbreviated && length > 2 * EDGE_ITEMS {
+        let last = (length - EDGE_ITEMS..length).map(Some);
+        (0..EDGE_ITEMS).map(Some).chain([None]).chain(last).collect()
+    } else {
+        (0..length).map(Some).collect()
+    }
+}
+
+/// Pads the cells to one width, with their decimal points in line.
+fn aligned(cells: &[String]) -> impl Iterator<Item = String> {
+    let parts = cells.iter().map(|cell| cell.split_at(cell.find('.').unwrap_or(cell.len())));
+    let (left, right) = parts.clone().fold((0, 0), |(left, right), (whole, fraction)| {
+        (whole.len().max(left), fraction.len().max(right))
+    });
+    parts.map(move |(whole, fraction)| format!("{whole:>left$}{fraction:<right$}"))
+}
+
+/// Writes the block that spans the axes from `depth` on, taking its elements from `cells`.
+fn write_axes(
+    out: &mut dyn Write,
+    shown: &[Vec<Option<usize>>],
+    depth: usize,
+    cells: &mut dyn Iterator<Item = String>,
+) -> io::Result<()> {
+    let rank = shown.len();
+    let Some(indices) = shown.get(depth) else {
+        return write!(out, "{}", cells.next().unwrap_or_default());
+    };
+    let indent = " ".repeat(depth + 1);
+    write!(out, "[")?;
+    if depth + 1 < rank {
+        for (position, index) in indices.iter().enumerate() {
+            if position > 0 {
+                write!(out, "{}{indent}", "\n".repeat(rank - depth - 1))?;
+            }
+            match index {
+                Some(_) => write_axes(out, shown, depth + 1, cells)?,
+                None => write!(out, "...")?,
+            }
+        }
+    } else {
+        let mut line = String::new();
+        for index in indices {
+            let word = index.and_then(|_| cells.next()).unwrap_or_else(|| "...".to_owned());
+            // Each line leaves room for every opening and closing bracket.
+            if !line.is_empty() && line.len() + word.len() + 2 * rank > LINE_WIDTH {
+                write!(out, "{}\n{indent}", line.trim_end())?;
+                line.clear();
+            }
+            line.extend([&word, " "]);
+        }
+        line.pop();
+        write!(out, "{line}")?;
+    }
+    write!(out, "]")
+}

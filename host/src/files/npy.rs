@@ -1,0 +1,114 @@
+//! NumPy's `.npy` format. `ndarray-npy` handles the header's syntax; this file gives it meaning.
+
+use std::io::{self, Read, Write};
+
+use half::bf16;
+use ndarray_npy::npy::header::{Header, Layout as Order, ReadHeaderError};
+use py_literal::Value;
+
+use super::error::Cause;
+use super::stored::Encoding;
+use crate::{DType, Layout, Tensor};
+
+/// The most that version 1 can hold. Only structured types, which are refused, need more.
+const HEADER_LIMIT: u32 = u16::MAX as u32;
+
+const NATIVE: char = if cfg!(target_endian = "little") { '<' } else { '>' };
+
+/// NumPy's type codes, without the byte order. The last four are what `ml_dtypes` saves.
+const CODES: [(&str, DType); 16] = [
+    ("b1", DType::Bool),
+    ("u1", DType::U8),
+    ("u2", DType::U16),
+    ("u4", DType::U32),
+    ("u8", DType::U64),
+    ("i1", DType::I8),
+    ("i2", DType::I16),
+    ("i4", DType::I32),
+    ("i8", DType::I64),
+    ("f2", DType::F16),
+    ("f4", DType::F32),
+    ("f8", DType::F64),
+    ("V2", DType::BF16),
+    ("f1", DType::F8E5M2),
+    ("V1", DType::F8E4M3),
+    ("V1", DType::F8E5M2),
+];
+
+/// Reads a header, and leaves `reader` at the first element.
+pub(super) fn read_header(reader: &mut impl Read, asked: Option<DType>) -> Result<Encoding, Cause> {
+    // The parser allocates whatever length the file claims, so look at that first.
+    let mut start = Vec::new();
+    reader.take(12).read_to_end(&mut start)?;
+    if !start.starts_with(b"\x93NUMPY") {
+        return Err(Cause::NotNpy);
+    }
+    if let [_, _, _, _, _, _, 2 | 3, _, a, b, c, d] = start[..]
+        && let length = u32::from_le_bytes([a, b, c, d])
+        && length > HEADER_LIMIT
+    {
+        return Err(Cause::LongHeader { length, limit: HEADER_LIMIT });
+    }
+    let header = Header::from_reader(&mut start.chain(reader)).map_err(|error| match error {
+        ReadHeaderError::Io(error) if error.kind() == io::ErrorKind::UnexpectedEof => {
+            Cause::TruncatedHeader
+        }
+        ReadHeaderError::Io(error) => Cause::Read(error),
+        ReadHeaderError::Parse(error) => Cause::BadHeader(error.to_string()),
+    })?;
+    let (dtype, swapped) = element_type(&header.type_descriptor, asked)?;
+    let layout = match header.layout {
+        Order::Standard => Layout::c_order(&header.shape),
+        Order::Fortran => Layout::fortran_order(&header.shape),
+    }?;
+    Ok(Encoding { dtype, layout, swapped })
+}
+
+/// The type that a descriptor such as `'<f4'` names, and whether its bytes need swapping.
+fn element_type(descriptor: &Value, asked: Option<DType>) -> Result<(DType, bool), Cause> {
+    let stored = descriptor.to_string();
+    let Value::String(text) = descriptor else {
+        let advice = "save one field of the structured array";
+        return Err(Cause::UnsupportedType { stored, advice });
+    };
+    let code = text.strip_prefix(['<', '>', '|', '=']).unwrap_or(text);
+    let candidates: Vec<DType> =
+        CODES.iter().filter(|(known, _)| *known == code).map(|&(_, dtype)| dtype).collect();
+    let dtype = match (&candidates[..], asked) {
+        ([], _) => return Err(Cause::UnsupportedType { stored, advice: advice_for(code) }),
+        (_, Some(asked)) if candidates.contains(&asked) => asked,
+        (_, Some(asked)) => return Err(Cause::OtherType { stored, asked }),
+        (&[only], None) => only,
+        (_, None) => return Err(Cause::AmbiguousType(stored)),
+    };
+    let foreign = text.starts_with(['<', '>']) && !text.starts_with(NATIVE);
+    Ok((dtype, foreign && dtype.size() > 1))
+}
+
+fn advice_for(code: &str) -> &'static str {
+    match code.chars().next() {
+        Some('c') => "save the real part, the imaginary part or the magnitude of complex data",
+        Some('O') => "objects are never unpickled, so convert them to numbers with astype",
+        _ => "convert them with astype to bool, an integer, or a float of at most 64 bits",
+    }
+}
+
+pub(super) fn write(writer: &mut dyn Write, tensor: &Tensor) -> io::Result<()> {
+    let widen = tensor.dtype() == DType::BF16;
+    let dtype = if widen { DType::F32 } else { tensor.dtype() };
+    let (code, _) =
+        CODES.iter().find(|(_, known)| *known == dtype).ok_or(io::ErrorKind::Unsupported)?;
+    let header = Header {
+        type_descriptor: Value::String(format!("{NATIVE}{code}")),
+        layout: Order::Standard,
+        shape: tensor.shape().to_vec(),
+    };
+    writer.write_all(&header.to_bytes().map_err(io::Error::other)?)?;
+    if !widen {
+        return writer.write_all(tensor.bytes());
+    }
+    let (elements, _) = tensor.bytes().as_chunks();
+    elements
+        .iter()
+        .try_for_each(|&bytes| writer.write_all(&bf16::from_ne_bytes(bytes).to_f32().to_ne_bytes()))
+}
