@@ -141,7 +141,8 @@ impl Takes {
         let kept = task.kept.iter().enumerate().map(|(index, axis)| (true, index, axis));
         let reduced = task.reduced.iter().enumerate().map(|(index, axis)| (false, index, axis));
         let mut order: Vec<_> = kept.chain(reduced).collect();
-        order.sort_by_key(|(.., axis)| axis.step.data);
+        // Broadcast axes go last, as in the task: a tile lists its outputs in the task's order.
+        order.sort_by_key(|(.., axis)| (axis.step.data == 0, axis.step.data));
 
         let (mut takes, mut lanes, mut slots) = (Self::none(task), Vec::new(), Vec::new());
         let (mut width, mut outputs, mut depth) = (1, 1, count(task.reduced));

@@ -6,6 +6,7 @@ use bytemuck::{Pod, Zeroable};
 
 use crate::fold::Fold;
 use crate::index::Divisor;
+use crate::math::opaque;
 use crate::simt::{Address, FULL_MASK, Simt};
 
 /// How a block's threads share outputs. A thread's index counts through lanes, then slots, then
@@ -109,6 +110,10 @@ pub unsafe fn merge_block<F: Fold, S: Simt>(
     state: F::State,
 ) -> F::State {
     let mut state = merge_lanes::<F, S>(simt, team.lane_bits, state);
+    if team.layers == 1 {
+        return state;
+    }
+    let seat = Seat { slot: opaque(seat.slot), layer: opaque(seat.layer), ..seat };
     let slots = team.slots.get() as u32;
     let leads_lanes = seat.member == seat.layer << team.lane_bits;
     // Word by word across the slots, so that neighbouring threads use different banks.
@@ -116,9 +121,7 @@ pub unsafe fn merge_block<F: Fold, S: Simt>(
         ((index as u32 * (team.layers - 1) + layer - 1) * slots + seat.slot) * 4
     };
     let mut layers = team.layers;
-    if layers > 1 {
-        simt.sync_threads();
-    }
+    simt.sync_threads();
     while layers > 1 {
         let staying = layers.div_ceil(2);
         if leads_lanes && (staying..layers).contains(&seat.layer) {
@@ -179,7 +182,13 @@ pub unsafe fn merge_grid<F: Fold, S: Simt>(
 ) -> Option<F::State> {
     let words = size_of::<F::State>() / 4;
     // Small states are read several at a time, because each trip to L2 is on the critical path.
-    let batch = if words <= 8 { 4 } else { 1 };
+    let batch = if words <= 6 {
+        4
+    } else if words <= 10 {
+        2
+    } else {
+        1
+    };
     let (slots, fan_in) = (team.slots.get() as u32, split.fan_in.get() as u32);
     let mut ways = split.ways.get() as u32;
     let first_block = tile * ways;
@@ -190,6 +199,8 @@ pub unsafe fn merge_grid<F: Fold, S: Simt>(
         if ways == 1 {
             return Some(state);
         }
+        // Keeps the addresses below from being worked out, and held in registers, ahead of the hot loop.
+        let seat = Seat { slot: opaque(seat.slot), ..seat };
         // A group's state replaces that of its first block.
         let partial = |way: u32, index: usize| {
             let block = first_block + way * spacing;

@@ -4,6 +4,8 @@ use core::ops::Add;
 
 use bytemuck::{Pod, Zeroable};
 
+use crate::math::mul_high;
+
 /// The most axes of one kind, kept or reduced, that are left once neighbours are merged.
 pub const MAX_AXES: usize = 16;
 
@@ -13,18 +15,16 @@ pub const MAX_AXES: usize = 16;
 pub struct Divisor {
     value: u64,
     multiplier: u64,
-    shift: u64,
+    small_multiplier: u32,
+    shift: u32,
 }
 
 impl Divisor {
     /// Prepares to divide by `value`, which is from 1 to 2^63.
     pub fn new(value: u64) -> Self {
         let shift = value.next_power_of_two().trailing_zeros();
-        Self {
-            value,
-            multiplier: (1_u128 << (63 + shift)).div_ceil(value.into()) as u64,
-            shift: shift.into(),
-        }
+        let multiplier = (1_u128 << (63 + shift)).div_ceil(value.into()) as u64;
+        Self { value, multiplier, small_multiplier: multiplier.div_ceil(1 << 32) as u32, shift }
     }
 
     /// The divisor.
@@ -44,9 +44,7 @@ impl Divisor {
     /// As [`divide`](Self::divide) in fewer instructions, where both numbers are under 2^31.
     #[inline(always)]
     pub fn divide_small(&self, dividend: u32) -> (u32, u32) {
-        let multiplier = self.multiplier.div_ceil(1 << 32) as u32;
-        let quotient =
-            ((u64::from(dividend << 1) * u64::from(multiplier)) >> 32) as u32 >> self.shift as u32;
+        let quotient = mul_high(dividend << 1, self.small_multiplier) >> self.shift;
         (quotient, dividend - quotient * self.value as u32)
     }
 }

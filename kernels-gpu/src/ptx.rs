@@ -168,7 +168,8 @@ impl Simt for Gpu {
                 "{{ .reg .pred p; setp.ne.u32 p, {}, 0;",
                 "@p ld.global.nc.L1::no_allocate.v4.u32 {{{}, {}, {}, {}}}, [{}]; }}",
                 in(reg32) u32::from(wanted),
-                out(reg32) words[0], out(reg32) words[1], out(reg32) words[2], out(reg32) words[3],
+                // Registers that might never be written would be held for the whole kernel.
+                inout(reg32) words[0], inout(reg32) words[1], inout(reg32) words[2], inout(reg32) words[3],
                 in(reg64) address, options(nostack)
             );
         }
@@ -252,8 +253,17 @@ pub(crate) mod arithmetic {
         exp2_f32(value: f32 as reg32) -> f32 as reg32 = "ex2.approx.ftz.f32 {}, {};";
         min_f32(a: f32 as reg32, b: f32 as reg32) -> f32 as reg32 = "min.NaN.f32 {}, {}, {};";
         max_f32(a: f32 as reg32, b: f32 as reg32) -> f32 as reg32 = "max.NaN.f32 {}, {}, {};";
+        mul_high(a: u32 as reg32, b: u32 as reg32) -> u32 as reg32 = "mul.hi.u32 {}, {}, {};";
         f16_to_f32(bits: u16 as reg16) -> f32 as reg32 = "cvt.f32.f16 {}, {};";
         f32_to_f16(value: f32 as reg32) -> u16 as reg16 = "cvt.rn.f16.f32 {}, {};";
+    }
+
+    /// `value`, of which LLVM then knows nothing.
+    #[inline(always)]
+    pub fn opaque(mut value: u32) -> u32 {
+        // SAFETY: there is no instruction.
+        unsafe { asm!("/* {} */", inout(reg32) value, options(nomem, nostack)) };
+        value
     }
 
     /// Keeps LLVM from turning the branch it is in into work that every thread does.

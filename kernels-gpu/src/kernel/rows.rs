@@ -4,6 +4,7 @@ pub use super::walk::Params;
 use super::walk::{self, BATCH, Reader, Share};
 use crate::element::Element;
 use crate::fold::{Fold, Ranks};
+use crate::math::opaque;
 use crate::simt::{Simt, Vector};
 
 const VECTOR: u32 = size_of::<Vector>() as u32;
@@ -32,7 +33,8 @@ impl Reader for Vectors {
 
         let mut index = u64::from(share.first);
         while index < vectors {
-            let left = (vectors - index).min(u32::MAX.into()) as u32;
+            // If the first vector were known to be wanted, ptxas would absorb it before it starts the other loads.
+            let left = opaque((vectors - index).min(u32::MAX.into()) as u32);
             let mut batch: [Vector; BATCH as usize] = [[0; 4]; BATCH as usize];
             for (vector, turn) in batch.iter_mut().zip(0..) {
                 let address =

@@ -93,8 +93,8 @@ impl Boxes {
         let (outside, piece) = self.pieces.divide(index);
         let (size, last) = (self.size, self.last_size);
         let is_last = piece + 1 == self.pieces.get();
-        // Field by field: a choice between two references would copy the parameters to local memory.
-        let pick = |size: u32, last: u32| if is_last { last } else { size };
+        // By arithmetic: a choice would be compiled as one between pointers into the parameters.
+        let pick = |size: u32, last: u32| size - u32::from(is_last) * (size - last);
         let size = Size {
             inner: pick(size.inner, last.inner),
             outer: pick(size.outer, last.outer),

@@ -7,6 +7,7 @@ use super::Job;
 use crate::collective::Seat;
 use crate::fold::Fold;
 use crate::index::{Axes, Axis, Divisor, Offset};
+use crate::math::opaque;
 use crate::simt::{Address, Simt};
 
 /// Loads that a thread has in flight at once.
@@ -106,12 +107,18 @@ unsafe fn gather<R: Reader, F: Fold, S: Simt>(
 #[cfg_attr(target_arch = "nvptx64", inline(always))]
 pub(super) unsafe fn run<R: Reader, F: Fold, S: Simt>(simt: &S, params: &Params) {
     let job = &params.job;
-    let seat = job.team.seat(simt.thread_idx_x());
-    let (tile, way) = job.split.ways.divide_small(simt.block_idx_x());
-    let slots = job.team.slots.get();
-    let mut first = u64::from(tile) * u64::from(params.spread.passes * slots as u32);
-    for _ in 0..params.spread.passes {
-        let index = first + u64::from(seat.slot);
+    let (slots, passes) = (job.team.slots.get() as u32, params.spread.passes);
+    // Worked out at each use, which is cheaper than holding it in registers through the hot loop.
+    let place = || {
+        (
+            job.team.seat(opaque(simt.thread_idx_x())),
+            job.split.ways.divide_small(opaque(simt.block_idx_x())),
+        )
+    };
+    for pass in 0..passes {
+        let (seat, (tile, way)) = place();
+        let index =
+            u64::from(tile) * u64::from(passes * slots) + u64::from(pass * slots + seat.slot);
         let (mut state, mut output) = (F::identity(), None);
         if index < params.outputs.count && seat.layer < job.team.layers {
             let Offset { data, tag } = params.outputs.locate(index);
@@ -121,8 +128,8 @@ pub(super) unsafe fn run<R: Reader, F: Fold, S: Simt>(simt: &S, params: &Params)
             };
             output = Some(job.first_output + tag);
         }
+        let (seat, block) = place();
         // SAFETY: the caller's contract; every thread gets here.
-        unsafe { job.conclude::<F, S>(simt, seat, (tile, way), state, output) };
-        first += slots;
+        unsafe { job.conclude::<F, S>(simt, seat, block, state, output) };
     }
 }

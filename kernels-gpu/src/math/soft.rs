@@ -70,6 +70,18 @@ pub fn f32_to_f16(value: f32) -> u16 {
     f16::from_f32(value).to_bits()
 }
 
+/// The high half of `a * b`.
+#[inline(always)]
+pub fn mul_high(a: u32, b: u32) -> u32 {
+    a.carrying_mul(b, 0).1
+}
+
+/// `value`. On a GPU, the compiler neither reasons through this nor moves it out of a loop.
+#[inline(always)]
+pub fn opaque(value: u32) -> u32 {
+    value
+}
+
 /// Marks a branch that should stay a branch, not become work that every thread does.
 #[inline(always)]
 pub fn rarely() {}
