@@ -100,6 +100,8 @@ forward! {
     cuStreamWaitEvent(stream: P, event: P, flags: c_uint);
     cuStreamBeginCapture_v2(stream: P, mode: c_int);
     cuStreamEndCapture(stream: P, graph: P);
+    cuStreamGetCaptureInfo(stream: P, status: P, id: P);
+    cuThreadExchangeStreamCaptureMode(mode: P);
     cuGraphInstantiate_v2(executable: P, graph: P, failed_node: P, log: P, log_bytes: usize);
     cuGraphLaunch(executable: P, stream: P);
     cuGraphExecDestroy(executable: P);

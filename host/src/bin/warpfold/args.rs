@@ -22,6 +22,9 @@ pub enum Command {
     Explain(ExplainArgs),
     /// List what --device can name on this machine
     Devices,
+    /// Print a shell's completion script
+    #[command(hide = true)]
+    Completions { shell: clap_complete::Shell },
 }
 
 #[derive(Args)]

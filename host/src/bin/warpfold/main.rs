@@ -15,7 +15,7 @@ mod value;
 
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 use warpfold::Layout;
 
 use args::{Command, ExplainArgs};
@@ -26,6 +26,7 @@ fn main() -> ExitCode {
         Command::Reduce(args) => reduce::run(&args),
         Command::Explain(args) => explain(&args),
         Command::Devices => devices::list(),
+        Command::Completions { shell } => completions(shell),
     };
     outcome.map_or_else(Failure::report, |()| ExitCode::SUCCESS)
 }
@@ -34,4 +35,11 @@ fn explain(args: &ExplainArgs) -> Result<(), Failure> {
     let layout = Layout::c_order(&args.shape.0)?;
     let plan = warpfold::explain(args.dtype, &layout, &args.request.reduction())?;
     console::print(|out| writeln!(out, "{}", plan.trim_end()))
+}
+
+fn completions(shell: clap_complete::Shell) -> Result<(), Failure> {
+    // The generator panics if it cannot write, as to a closed pipe.
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Command::command(), "warpfold", &mut script);
+    console::print(|out| out.write_all(&script))
 }
