@@ -1,0 +1,159 @@
+//! Times many reductions on GPU 0, quickly. `sweep.py` drives it.
+//!
+//! It reads a JSON array of cases from standard input, and writes a line of JSON for each.
+
+#[path = "../../reductions/data.rs"]
+mod data;
+
+use std::error::Error;
+
+use rayon::prelude::*;
+use serde::Deserialize;
+use serde_json::json;
+use warpfold::gpu::cust::prelude::{CopyDestination, DeviceBuffer, Event, EventFlags, Stream, StreamFlags};
+use warpfold::gpu::{Gpu, Plan, Workspace};
+use warpfold::testing::{Kernel, Strategy, Tuning};
+use warpfold::{DType, Layout, Op, Reduction};
+
+type Result<T> = std::result::Result<T, Box<dyn Error + Send + Sync>>;
+
+/// Launches take turns over this much input, so that none finds its own in L2.
+const POOL_BYTES: usize = 2 << 30;
+/// The pool repeats this much random data.
+const PATTERN_BYTES: usize = 32 << 20;
+const LAUNCHES: usize = 4;
+
+/// A view of random data, a reduction, and any choices to force on the planner.
+#[derive(Deserialize)]
+struct Case {
+    name: String,
+    op: String,
+    dtype: String,
+    shape: Vec<usize>,
+    axes: Vec<isize>,
+    strides: Option<Vec<isize>>,
+    #[serde(default)]
+    offset: usize,
+    /// Fills the input with values whose sums all need the exact slow path.
+    #[serde(default)]
+    doubtful: bool,
+    #[serde(default)]
+    force: Forced,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Forced {
+    kernel: Option<String>,
+    ways: Option<u32>,
+    box_bytes: Option<u32>,
+    box_outputs: Option<u64>,
+    resident_blocks: Option<u32>,
+    loads_per_thread: Option<u64>,
+    loads_per_block_thread: Option<u64>,
+}
+
+impl Forced {
+    fn strategy(&self) -> Strategy {
+        let kernels = [("rows", Kernel::Rows), ("tiles", Kernel::Tiles), ("strided", Kernel::Strided)];
+        let kernel = kernels.into_iter().find(|(name, _)| self.kernel.as_deref() == Some(name));
+        let usual = Tuning::default();
+        let tuning = Tuning {
+            box_outputs: self.box_outputs,
+            resident_blocks: self.resident_blocks,
+            loads_per_thread: self.loads_per_thread.unwrap_or(usual.loads_per_thread),
+            loads_per_block_thread: self.loads_per_block_thread.unwrap_or(usual.loads_per_block_thread),
+            ..usual
+        };
+        Strategy { kernel: kernel.map(|(_, kernel)| kernel), ways: self.ways, fan_in: None, box_bytes: self.box_bytes, tuning }
+    }
+}
+
+struct Prepared<'a> {
+    case: &'a Case,
+    dtype: DType,
+    plan: Plan,
+}
+
+impl Case {
+    fn prepare(&self, gpu: &Gpu) -> Result<Prepared<'_>> {
+        let op = Op::from_name(&self.op).ok_or("unknown op")?;
+        let dtype = DType::from_name(&self.dtype).ok_or("unknown type")?;
+        let dense = Layout::c_order(&self.shape)?;
+        let layout = Layout::new(&self.shape, self.strides.as_deref().unwrap_or(dense.strides()), self.offset)?;
+        let plan = gpu.plan_with(dtype, &layout, &Reduction::new(op).axes(self.axes.clone()), &self.force.strategy())?;
+        Ok(Prepared { case: self, dtype, plan })
+    }
+}
+
+/// Random `f32`s of every magnitude in which each output's large elements cancel: those in
+/// neighbouring positions along the one reduced axis are opposite, and a small one is left over.
+fn doubtful_input(case: &Case) -> Vec<f32> {
+    let axis = case.axes[0] as usize;
+    let (length, inner) = (case.shape[axis], case.shape[axis + 1..].iter().product::<usize>());
+    let mut values = vec![0.0; case.shape.iter().product()];
+    values.par_chunks_mut(1 << 16).enumerate().for_each(|(chunk, values)| {
+        for (value, index) in values.iter_mut().zip(chunk << 16..) {
+            let position = index / inner % length;
+            let bits = ((index - position % 2 * inner) as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 40;
+            let exponent = if position + 1 == length && length % 2 == 1 { 1 } else { 20 + bits % 220 };
+            *value = f32::from_bits((position as u32) << 31 | (exponent as u32) << 23 | bits as u32 >> 1);
+        }
+    });
+    values
+}
+
+fn fill(pool: &mut DeviceBuffer<u8>, dtype: DType) -> Result<()> {
+    let pattern = DeviceBuffer::<u8>::from_slice(bytemuck::cast_slice(&data::random(dtype, PATTERN_BYTES)))?;
+    for start in (0..POOL_BYTES).step_by(PATTERN_BYTES) {
+        pool.index(start..start + PATTERN_BYTES).copy_from(&pattern)?;
+    }
+    Ok(())
+}
+
+fn main() -> Result<()> {
+    let cases: Vec<Case> = serde_json::from_str(&std::io::read_to_string(std::io::stdin())?)?;
+    let gpu = Gpu::new(0)?;
+    gpu.make_current()?;
+    let mut cases: Vec<_> = cases.par_iter().map(|case| case.prepare(&gpu)).collect::<Result<_>>()?;
+    cases.sort_by_key(|prepared| (prepared.case.doubtful, prepared.dtype.name()));
+
+    let stream = Stream::new(StreamFlags::DEFAULT, None)?;
+    let (start, end) = (Event::new(EventFlags::DEFAULT)?, Event::new(EventFlags::DEFAULT)?);
+    let mut workspace = Workspace::new(&gpu, cases.iter().map(|prepared| &prepared.plan))?;
+    let mut pool = DeviceBuffer::<u8>::zeroed(POOL_BYTES)?;
+    let mut output = DeviceBuffer::<u8>::zeroed(cases.iter().map(|prepared| prepared.plan.result_bytes()).max().unwrap_or(1))?;
+    let mut filled = None;
+    for Prepared { case, dtype, plan } in &cases {
+        let bytes = case.shape.iter().product::<usize>() * dtype.size();
+        let spacing = (bytes + case.offset * dtype.size()).next_multiple_of(256);
+        let mut inputs = (POOL_BYTES / spacing).max(1);
+        if case.doubtful {
+            pool.index(..bytes).copy_from(bytemuck::cast_slice::<_, u8>(&doubtful_input(case)))?;
+            inputs = 1;
+        } else if filled.replace(*dtype) != Some(*dtype) {
+            fill(&mut pool, *dtype)?;
+        }
+        let mut times = [0.0; 3];
+        let redone = workspace.times_redone()?;
+        for time in &mut times {
+            // The GPU is busy with the first launch while the host enqueues those that count.
+            for turn in 0..=LAUNCHES {
+                plan.launch(&pool.index(turn % inputs * spacing..), &mut output, &mut workspace, &stream)?;
+                if turn == 0 {
+                    start.record(&stream)?;
+                }
+            }
+            end.record(&stream)?;
+            end.synchronize()?;
+            *time = end.elapsed_time_f32(&start)? * 1e3 / LAUNCHES as f32;
+        }
+        times.sort_by(f32::total_cmp);
+        let row = json!({
+            "name": case.name, "card": gpu.name(), "us": times[1], "read": bytes, "written": plan.result_bytes(),
+            "entry": plan.entries().first(), "redone": workspace.times_redone()? != redone,
+        });
+        println!("{row}");
+    }
+    Ok(())
+}
