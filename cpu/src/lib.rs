@@ -16,12 +16,17 @@ mod tests;
 mod walk;
 mod widen;
 
+use std::sync::{Mutex, PoisonError};
+
 use warpfold_kernels::index::Axis;
 use warpfold_kernels::options::Options;
 
 use crate::isa::Isa;
-use crate::output::Output;
+use crate::output::{MAX_LISTED_DOUBTS, Output};
 use crate::recipe::Recipe;
+
+/// Roughly how many outputs can be redone together for the price of one alone.
+const LONE_OUTPUT_COST: u64 = 32;
 
 /// One reduction of a strided view. No extent is 0.
 pub struct Task<'a> {
@@ -42,6 +47,7 @@ pub struct Task<'a> {
 }
 
 /// Runs the fold that `for_each_fold!` calls `fold`, and writes the whole result in C order.
+/// Returns how many outputs were redone exactly.
 ///
 /// # Safety
 /// Every element of the task's view must be readable, and unchanged during the call. No two
@@ -49,7 +55,41 @@ pub struct Task<'a> {
 ///
 /// # Panics
 /// If there is no such fold, or `output` is too short.
-pub unsafe fn reduce(fold: &str, task: &Task, output: &mut [u8]) {
+pub unsafe fn reduce(fold: &str, task: &Task, output: &mut [u8]) -> u64 {
     // SAFETY: the caller's contract.
-    unsafe { walk::run(Recipe::named(fold), Isa::best(), task, &Output::new(output)) }
+    unsafe { reduce_with(Isa::best(), fold, task, output) }
+}
+
+/// # Safety
+/// As [`reduce`].
+unsafe fn reduce_with(isa: Isa, fold: &str, task: &Task, output: &mut [u8]) -> u64 {
+    let doubts = Mutex::default();
+    let output = Output::new(output, &doubts);
+    // SAFETY: the caller's contract.
+    unsafe { walk::run(Recipe::named(fold), isa, task, &output) };
+    let doubts = std::mem::take(&mut *doubts.lock().unwrap_or_else(PoisonError::into_inner));
+    if doubts.is_empty() {
+        return 0;
+    }
+
+    let exact = Recipe::named(&format!("exact_{fold}"));
+    let (listed, outputs) = (doubts.len() as u64, plan::count(task.kept));
+    if doubts.len() > MAX_LISTED_DOUBTS || listed * LONE_OUTPUT_COST > outputs {
+        // SAFETY: the caller's contract.
+        unsafe { walk::run(exact, isa, task, &output) };
+        return outputs;
+    }
+    for place in doubts {
+        let input = task.input.wrapping_offset(place.data as isize);
+        // SAFETY: this is one output of the caller's task.
+        unsafe {
+            walk::run(
+                exact,
+                isa,
+                &Task { input, kept: &[], first_output: place.tag, ..*task },
+                &output,
+            )
+        };
+    }
+    listed
 }

@@ -1,16 +1,22 @@
 //! The one place where states become results.
 
 use std::marker::PhantomData;
+use std::sync::{Mutex, PoisonError};
 
 use warpfold_kernels::fold::Fold;
 use warpfold_kernels::index::Offset;
 use warpfold_kernels::options::Options;
+
+/// With more outputs in doubt than this, all are redone.
+pub const MAX_LISTED_DOUBTS: usize = 1 << 16;
 
 /// The result's bytes, of which each thread writes its own outputs.
 pub struct Output<'a> {
     start: *mut u8,
     len: usize,
     borrow: PhantomData<&'a mut [u8]>,
+    /// The places of outputs whose rounding is in doubt, up to one more than is worth listing.
+    doubts: &'a Mutex<Vec<Offset>>,
 }
 
 // SAFETY: by the contract of `emit`, no two threads write the same output.
@@ -27,9 +33,9 @@ pub struct Places<'a> {
 }
 
 impl<'a> Output<'a> {
-    /// Borrows `bytes` for writing.
-    pub fn new(bytes: &'a mut [u8]) -> Self {
-        Self { start: bytes.as_mut_ptr(), len: bytes.len(), borrow: PhantomData }
+    /// Borrows `bytes` for writing, and `doubts` for the outputs that must be redone.
+    pub fn new(bytes: &'a mut [u8], doubts: &'a Mutex<Vec<Offset>>) -> Self {
+        Self { start: bytes.as_mut_ptr(), len: bytes.len(), borrow: PhantomData, doubts }
     }
 
     /// Finishes `states` into `places`.
@@ -40,11 +46,27 @@ impl<'a> Output<'a> {
     pub unsafe fn emit<F: Fold>(&self, states: &[F::State], places: Places, options: &Options) {
         // Copies that the writes cannot alias stay in registers.
         let (options, this) = (*options, Self { ..*self });
+        let (fields, mut doubts) = (if F::HAS_FIELDS { options.fields } else { 1 }, Vec::new());
         for (state, &offset) in states.iter().zip(places.offsets) {
             let place = places.origin + offset;
-            let bits = F::finish(state, &options);
-            // SAFETY: the caller's contract.
-            unsafe { this.store(place.tag as usize, bits, options.result_size) };
+            if !F::MAY_DOUBT && options.keeps_state != 0 {
+                // SAFETY: the caller's contract.
+                unsafe { this.write(place.tag as usize, *state) };
+                continue;
+            }
+            for field in 0..fields {
+                let index = place.tag as usize * fields as usize + field as usize;
+                match F::finish(state, field, &options) {
+                    // SAFETY: the caller's contract.
+                    Some(bits) => unsafe { this.store(index, bits, options.result_size) },
+                    None => doubts.push(place),
+                }
+            }
+        }
+        if !doubts.is_empty() {
+            let mut all = self.doubts.lock().unwrap_or_else(PoisonError::into_inner);
+            let room = (MAX_LISTED_DOUBTS + 1) - all.len();
+            all.extend(doubts.into_iter().take(room));
         }
     }
 

@@ -1,14 +1,16 @@
 //! Which lanes run each fold.
 
-use warpfold_kernels::element::{Element, X16, X32, X64};
+use warpfold_kernels::element::{Element, F32, X16, X32, X64};
 use warpfold_kernels::fold::arg::Arg;
 use warpfold_kernels::fold::bracket::Total;
 use warpfold_kernels::fold::count::Count;
+use warpfold_kernels::fold::exact::ExactTotal;
 use warpfold_kernels::fold::integer::{Integer, IntegerMoments, IntegerProduct, IntegerTotal};
 use warpfold_kernels::fold::logsumexp::{LogSumExp, WideLogSumExp};
 use warpfold_kernels::fold::moments::Variance;
 use warpfold_kernels::fold::product::Product;
 use warpfold_kernels::fold::range::Range;
+use warpfold_kernels::fold::stats::{ExactStats, IntegerStats, NarrowStats, WideStats};
 use warpfold_kernels::fold::wide::{Float, WideTotal, WideVariance};
 use warpfold_kernels::fold::{Fold, Value};
 use warpfold_kernels::options::{DType, Options};
@@ -74,8 +76,26 @@ pub trait OnCpu: Fold<Element: Widen> {
     type Lanes: Lanes<Fold: Fold<State = Self::State, Element: Element<Value = Value<Self>>>>;
 }
 
-impl<E: Widen<Value = f32>, const SQUARES: bool> OnCpu for Total<E, SQUARES> {
-    type Lanes = TotalLanes<SQUARES>;
+impl<E: Widen<Value = f32>> OnCpu for Total<E, false> {
+    type Lanes = TotalLanes<false>;
+}
+impl<E: Widen<Value = f32>> OnCpu for Total<E, true> {
+    type Lanes = TotalLanes<true>;
+}
+impl<E: Widen<Value = f32>, const DIGITS: usize> OnCpu for ExactTotal<E, DIGITS> {
+    type Lanes = Plain<ExactTotal<F32, DIGITS>>;
+}
+impl<E: Widen<Value = f32>> OnCpu for NarrowStats<E> {
+    type Lanes = Plain<NarrowStats<F32>>;
+}
+impl<E: Widen<Value = f32>> OnCpu for ExactStats<E> {
+    type Lanes = Plain<ExactStats<F32>>;
+}
+impl<E: Widen<Value: Float>> OnCpu for WideStats<E> {
+    type Lanes = Plain<WideStats<E::Shared>>;
+}
+impl<E: Widen<Value: Integer>> OnCpu for IntegerStats<E> {
+    type Lanes = Plain<IntegerStats<E::Shared>>;
 }
 impl<E: Widen<Value = f32>> OnCpu for Variance<E> {
     type Lanes = VarianceLanes;

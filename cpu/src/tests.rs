@@ -11,10 +11,10 @@ use warpfold_kernels::options::{DType, Op, Options};
 use crate::isa::Isa;
 use crate::lanes::narrow::TotalLanes;
 use crate::lanes::{Ahead, LANES, Lanes, MAX_DEPTH, MAX_RUN, fold_run};
-use crate::output::Output;
+
 use crate::plan::{GRAIN, count, list};
-use crate::recipe::Recipe;
-use crate::{Task, walk};
+
+use crate::{Task, reduce_with};
 
 fn options(op: Op, input: DType, count: u64) -> Options {
     Options {
@@ -27,11 +27,17 @@ fn options(op: Op, input: DType, count: u64) -> Options {
         result_size: 8,
         skip_nan: 0,
         last_index: 0,
+        fields: 1,
+        keeps_state: 0,
     }
 }
 
 /// The brackets of `values` as a run and, if they fit, as one lane.
-fn brackets<const SQUARES: bool>(values: &[f32]) -> Vec<Bracket> {
+fn brackets<const SQUARES: bool>(values: &[f32]) -> Vec<Bracket>
+where
+    TotalLanes<SQUARES>:
+        Lanes<Fold: Fold<State = Bracket, Element = warpfold_kernels::element::F32>>,
+{
     let options = options(Op::Sum, DType::F32, values.len() as u64);
     let ranks = Ranks { first: 0, step: 0 };
     let run = fold_run::<TotalLanes<SQUARES>, false>(
@@ -139,9 +145,9 @@ impl View {
 
     fn reduce(&self, name: &str, isa: Isa, options: Options, ways: Option<u32>) -> Vec<u64> {
         let mut results = vec![0; count(&self.axes[0]) as usize];
-        let output = Output::new(bytemuck::cast_slice_mut(&mut results));
+        let output = bytemuck::cast_slice_mut(&mut results);
         // SAFETY: `new` made room for every element, and a distinct tag for each output.
-        unsafe { walk::run(Recipe::named(name), isa, &self.task(options, ways), &output) };
+        unsafe { reduce_with(isa, name, &self.task(options, ways), output) };
         results
     }
 
@@ -166,7 +172,7 @@ impl View {
                 let value = F::Element::widen(u64::from_le_bytes(bits), options.input);
                 F::absorb(&mut state, &mut [value], Ranks { first: element.tag, step: 0 }, options);
             }
-            F::finish(&state, options)
+            F::finish(&state, 0, options).unwrap()
         };
         outputs.iter().map(result).collect()
     }

@@ -2,11 +2,13 @@
 
 use std::fmt;
 
+use warpfold_kernels::options::Options;
+
 use crate::plan::Strategy;
-use crate::problem::Problem;
+use crate::problem::{Problem, is_arg};
 use crate::tensor::allocate;
 use crate::testing::Trace;
-use crate::{Error, Op, Reduction, Result, Tensor, TensorView, auto};
+use crate::{Error, Reduction, Result, Tensor, TensorView, auto};
 
 /// The CPU, a GPU, the emulator, or a choice between the first two. It is cheap to clone, and any
 /// number of threads may use one at once.
@@ -84,7 +86,7 @@ impl Device {
     ) -> Result<(Tensor, Trace)> {
         let problem = Problem::new(input.dtype(), input.layout(), reduction)?;
         let (result, trace) = self.solve(input, &problem, strategy)?;
-        Ok((into_tensor(result, problem)?, trace))
+        Ok((into_tensor(result, &problem.options, problem.result_shape)?, trace))
     }
 
     /// The bytes of each output of `problem`, which describes `input`.
@@ -130,35 +132,37 @@ fn on_cpu(input: &TensorView, problem: &Problem, strategy: &Strategy, result: &m
     if problem.input_bytes() == 0 {
         let mut nothing = vec![0; fold.state_size];
         (fold.identity)(&mut nothing);
-        result
-            .chunks_exact_mut(problem.output_size())
-            .for_each(|output| (fold.finish)(&nothing, options, output));
-    } else {
-        let task = warpfold_cpu::Task {
-            input: input.span().cast(),
-            kept: &problem.kept,
-            reduced: &problem.reduced,
-            first_output: problem.first_output,
-            first_rank: problem.first_rank,
-            options: *options,
-            ways: strategy.ways,
-        };
-        // SAFETY: the problem's axes name the view's elements and the outputs in `result`.
-        unsafe { warpfold_cpu::reduce(fold.name, &task, result) };
+        for output in result.chunks_exact_mut(problem.output_size()) {
+            if options.keeps_state != 0 {
+                output.copy_from_slice(&nothing)
+            } else {
+                (fold.finish)(&nothing, options, output)
+            }
+        }
+        return Trace::default();
     }
-    Trace::default()
+    let task = warpfold_cpu::Task {
+        input: input.span().cast(),
+        kept: &problem.kept,
+        reduced: &problem.reduced,
+        first_output: problem.first_output,
+        first_rank: problem.first_rank,
+        options: *options,
+        ways: strategy.ways,
+    };
+    // SAFETY: the problem's axes name the view's elements and the outputs in `result`.
+    Trace { redone: unsafe { warpfold_cpu::reduce(fold.name, &task, result) }, ..Trace::default() }
 }
 
 /// Wraps a finished result, and turns the index -1 of an arg op into its error.
-pub(crate) fn into_tensor(result: Vec<u8>, problem: Problem) -> Result<Tensor> {
-    let op = problem.options.op;
-    if matches!(op, Op::ArgMin | Op::ArgMax)
-        && problem.options.skip_nan != 0
+pub(crate) fn into_tensor(result: Vec<u8>, options: &Options, shape: Vec<usize>) -> Result<Tensor> {
+    if is_arg(options.op)
+        && options.skip_nan != 0
         && let Some(output) = result.chunks_exact(8).position(|index| index == [0xff; 8])
     {
-        return Err(Error::AllNan { op, output });
+        return Err(Error::AllNan { op: options.op, output });
     }
-    Tensor::new(result, problem.options.result, problem.result_shape)
+    Tensor::new(result, options.result, shape)
 }
 
 impl fmt::Display for Device {

@@ -3,7 +3,7 @@
 use warpfold_emulator::{Grid, Memory, launch_entry};
 use warpfold_kernels::BLOCK;
 
-use crate::plan::{Buffers, Chip, Plan, Strategy, ZEROED_BYTES};
+use crate::plan::{Buffers, Chip, Plan, Strategy, TALLY_OFFSET, ZEROED_BYTES};
 use crate::problem::Problem;
 use crate::testing::Trace;
 use crate::{Error, Result, TensorView};
@@ -35,5 +35,6 @@ pub(crate) fn solve(
         )?;
     }
     result.copy_from_slice(memory.read(buffers.output, result.len()));
-    Ok(Trace { entries: plan.entries() })
+    let redone: u32 = bytemuck::pod_read_unaligned(memory.read(buffers.zeroed + TALLY_OFFSET, 4));
+    Ok(Trace { entries: plan.entries(), redone: redone.into() })
 }

@@ -42,6 +42,14 @@ pub enum Error {
         "a GPU takes {limit} kept and {limit} reduced axes that cannot be merged, not {axes}; use the CPU"
     )]
     TooManyAxes { axes: usize, limit: usize },
+    #[error(
+        "a part of shape {shape:?} at {origin:?} is not inside a tensor of shape {whole_shape:?}"
+    )]
+    OutsideWhole { shape: Vec<usize>, origin: Vec<usize>, whole_shape: Vec<usize> },
+    #[error("these partial results cannot be merged: {problem}")]
+    PartialMismatch { problem: String },
+    #[error("this is not a partial result that can be read: {problem}")]
+    BadPartial { problem: String },
     #[error("cannot allocate {bytes} bytes of memory")]
     OutOfMemory { bytes: usize },
     #[error("the workspace is on GPU {workspace}, but the plan is for GPU {plan}")]

@@ -5,7 +5,7 @@ use std::ops::Range;
 use crate::{Error, Result};
 
 /// No count or offset may pass this many elements, so that it fits an `isize` in bytes too.
-const LIMIT: usize = isize::MAX as usize / 256;
+pub(crate) const LIMIT: usize = isize::MAX as usize / 256;
 
 /// A shape, with strides and an offset counted in elements. Strides may be negative or zero.
 ///

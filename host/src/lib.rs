@@ -24,6 +24,7 @@ pub mod files;
 pub mod gpu;
 mod layout;
 // A build with only the CPU still explains plans, but never launches one.
+mod partial;
 #[cfg_attr(not(any(feature = "gpu", feature = "emulator")), allow(dead_code))]
 mod plan;
 mod problem;
@@ -38,6 +39,7 @@ pub use error::{Error, Result};
 pub use half::{bf16, f16};
 pub use layout::Layout;
 pub use ndarray;
+pub use partial::Partial;
 pub use reduction::Reduction;
 pub use tensor::{Tensor, TensorView};
 pub use warpfold_kernels::options::{DType, Op};

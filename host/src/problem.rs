@@ -24,10 +24,78 @@ pub(crate) struct Problem {
     pub span: Range<usize>,
     pub outputs: u64,
     pub result_shape: Vec<usize>,
+    /// Elements of each output in the whole tensor, of which this may be a part.
+    pub whole_count: u64,
+    /// The first reduced axis of length 0.
+    pub empty_axis: Option<usize>,
+}
+
+/// Where a part lies in a whole tensor.
+#[derive(Clone, Copy)]
+pub(crate) struct Placement<'a> {
+    pub origin: &'a [usize],
+    pub whole_shape: &'a [usize],
+}
+
+pub(crate) fn is_arg(op: Op) -> bool {
+    matches!(op, Op::ArgMin | Op::ArgMax)
+}
+
+pub(crate) fn needs_an_element(op: Op) -> bool {
+    is_arg(op) || matches!(op, Op::Min | Op::Max | Op::MinMax)
 }
 
 impl Problem {
     pub fn new(dtype: DType, layout: &Layout, reduction: &Reduction) -> Result<Self> {
+        let shape = layout.shape();
+        let problem = Self::placed(
+            dtype,
+            layout,
+            reduction,
+            Placement { origin: &vec![0; shape.len()], whole_shape: shape },
+        )?;
+        match problem.empty_axis {
+            Some(axis) if needs_an_element(reduction.op) => {
+                Err(Error::EmptyReduction { op: reduction.op, axis })
+            }
+            _ => Ok(problem),
+        }
+    }
+
+    /// A problem whose outputs are the states of a fold that is never in doubt.
+    pub fn partial(
+        dtype: DType,
+        layout: &Layout,
+        reduction: &Reduction,
+        placement: Placement,
+    ) -> Result<Self> {
+        let (shape, Placement { origin, whole_shape }) = (layout.shape(), placement);
+        Layout::c_order(whole_shape)?;
+        let is_inside = |axis: usize| origin[axis].saturating_add(shape[axis]) <= whole_shape[axis];
+        if origin.len() != shape.len()
+            || whole_shape.len() != shape.len()
+            || !(0..shape.len()).all(is_inside)
+        {
+            return Err(Error::OutsideWhole {
+                shape: shape.to_vec(),
+                origin: origin.to_vec(),
+                whole_shape: whole_shape.to_vec(),
+            });
+        }
+        let problem = Self::placed(dtype, layout, reduction, placement)?;
+        Ok(Self {
+            fold: problem.fold.exact(),
+            options: Options { keeps_state: 1, ..problem.options },
+            ..problem
+        })
+    }
+
+    fn placed(
+        dtype: DType,
+        layout: &Layout,
+        reduction: &Reduction,
+        placement: Placement,
+    ) -> Result<Self> {
         layout.check()?;
         let (op, shape) = (reduction.op, layout.shape());
         let is_reduced = reduction.reduced_axes(shape.len())?;
@@ -35,42 +103,40 @@ impl Problem {
         if !reduction.ddof.is_finite() {
             return Err(Error::BadDdof { ddof: reduction.ddof });
         }
-        let is_arg = matches!(op, Op::ArgMin | Op::ArgMax);
-        if (is_arg || matches!(op, Op::Min | Op::Max))
-            && let Some(axis) = (0..shape.len()).find(|&axis| is_reduced[axis] && shape[axis] == 0)
-        {
-            return Err(Error::EmptyReduction { op, axis });
-        }
 
-        // Last axis first, so that each tag is the product of the extents already passed.
-        let axes_of = |reduced: bool, direction: i64| {
-            let mut count = 1_u64;
-            let mut axes = Vec::new();
-            for index in (0..shape.len()).rev().filter(|&index| is_reduced[index] == reduced) {
-                let extent = shape[index] as u64;
-                if extent > 1 {
-                    let data = if layout.is_empty() {
-                        0
-                    } else {
-                        layout.strides()[index] as i64 * dtype.size() as i64
-                    };
-                    axes.push(Axis {
-                        extent,
-                        step: Offset { data, tag: direction * count as i64 },
-                    });
-                }
-                count *= extent;
+        // Last axis first, so that each tag is the product of the extents already passed. Outputs
+        // are numbered within this part, and ranks within the whole.
+        let counts_down = is_arg(op) && reduction.last_index;
+        let direction = if counts_down { -1 } else { is_arg(op).into() };
+        let (mut kept, mut reduced) = (Vec::new(), Vec::new());
+        let (mut outputs, mut count, mut whole_count, mut first_rank) = (1_u64, 1_u64, 1_u64, 0);
+        for index in (0..shape.len()).rev() {
+            let extent = shape[index] as u64;
+            let (axes, tag) = if is_reduced[index] {
+                let tag = direction * whole_count as i64;
+                first_rank += tag * placement.origin[index] as i64;
+                (count, whole_count) =
+                    (count * extent, whole_count * placement.whole_shape[index] as u64);
+                (&mut reduced, tag)
+            } else {
+                let tag = outputs as i64;
+                outputs *= extent;
+                (&mut kept, tag)
+            };
+            if extent > 1 {
+                let stride = if layout.is_empty() { 0 } else { layout.strides()[index] as i64 };
+                axes.push(Axis {
+                    extent,
+                    step: Offset { data: stride * dtype.size() as i64, tag },
+                });
             }
-            let first = normalize(&mut axes);
-            (axes, first, count)
-        };
-        let counts_down = is_arg && reduction.last_index;
-        let (kept, first_output, outputs) = axes_of(false, 1);
-        let (mut reduced, first_rank, count) =
-            axes_of(true, if counts_down { -1 } else { is_arg.into() });
+        }
         if count == 0 {
             reduced.clear();
         }
+        let first_output = normalize(&mut kept);
+        first_rank +=
+            normalize(&mut reduced) + if counts_down { whole_count as i64 - 1 } else { 0 };
 
         let options = Options {
             count,
@@ -80,8 +146,10 @@ impl Problem {
             input: dtype,
             result,
             result_size: result.size() as u32,
-            skip_nan: (reduction.skip_nan && dtype.is_float()).into(),
+            skip_nan: (reduction.skip_nan && dtype.is_float() && op != Op::Stats).into(),
             last_index: counts_down.into(),
+            fields: op.fields().len().max(1) as u32,
+            keeps_state: 0,
         };
         Ok(Self {
             fold: fold_for(&options),
@@ -89,10 +157,12 @@ impl Problem {
             kept,
             reduced,
             first_output,
-            first_rank: first_rank + if counts_down { count as i64 - 1 } else { 0 },
+            first_rank,
             span: layout.span(dtype.size()),
             outputs,
             result_shape: reduction.result_shape(shape)?,
+            whole_count,
+            empty_axis: (0..shape.len()).find(|&axis| is_reduced[axis] && shape[axis] == 0),
         })
     }
 
@@ -107,7 +177,8 @@ impl Problem {
 
     /// Bytes in one output.
     pub fn output_size(&self) -> usize {
-        self.options.result_size as usize
+        let Options { keeps_state, fields, result_size, .. } = self.options;
+        if keeps_state != 0 { self.fold.state_size } else { (fields * result_size) as usize }
     }
 
     pub fn result_bytes(&self) -> usize {
@@ -117,7 +188,7 @@ impl Problem {
 
 /// Sorts axes by stride, with broadcast ones last: they suit an outer loop, not a coalesced one.
 pub(crate) fn memory_order(axis: &Axis) -> u64 {
-    (axis.step.data as u64).wrapping_sub(1)
+    axis.step.data.unsigned_abs().wrapping_sub(1)
 }
 
 /// Flips, sorts and merges `axes`. Returns the tag of the position that is now first.
@@ -139,18 +210,20 @@ fn normalize(axes: &mut Vec<Axis>) -> i64 {
 }
 
 /// The fold of the entry table that computes what `options` asks for.
-fn fold_for(options: &Options) -> Algebra {
+pub(crate) fn fold_for(options: &Options) -> Algebra {
     use DType::*;
     let is_float = options.input.is_float();
-    let wide =
-        if is_float && (options.input == F64 || options.result == F64) { "wide_" } else { "" };
+    // Statistics are reported as f64, but are only as accurate as the input's own type needs.
+    let wants_f64 = options.input == F64 || (options.result == F64 && options.op != Op::Stats);
+    let wide = if is_float && wants_f64 { "wide_" } else { "" };
     let (precision, family) = match options.op {
         Op::Sum | Op::Mean | Op::L1 | Op::LogSum => (wide, "sum"),
         Op::SumSq | Op::L2 if is_float => (wide, "squares"),
         Op::SumSq | Op::L2 | Op::Var | Op::Std => (wide, "var"),
         Op::LogSumExp => (if is_float { wide } else { "wide_" }, "logsumexp"),
         Op::Prod => ("", "prod"),
-        Op::Min | Op::Max | Op::AbsMax => ("", "range"),
+        Op::Min | Op::Max | Op::AbsMax | Op::MinMax => ("", "range"),
+        Op::Stats | Op::MeanVar => (wide, "stats"),
         Op::ArgMin | Op::ArgMax => ("", "arg"),
         _ => ("", "count"),
     };

@@ -90,29 +90,24 @@ impl Reduction {
     /// The shape of the result for an input of shape `shape`.
     pub fn result_shape(&self, shape: &[usize]) -> Result<Vec<usize>> {
         let axes = shape.iter().zip(self.reduced_axes(shape.len())?);
-        Ok(axes
-            .filter_map(
-                |(&extent, reduced)| {
-                    if reduced { self.keepdims.then_some(1) } else { Some(extent) }
-                },
-            )
-            .collect())
+        let kept = axes.filter_map(
+            |(&extent, reduced)| if reduced { self.keepdims.then_some(1) } else { Some(extent) },
+        );
+        Ok(kept.chain(Some(self.op.fields().len()).filter(|&fields| fields > 0)).collect())
     }
 
     /// The type of the result for an input of type `input`.
     pub fn result_dtype(&self, input: DType) -> Result<DType> {
         let natural = natural_dtype(self.op, input);
+        let may_change = natural.is_float() && self.op != Op::Stats;
         match self.out_dtype {
             None => Ok(natural),
             Some(requested) if requested == natural => Ok(natural),
-            Some(requested)
-                if natural.is_float() && requested.is_float() && requested.size() > 1 =>
-            {
+            Some(requested) if may_change && requested.is_float() && requested.size() > 1 => {
                 Ok(requested)
             }
             Some(requested) => {
-                let allowed =
-                    if natural.is_float() { "f16, bf16, f32 or f64" } else { natural.name() };
+                let allowed = if may_change { "f16, bf16, f32 or f64" } else { natural.name() };
                 Err(Error::BadOutDtype { op: self.op, input, requested, allowed })
             }
         }
@@ -124,6 +119,7 @@ fn natural_dtype(op: Op, input: DType) -> DType {
     match (op, input) {
         (Op::Any | Op::All, _) => Bool,
         (Op::ArgMin | Op::ArgMax | Op::CountNonzero, _) => I64,
+        (Op::Stats, _) => F64,
         (_, F8E4M3 | F8E5M2) => F32,
         (_, F16 | BF16 | F32 | F64) => input,
         (Op::Sum | Op::Prod | Op::L1 | Op::SumSq, U8 | U16 | U32 | U64) => U64,
@@ -132,7 +128,7 @@ fn natural_dtype(op: Op, input: DType) -> DType {
         (Op::AbsMax, I16) => U16,
         (Op::AbsMax, I32) => U32,
         (Op::AbsMax, I64) => U64,
-        (Op::Min | Op::Max | Op::AbsMax, _) => input,
+        (Op::Min | Op::Max | Op::AbsMax | Op::MinMax, _) => input,
         _ => F64,
     }
 }

@@ -8,6 +8,8 @@ use crate::{Device, Reduction, Result, Tensor, TensorView};
 pub struct Trace {
     /// The entries that it launched.
     pub entries: Vec<&'static str>,
+    /// How many times it took the exact slow path, each for one or more outputs.
+    pub redone: u64,
 }
 
 /// As [`Device::reduce`], following `strategy` where it can.

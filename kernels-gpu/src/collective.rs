@@ -68,8 +68,9 @@ pub struct Split {
     pub partials: Address,
 }
 
+/// Word number `index` of `value`.
 #[inline(always)]
-fn word<T: Pod>(value: &T, index: usize) -> u32 {
+pub(crate) fn word<T: Pod>(value: &T, index: usize) -> u32 {
     bytemuck::pod_read_unaligned(&bytemuck::bytes_of(value)[index * 4..][..4])
 }
 

@@ -76,6 +76,13 @@ named_enum! {
         All = "all",
         /// How many elements are nonzero.
         CountNonzero = "count-nonzero",
+        /// Two [fields](Op::fields): min and max. An error when empty.
+        MinMax = "minmax",
+        /// Two [fields](Op::fields): mean and var.
+        MeanVar = "meanvar",
+        /// Nine `f64` [fields](Op::fields): min, max, absmax, mean, std and l2 of the finite
+        /// elements, then the counts of NaNs, infinities and zeros.
+        Stats = "stats",
     }
 }
 
@@ -112,6 +119,19 @@ named_enum! {
         F32 = "f32",
         /// `f64`.
         F64 = "f64",
+    }
+}
+
+impl Op {
+    /// The names of the values that an op gives for each output, if it gives several in one read of
+    /// the input. They lie along one more axis of the result, the last.
+    pub const fn fields(self) -> &'static [&'static str] {
+        match self {
+            Self::MinMax => &["min", "max"],
+            Self::MeanVar => &["mean", "var"],
+            Self::Stats => &["min", "max", "absmax", "mean", "std", "l2", "nan", "inf", "zero"],
+            _ => &[],
+        }
     }
 }
 
@@ -163,4 +183,8 @@ pub struct Options {
     pub skip_nan: u32,
     /// Nonzero if ranks count down from the last index, so that ties go to the last.
     pub last_index: u32,
+    /// Values in each output: at least 1.
+    pub fields: u32,
+    /// Nonzero to write each output's state, to be merged with others later, in place of its result.
+    pub keeps_state: u32,
 }

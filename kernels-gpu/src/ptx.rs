@@ -1,7 +1,9 @@
 //! Every intrinsic and `asm!` of the crate. Another code generator would replace only this file.
 //!
 //! Inline assembly is not marked convergent, so LLVM may move or duplicate it. Shuffles, votes and
-//! barriers are therefore LLVM intrinsics, and their callers are always inlined.
+//! barriers are therefore LLVM intrinsics, and their callers are always inlined. Even so, LLVM
+//! can copy a call into both arms of a branch before it is inlined. `bar.sync` would then hang, so
+//! barriers are `barrier.sync`, which a warp's lanes may reach at different instructions.
 
 use core::arch::{asm, global_asm, nvptx};
 
@@ -27,8 +29,10 @@ unsafe extern "C" {
     fn activemask() -> u32;
     #[link_name = "llvm.nvvm.redux.sync.add"]
     fn warp_reduce_add(value: u32, mask: u32) -> u32;
-    #[link_name = "llvm.nvvm.barrier0.or"]
-    fn sync_threads_or(predicate: u32) -> u32;
+    #[link_name = "llvm.nvvm.barrier.cta.sync.all"]
+    fn sync_threads(barrier: u32);
+    #[link_name = "llvm.nvvm.barrier.cta.red.or.all"]
+    fn sync_threads_or(barrier: u32, predicate: bool) -> bool;
     #[link_name = "llvm.nvvm.read.ptx.sreg.laneid"]
     fn lane_id() -> u32;
 }
@@ -114,13 +118,13 @@ impl Simt for Gpu {
     #[inline(always)]
     fn sync_threads(&self) {
         // SAFETY: the trait requires every thread of the block to get here.
-        unsafe { nvptx::_syncthreads() }
+        unsafe { sync_threads(0) }
     }
 
     #[inline(always)]
     fn sync_threads_or(&self, predicate: bool) -> bool {
         // SAFETY: the trait requires every thread of the block to get here.
-        unsafe { sync_threads_or(predicate.into()) != 0 }
+        unsafe { sync_threads_or(0, predicate) }
     }
 
     #[inline(always)]

@@ -2,7 +2,7 @@
 
 use warpfold_kernels::element::F32;
 use warpfold_kernels::fold::Ranks;
-use warpfold_kernels::fold::bracket::{Bracket, Total};
+use warpfold_kernels::fold::bracket::{Bracket, HasExact, Total};
 use warpfold_kernels::fold::moments::{Moments, Variance};
 use warpfold_kernels::math::{fma, pow2};
 use warpfold_kernels::number::Number;
@@ -57,7 +57,10 @@ impl Rounded {
     }
 }
 
-impl<const SQUARES: bool> Lanes for TotalLanes<SQUARES> {
+impl<const SQUARES: bool> Lanes for TotalLanes<SQUARES>
+where
+    Total<F32, SQUARES>: HasExact<F32>,
+{
     type Fold = Total<F32, SQUARES>;
     const BATCH: usize = TWO_PASS_BATCH;
 

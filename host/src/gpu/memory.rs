@@ -8,7 +8,7 @@ use cust::sys;
 
 use super::driver::{check, failed};
 use super::{Gpu, Plan};
-use crate::plan::ZEROED_BYTES;
+use crate::plan::{TALLY_OFFSET, ZEROED_BYTES};
 use crate::{Error, Result};
 
 /// Uninitialised bytes that any thread may free.
@@ -68,6 +68,17 @@ impl Workspace {
     /// Whether `plan` can be launched with this workspace.
     pub fn fits(&self, plan: &Plan) -> bool {
         self.addresses(plan).is_ok()
+    }
+
+    /// How many times finished launches took the exact slow path, for this project's tests.
+    #[doc(hidden)]
+    pub fn times_redone(&self) -> Result<u32> {
+        let (_entered, mut tally) = (self.memory.gpu.enter()?, 0_u32);
+        // SAFETY: the tally is a `u32` inside the allocation.
+        let outcome = unsafe {
+            sys::cuMemcpyDtoH_v2((&raw mut tally).cast(), self.memory.address() + TALLY_OFFSET, 4)
+        };
+        check(outcome, "read a workspace").map(|()| tally)
     }
 
     /// The addresses of the zeroed part and of the scratch part, if they suit `plan`.

@@ -172,7 +172,9 @@ impl Plan {
         self.plan.scratch_bytes()
     }
 
-    pub(super) fn entries(&self) -> Vec<&'static str> {
+    /// The entries that it launches, for this project's tests and benchmarks.
+    #[doc(hidden)]
+    pub fn entries(&self) -> Vec<&'static str> {
         self.plan.entries()
     }
 }

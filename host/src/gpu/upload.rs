@@ -48,6 +48,6 @@ impl Gpu {
                 "download the result",
             )?;
         }
-        Ok(Trace { entries: plan.entries() })
+        Ok(Trace { entries: plan.entries(), redone: workspace.times_redone()?.into() })
     }
 }

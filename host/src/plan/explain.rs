@@ -28,6 +28,13 @@ impl Explanation<'_> {
     fn launch(&self, out: &mut fmt::Formatter, launch: &Launch) -> fmt::Result {
         let Job { team, split, .. } = launch.params.job();
         writeln!(out, "kernel    {}", launch.entry.name)?;
+        if launch.entry.name.ends_with("_redo") {
+            return writeln!(
+                out,
+                "  {} block(s), which exit at once unless a rounding is in doubt",
+                launch.blocks
+            );
+        }
         match &launch.params {
             Params::Walk(params) => {
                 let width =

@@ -3,17 +3,19 @@
 
 mod boxes;
 mod explain;
+mod redo;
 mod split;
 mod tiles;
 mod tuning;
 mod walk;
 
+use bytemuck::Zeroable;
 pub(crate) use explain::Explanation;
 pub use tuning::{Kernel, Strategy, Tuning};
 use warpfold_kernels::collective::{Split, Team};
 use warpfold_kernels::entry::{Entry, entries};
 use warpfold_kernels::index::{Axis, Divisor, MAX_AXES};
-use warpfold_kernels::kernel::{self, Job};
+use warpfold_kernels::kernel::{self, Doubts, Job};
 use warpfold_kernels::simt::Address;
 
 use crate::problem::{Problem, memory_order};
@@ -23,8 +25,11 @@ use crate::{Error, Result};
 const VECTOR: u64 = 16;
 /// Bytes in the smallest piece of memory that a GPU fetches.
 const SECTOR: u64 = 32;
-/// Bytes of workspace that must be zero before a launch, and that it leaves zero.
-pub(crate) const ZEROED_BYTES: usize = split::MAX_BLOCKS as usize * 4;
+/// The start of a workspace is zeroed once. It holds tickets and flags, which launches put back to
+/// zero, and between them the tally of redone work.
+pub(crate) const TALLY_OFFSET: u64 = split::MAX_BLOCKS * 4;
+const FLAGS_OFFSET: u64 = TALLY_OFFSET + 128;
+pub(crate) const ZEROED_BYTES: usize = (FLAGS_OFFSET + redo::MAX_FLAGS * 4) as usize;
 
 /// What the planner knows of a GPU.
 #[derive(Clone, Copy, Debug)]
@@ -94,7 +99,9 @@ impl Launch {
     pub fn bind(&self, buffers: &Buffers) -> Params {
         let mut params = self.params;
         let job = params.job_mut();
-        (job.input, job.output) = (buffers.input, buffers.output);
+        (job.input, job.output) = (buffers.input.wrapping_add(job.input), buffers.output);
+        (job.doubts.tally, job.doubts.flags) =
+            (buffers.zeroed + TALLY_OFFSET, buffers.zeroed + FLAGS_OFFSET);
         (job.split.tickets, job.split.partials) = (buffers.zeroed, buffers.scratch);
         params
     }
@@ -124,18 +131,31 @@ impl Plan {
         if axes > MAX_AXES {
             return Err(Error::TooManyAxes { axes, limit: MAX_AXES });
         }
-        let planner = |kernel: Kernel| {
-            let is_wanted =
-                |entry: &Entry| entry.name.strip_prefix(problem.fold.name) == Some(kernel.suffix());
-            entries().find(is_wanted).map(|entry| Planner { problem, chip, strategy, entry })
-        };
+        let planner = |kernel: Kernel| Planner::new(problem, chip, strategy, kernel.suffix());
         let kernel = strategy.kernel.unwrap_or_else(|| choose_kernel(problem, &strategy.tuning));
-        let launch = match (kernel, planner(kernel)) {
-            (Kernel::Rows, Some(planner)) if has_contiguous_runs(problem) => planner.rows(),
-            (Kernel::Tiles, Some(planner)) if problem.options.count > 0 => planner.tiles(),
-            _ => planner(Kernel::Strided).expect("every fold has the strided kernel").strided(),
+        let (mut first, can_redo_itself) = match (kernel, planner(kernel)) {
+            (Kernel::Rows, Some(planner)) if has_contiguous_runs(problem) => {
+                (planner.rows()?, false)
+            }
+            (Kernel::Tiles, Some(planner)) if problem.options.count > 0 => {
+                (planner.tiles()?, false)
+            }
+            _ => (planner(Kernel::Strided).expect("every fold has this kernel").strided()?, true),
         };
-        Ok(Self { launches: vec![launch?] })
+        if !problem.fold.may_doubt {
+            return Ok(Self { launches: vec![first] });
+        }
+        if can_redo_itself && problem.input_bytes() <= strategy.tuning.small_input_bytes {
+            first.shared_bytes =
+                first.params.job().team.shared_bytes(problem.fold.exact().state_size as u32);
+            return Ok(Self { launches: vec![first] });
+        }
+        let (exact, origin) = redo::in_result_order(problem);
+        let second = Planner::new(&exact, chip, strategy, "_redo")
+            .expect("every exact fold has this kernel")
+            .redo(origin)?;
+        first.params.job_mut().doubts = second.params.job().doubts;
+        Ok(Self { launches: vec![first, second] })
     }
 
     pub fn scratch_bytes(&self) -> usize {
@@ -191,7 +211,14 @@ struct Planner<'a> {
     entry: Entry,
 }
 
-impl Planner<'_> {
+impl<'a> Planner<'a> {
+    /// A planner for the entry of the problem's fold whose name ends in `suffix`, if there is one.
+    fn new(problem: &'a Problem, chip: Chip, strategy: &'a Strategy, suffix: &str) -> Option<Self> {
+        let entry =
+            entries().find(|entry| entry.name.strip_prefix(problem.fold.name) == Some(suffix))?;
+        Some(Self { problem, chip, strategy, entry })
+    }
+
     /// Blocks that the chip can run at once, if each has `shared_bytes`.
     fn capacity(&self, shared_bytes: u64) -> u64 {
         /// The driver keeps this much of each block's shared memory.
@@ -206,7 +233,16 @@ impl Planner<'_> {
         let Problem { first_output, first_rank, options, .. } = *self.problem;
         let fan_in = Divisor::new(self.fan_in(ways, team.members().into()));
         let split = Split { ways: Divisor::new(ways), fan_in, tickets: 0, partials: 0 };
-        Job { input: 0, output: 0, first_output, first_rank, options, team, split }
+        Job {
+            input: 0,
+            output: 0,
+            first_output,
+            first_rank,
+            options,
+            team,
+            split,
+            doubts: Doubts::zeroed(),
+        }
     }
 
     /// A launch of `tiles` tiles of outputs, whose kernel needs `shared_bytes` besides what merging does.

@@ -22,6 +22,8 @@ impl Planner<'_> {
         let ways = match self.strategy.ways {
             Some(ways) => ways.into(),
             None if trips <= HANDOVER_TRIPS => 1,
+            // Its blocks usually have nothing to do, and each costs time to start.
+            None if self.entry.name.ends_with("_redo") => one_wave,
             // Blocks that start together also end together, so one wave is best if it is nearly full.
             None if one_wave * tiles * 8 >= capacity * 7 => one_wave,
             None => {

@@ -49,6 +49,7 @@ fn positions<V: Number>(tile: &[V], wanted: impl Fn(V) -> bool) -> u32 {
 impl<E: Element> Fold for Arg<E> {
     type Element = E;
     type State = Leader<E::Value>;
+    type Exact = Self;
 
     #[inline]
     fn identity() -> Self::State {
@@ -100,8 +101,12 @@ impl<E: Element> Fold for Arg<E> {
     }
 
     #[inline]
-    fn finish(state: &Self::State, options: &Options) -> u64 {
+    fn finish(state: &Self::State, _: u32, options: &Options) -> Option<u64> {
         let rank = state.rank;
-        if options.last_index != 0 && rank != u64::MAX { options.count - 1 - rank } else { rank }
+        Some(if options.last_index != 0 && rank != u64::MAX {
+            options.count - 1 - rank
+        } else {
+            rank
+        })
     }
 }

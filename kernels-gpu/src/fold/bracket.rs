@@ -1,12 +1,16 @@
 //! Sums and sums of squares of floats of up to 32 bits, held between two `f64` bounds.
 
+use core::cmp::Ordering;
 use core::marker::PhantomData;
 
 use bytemuck::{Pod, Zeroable};
 
-use super::{Fold, Ranks, divisor, fill_nans};
+use super::exact::{ExactTotal, SQUARE_DIGITS, SUM_DIGITS};
+use super::stats::Mean;
+use super::verdict::{Evidence, decide, precise_mean};
+use super::{Fold, Ranks, fill_nans};
 use crate::element::Element;
-use crate::math::{add_down, add_up, fma_down, fma_up, ln_scaled, rounding, sqrt};
+use crate::math::{add_down, add_up, fma, fma_down, fma_up, rounding};
 use crate::number::Number;
 use crate::options::{Op, Options};
 
@@ -22,12 +26,54 @@ pub struct Bracket {
     pub skipped: u64,
 }
 
+impl Evidence for Bracket {
+    #[inline(always)]
+    fn bounds(&self) -> (f64, f64) {
+        (self.low, self.high)
+    }
+
+    #[inline(always)]
+    fn compare(&self, a: f64, b: f64) -> Option<Ordering> {
+        // One rounding keeps the sign of each difference.
+        match (fma(-a, b, self.low) >= 0.0, fma(-a, b, self.high) <= 0.0) {
+            (true, true) => Some(Ordering::Equal),
+            (true, false) => Some(Ordering::Greater),
+            (false, true) => Some(Ordering::Less),
+            (false, false) => None,
+        }
+    }
+
+    #[inline(always)]
+    fn skipped(&self) -> u64 {
+        self.skipped
+    }
+}
+
 /// sum, mean, l1 and logsum; with `SQUARES`, sumsq and l2. The square of an `f32` is exact in `f64`.
 pub struct Total<E, const SQUARES: bool>(PhantomData<E>);
 
-impl<E: Element<Value = f32>, const SQUARES: bool> Fold for Total<E, SQUARES> {
+/// Names the exact counterpart of each kind of [`Total`].
+pub trait HasExact<E> {
+    /// That fold.
+    type Exact: Fold<Element = E>;
+}
+
+impl<E: Element<Value = f32>> HasExact<E> for Total<E, false> {
+    type Exact = ExactTotal<E, SUM_DIGITS>;
+}
+
+impl<E: Element<Value = f32>> HasExact<E> for Total<E, true> {
+    type Exact = ExactTotal<E, SQUARE_DIGITS>;
+}
+
+impl<E: Element<Value = f32>, const SQUARES: bool> Fold for Total<E, SQUARES>
+where
+    Self: HasExact<E>,
+{
     type Element = E;
     type State = Bracket;
+    type Exact = <Self as HasExact<E>>::Exact;
+    const MAY_DOUBT: bool = true;
 
     #[inline]
     fn identity() -> Bracket {
@@ -60,14 +106,18 @@ impl<E: Element<Value = f32>, const SQUARES: bool> Fold for Total<E, SQUARES> {
     }
 
     #[inline]
-    fn finish(state: &Bracket, options: &Options) -> u64 {
-        let total = 0.5 * (state.low + state.high);
-        let value = match options.op {
-            Op::L2 if SQUARES => sqrt(total),
-            Op::Mean if !SQUARES => total / divisor(state.skipped, options).0,
-            Op::LogSum if !SQUARES => ln_scaled(total, 0.0),
-            _ => total,
-        };
-        rounding::encode(value, options.result)
+    fn finish(state: &Bracket, _: u32, options: &Options) -> Option<u64> {
+        // Short sums are nearly always exact, ties included. Adding zero makes a zero positive.
+        if state.low == state.high && options.op == if SQUARES { Op::SumSq } else { Op::Sum } {
+            return Some(rounding::encode(state.high + 0.0, options.result));
+        }
+        decide::<SQUARES>(state, options)
+    }
+}
+
+impl<E: Element<Value = f32>> Mean for Total<E, false> {
+    #[inline]
+    fn precise_mean(state: &Bracket, options: &Options) -> Option<f64> {
+        precise_mean(state, options)
     }
 }

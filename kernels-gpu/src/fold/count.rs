@@ -13,6 +13,7 @@ pub struct Count<E>(PhantomData<E>);
 impl<E: Element> Fold for Count<E> {
     type Element = E;
     type State = u64;
+    type Exact = Self;
 
     #[inline]
     fn identity() -> u64 {
@@ -35,11 +36,11 @@ impl<E: Element> Fold for Count<E> {
     }
 
     #[inline]
-    fn finish(&nonzero: &u64, options: &Options) -> u64 {
-        match options.op {
+    fn finish(&nonzero: &u64, _: u32, options: &Options) -> Option<u64> {
+        Some(match options.op {
             Op::Any => (nonzero != 0).into(),
             Op::All => (nonzero == options.count).into(),
             _ => nonzero,
-        }
+        })
     }
 }

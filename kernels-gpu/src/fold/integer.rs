@@ -6,6 +6,7 @@ use core::ops::Add;
 use bytemuck::{Pod, Zeroable};
 
 use super::moments::spread;
+use super::stats::{Mean, Spread};
 use super::{Fold, Ranks};
 use crate::element::Element;
 use crate::math::{Double, ln_scaled, pow2, rarely, rounding, sqrt};
@@ -29,6 +30,7 @@ pub struct IntegerTotal<E>(PhantomData<E>);
 impl<E: Element<Value: Integer>> Fold for IntegerTotal<E> {
     type Element = E;
     type State = i128;
+    type Exact = Self;
 
     #[inline]
     fn identity() -> i128 {
@@ -52,9 +54,9 @@ impl<E: Element<Value: Integer>> Fold for IntegerTotal<E> {
     }
 
     #[inline]
-    fn finish(&sum: &i128, options: &Options) -> u64 {
+    fn finish(&sum: &i128, _: u32, options: &Options) -> Option<u64> {
         if matches!(options.op, Op::Sum | Op::L1) {
-            return sum as u64;
+            return Some(sum as u64);
         }
         let total = Double::from_u128(sum.unsigned_abs());
         let total = if sum < 0 { -total } else { total };
@@ -62,7 +64,7 @@ impl<E: Element<Value: Integer>> Fold for IntegerTotal<E> {
             Op::LogSum => ln_scaled(total.high, 0.0),
             _ => total.divided(options.count as f64, options.reciprocal),
         };
-        rounding::encode(value, options.result)
+        Some(rounding::encode(value, options.result))
     }
 }
 
@@ -72,6 +74,7 @@ pub struct IntegerProduct<E>(PhantomData<E>);
 impl<E: Element<Value: Integer>> Fold for IntegerProduct<E> {
     type Element = E;
     type State = u64;
+    type Exact = Self;
 
     #[inline]
     fn identity() -> u64 {
@@ -90,8 +93,8 @@ impl<E: Element<Value: Integer>> Fold for IntegerProduct<E> {
     }
 
     #[inline]
-    fn finish(&product: &u64, _: &Options) -> u64 {
-        product
+    fn finish(&product: &u64, _: u32, _: &Options) -> Option<u64> {
+        Some(product)
     }
 }
 
@@ -113,12 +116,6 @@ impl PowerSums {
         let (sum, carried) = { self.squares }.overflowing_add(squares);
         self.squares = sum;
         self.carries += u64::from(carried);
-    }
-
-    /// The root of the sum of squares.
-    #[inline(always)]
-    pub(super) fn norm(&self) -> f64 {
-        sqrt((Double::from_u128(self.squares) + (self.carries as f64 * pow2(128)).into()).high)
     }
 
     /// `count * squares - sum^2`, in 256 bits and then rounded.
@@ -144,6 +141,8 @@ pub struct IntegerMoments<E>(PhantomData<E>);
 impl<E: Element<Value: Integer>> Fold for IntegerMoments<E> {
     type Element = E;
     type State = PowerSums;
+    type Exact = Self;
+    const RESIDENT_BLOCKS: u32 = 3;
 
     #[inline]
     fn identity() -> PowerSums {
@@ -184,12 +183,21 @@ impl<E: Element<Value: Integer>> Fold for IntegerMoments<E> {
     }
 
     #[inline]
-    fn finish(state: &PowerSums, options: &Options) -> u64 {
+    fn finish(state: &PowerSums, _: u32, options: &Options) -> Option<u64> {
         let value = match options.op {
-            Op::SumSq => return state.squares as u64,
-            Op::L2 => state.norm(),
+            Op::SumSq => return Some(state.squares as u64),
+            Op::L2 => Self::norm(state),
             _ => spread(state.scatter(options.count), options.count, options),
         };
-        rounding::encode(value, options.result)
+        Some(rounding::encode(value, options.result))
+    }
+}
+
+impl<E: Element<Value: Integer>> Mean for IntegerTotal<E> {}
+
+impl<E: Element<Value: Integer>> Spread for IntegerMoments<E> {
+    #[inline]
+    fn norm(state: &PowerSums) -> f64 {
+        sqrt((Double::from_u128(state.squares) + (state.carries as f64 * pow2(128)).into()).high)
     }
 }

@@ -68,6 +68,7 @@ fn narrow_step(power: f32) -> f64 {
 impl<E: Element<Value = f32>> Fold for LogSumExp<E> {
     type Element = E;
     type State = Exponentials;
+    type Exact = Self;
 
     #[inline]
     fn identity() -> Exponentials {
@@ -105,9 +106,13 @@ impl<E: Element<Value = f32>> Fold for LogSumExp<E> {
     }
 
     #[inline]
-    fn finish(&Exponentials { sum, power, peak }: &Exponentials, options: &Options) -> u64 {
+    fn finish(
+        &Exponentials { sum, power, peak }: &Exponentials,
+        _: u32,
+        options: &Options,
+    ) -> Option<u64> {
         let needs_sum = peak.abs() < NARROW_LIMIT && sum != f64::from(narrow_term(peak, power));
-        logarithm(peak.into(), !needs_sum, sum, power.into(), options)
+        Some(logarithm(peak.into(), !needs_sum, sum, power.into(), options))
     }
 }
 
@@ -171,6 +176,7 @@ pub fn wide_term(value: f64, power: f64) -> f64 {
 impl<E: Element> Fold for WideLogSumExp<E> {
     type Element = E;
     type State = WideExponentials;
+    type Exact = Self;
 
     #[inline]
     fn identity() -> WideExponentials {
@@ -202,8 +208,12 @@ impl<E: Element> Fold for WideLogSumExp<E> {
     }
 
     #[inline]
-    fn finish(&WideExponentials { sum, power, peak }: &WideExponentials, options: &Options) -> u64 {
+    fn finish(
+        &WideExponentials { sum, power, peak }: &WideExponentials,
+        _: u32,
+        options: &Options,
+    ) -> Option<u64> {
         let needs_sum = peak.abs() < WIDE_LIMIT && sum.high != wide_term(peak, power);
-        logarithm(peak, !needs_sum, sum.high, power, options)
+        Some(logarithm(peak, !needs_sum, sum.high, power, options))
     }
 }

@@ -3,11 +3,14 @@
 pub mod arg;
 pub mod bracket;
 pub mod count;
+pub mod exact;
 pub mod integer;
 pub mod logsumexp;
 pub mod moments;
 pub mod product;
 pub mod range;
+pub mod stats;
+mod verdict;
 pub mod wide;
 
 use bytemuck::Pod;
@@ -26,6 +29,12 @@ pub trait Fold: 'static {
     type Element: Element;
     /// What it carries. The size is a multiple of four bytes.
     type State: Pod + Send + Sync;
+    /// The fold that settles what this one leaves in doubt; itself, if it never does.
+    type Exact: Fold<Element = Self::Element>;
+    /// Whether [`finish`](Self::finish) can give `None`.
+    const MAY_DOUBT: bool = false;
+    /// Whether one of its ops has more than one field.
+    const HAS_FIELDS: bool = false;
     /// Blocks that should fit on a multiprocessor at once, which caps the registers of its kernels.
     const RESIDENT_BLOCKS: u32 = 4;
 
@@ -38,8 +47,9 @@ pub trait Fold: 'static {
     /// The state of the elements of both.
     fn merge(a: Self::State, b: Self::State) -> Self::State;
 
-    /// The bits of the result, in the low bytes.
-    fn finish(state: &Self::State, options: &Options) -> u64;
+    /// The bits of one field of the result, in the low bytes. `None` means that the state does not
+    /// settle the correctly rounded value, and the output must be redone with [`Exact`](Self::Exact).
+    fn finish(state: &Self::State, field: u32, options: &Options) -> Option<u64>;
 }
 
 /// Where a tile's elements stand in the order that breaks ties: the lowest rank wins.

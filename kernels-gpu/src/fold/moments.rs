@@ -4,6 +4,7 @@ use core::marker::PhantomData;
 
 use bytemuck::{Pod, Zeroable};
 
+use super::stats::Spread;
 use super::{Fold, Ranks, fill_nans};
 use crate::element::Element;
 use crate::math::{fma, rarely, rounding, sqrt};
@@ -88,6 +89,7 @@ pub struct Variance<E>(PhantomData<E>);
 impl<E: Element<Value = f32>> Fold for Variance<E> {
     type Element = E;
     type State = Moments;
+    type Exact = Self;
 
     #[inline]
     fn identity() -> Moments {
@@ -123,8 +125,15 @@ impl<E: Element<Value = f32>> Fold for Variance<E> {
     }
 
     #[inline]
-    fn finish(state: &Moments, options: &Options) -> u64 {
+    fn finish(state: &Moments, _: u32, options: &Options) -> Option<u64> {
         let scatter = fma(state.count as f64, state.second, -state.first * state.first);
-        rounding::encode(spread(scatter, state.count, options), options.result)
+        Some(rounding::encode(spread(scatter, state.count, options), options.result))
+    }
+}
+
+impl<E: Element<Value = f32>> Spread for Variance<E> {
+    #[inline]
+    fn norm(state: &Moments) -> f64 {
+        sqrt(state.around(0.0).second)
     }
 }

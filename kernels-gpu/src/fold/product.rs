@@ -29,6 +29,7 @@ const NARROW_FACTORS: usize = 4;
 impl<E: Element<Value: From<f32>>> Fold for Product<E> {
     type Element = E;
     type State = Scaled;
+    type Exact = Self;
 
     #[inline]
     fn identity() -> Scaled {
@@ -60,12 +61,12 @@ impl<E: Element<Value: From<f32>>> Fold for Product<E> {
     }
 
     #[inline]
-    fn finish(state: &Scaled, options: &Options) -> u64 {
+    fn finish(state: &Scaled, _: u32, options: &Options) -> Option<u64> {
         // In two steps, of which only the second can leave the normal range.
         let exponent = state.exponent.clamp(-2000, 2000) as i32;
-        rounding::encode(
+        Some(rounding::encode(
             state.mantissa * pow2(exponent / 2) * pow2(exponent - exponent / 2),
             options.result,
-        )
+        ))
     }
 }

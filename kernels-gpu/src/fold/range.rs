@@ -1,4 +1,4 @@
-//! min, max and absmax. Tracking both ends costs no more than mapping each element first would.
+//! min, max, absmax and minmax. Tracking both ends costs no more than mapping each element would.
 
 use core::marker::PhantomData;
 
@@ -14,6 +14,8 @@ pub struct Range<E>(PhantomData<E>);
 impl<E: Element> Fold for Range<E> {
     type Element = E;
     type State = [E::Value; 2];
+    type Exact = Self;
+    const HAS_FIELDS: bool = true;
 
     #[inline]
     fn identity() -> Self::State {
@@ -42,15 +44,21 @@ impl<E: Element> Fold for Range<E> {
     }
 
     #[inline]
-    fn finish(&[least, greatest]: &Self::State, options: &Options) -> u64 {
-        let is_empty = least > greatest;
-        let value = match options.op {
-            Op::AbsMax if is_empty => Number::ZERO,
-            Op::AbsMax => least.abs_if(true).greatest(greatest.abs_if(true)),
-            _ if is_empty => E::Value::NAN.unwrap_or(Number::ZERO),
-            Op::Min => least,
-            _ => greatest,
-        };
-        value.encode(options.result)
+    fn finish(&range: &Self::State, field: u32, options: &Options) -> Option<u64> {
+        let op = if options.op == Op::MinMax && field == 0 { Op::Min } else { options.op };
+        Some(extreme(range, op).encode(options.result))
+    }
+}
+
+/// What min or absmax, or else max, makes of a range.
+#[inline(always)]
+pub(super) fn extreme<V: Number>([least, greatest]: [V; 2], op: Op) -> V {
+    let is_empty = least > greatest;
+    match op {
+        Op::AbsMax if is_empty => V::ZERO,
+        Op::AbsMax => least.abs_if(true).greatest(greatest.abs_if(true)),
+        _ if is_empty => V::NAN.unwrap_or(V::ZERO),
+        Op::Min => least,
+        _ => greatest,
     }
 }

@@ -6,6 +6,7 @@ use core::marker::PhantomData;
 use bytemuck::{Pod, Zeroable};
 
 use super::moments::{choose_pivot, spread};
+use super::stats::{Mean, Spread};
 use super::{Fold, Ranks, divisor, fill_nans};
 use crate::element::Element;
 use crate::math::{Double, exponent_field, fma, ln_scaled, pow2, rarely, rounding, sqrt};
@@ -69,7 +70,7 @@ impl Scale {
     }
 
     #[inline(always)]
-    pub(super) fn undo(self, value: f64) -> f64 {
+    fn undo(self, value: f64) -> f64 {
         value * pow2(self.0)
     }
 }
@@ -100,6 +101,7 @@ impl<E, const SQUARES: bool> WideTotal<E, SQUARES> {
 impl<E: Element<Value: Float>, const SQUARES: bool> Fold for WideTotal<E, SQUARES> {
     type Element = E;
     type State = Compensated;
+    type Exact = Self;
 
     #[inline]
     fn identity() -> Compensated {
@@ -137,7 +139,7 @@ impl<E: Element<Value: Float>, const SQUARES: bool> Fold for WideTotal<E, SQUARE
     }
 
     #[inline]
-    fn finish(state: &Compensated, options: &Options) -> u64 {
+    fn finish(state: &Compensated, _: u32, options: &Options) -> Option<u64> {
         let Compensated { total, skipped, scale } = *state;
         let value = match options.op {
             Op::L2 if SQUARES => scale.undo(sqrt(total.high)),
@@ -149,7 +151,7 @@ impl<E: Element<Value: Float>, const SQUARES: bool> Fold for WideTotal<E, SQUARE
             Op::LogSum => ln_scaled(total.high, scale.0.into()),
             _ => scale.undo(total.high),
         };
-        rounding::encode(value, options.result)
+        Some(rounding::encode(value, options.result))
     }
 }
 
@@ -183,7 +185,7 @@ impl WideMoments {
     }
 
     #[inline(always)]
-    pub(super) fn around(self, pivot: f64) -> Self {
+    fn around(self, pivot: f64) -> Self {
         let factor = self.scale.factor();
         let shift = Double::sum(self.pivot * factor, -pivot * factor);
         let first = self.first + shift * (self.count as f64).into();
@@ -197,6 +199,8 @@ pub struct WideVariance<E>(PhantomData<E>);
 impl<E: Element<Value: Float>> Fold for WideVariance<E> {
     type Element = E;
     type State = WideMoments;
+    type Exact = Self;
+    const RESIDENT_BLOCKS: u32 = 3;
 
     #[inline]
     fn identity() -> WideMoments {
@@ -248,13 +252,22 @@ impl<E: Element<Value: Float>> Fold for WideVariance<E> {
     }
 
     #[inline]
-    fn finish(state: &WideMoments, options: &Options) -> u64 {
+    fn finish(state: &WideMoments, _: u32, options: &Options) -> Option<u64> {
         let WideMoments { count, first, second, scale, .. } = *state;
         let scatter = second * (count as f64).into() + -(first * first);
         let value = scale.undo(spread(scatter.high, count, options));
-        rounding::encode(
+        Some(rounding::encode(
             if options.op == Op::Std { value } else { scale.undo(value) },
             options.result,
-        )
+        ))
+    }
+}
+
+impl<E: Element<Value: Float>> Mean for WideTotal<E, false> {}
+
+impl<E: Element<Value: Float>> Spread for WideVariance<E> {
+    #[inline]
+    fn norm(state: &WideMoments) -> f64 {
+        state.scale.undo(sqrt(state.around(0.0).second.high))
     }
 }

@@ -5,18 +5,22 @@
 //! | [`rows`] | 16 bytes at a time, into registers | long or aligned runs of one output's elements |
 //! | [`tiles`] | 16 bytes at a time, into shared memory | short rows, columns, and any mix of the two |
 //! | [`strided`] | one element at a time | any strides, and small inputs |
+//! | [`redo`] | as `strided` | outputs whose rounding another launch left in doubt |
 //!
 //! The blocks of a grid count through the ways of a [`Split`], then through tiles of outputs.
 
+pub mod redo;
 pub mod rows;
 pub mod strided;
 pub mod tiles;
 pub mod walk;
 
-use bytemuck::{CheckedBitPattern, NoUninit};
+use bytemuck::{CheckedBitPattern, NoUninit, Pod, Zeroable};
 
-use crate::collective::{Seat, Split, Team, merge_grid};
+use crate::collective::{Seat, Split, Team, merge_block, merge_grid, word};
 use crate::fold::Fold;
+use crate::index::Divisor;
+use crate::math::rarely;
 use crate::options::Options;
 use crate::simt::{Address, Simt};
 
@@ -24,7 +28,7 @@ use crate::simt::{Address, Simt};
 #[derive(Clone, Copy, Debug, NoUninit, CheckedBitPattern)]
 #[repr(C)]
 pub struct Job {
-    /// The element with the lowest address. No stride is negative.
+    /// The element that every offset starts from.
     pub input: Address,
     /// The result, in C order.
     pub output: Address,
@@ -38,11 +42,31 @@ pub struct Job {
     pub team: Team,
     /// How blocks share outputs.
     pub split: Split,
+    /// Where outputs whose rounding is in doubt are noted.
+    pub doubts: Doubts,
+}
+
+/// Flags that tell the [`redo`] kernel which outputs to look at. Each covers a range of the result.
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+pub struct Doubts {
+    /// A `u32` for each range: zero before the first launch, and zero again after the second.
+    pub flags: Address,
+    /// A `u32` that counts the times that work was redone, for tests.
+    pub tally: Address,
+    /// Outputs in a range.
+    pub outputs_per_flag: Divisor,
+    /// Ranges in each tile of the second launch: at most one for each thread, and one if it is split.
+    /// With none there is no second launch, and the [`strided`] kernel redoes the work itself.
+    pub flags_per_tile: u32,
+    /// Passes of the second launch that a range takes.
+    pub passes_per_flag: u32,
 }
 
 impl Job {
-    /// Merges the states of each slot and writes the results. `output` is the index of this
-    /// thread's, if it has one. Every thread of the block must call this.
+    /// Merges the states of each slot and writes the results. `output` is the index of this thread's,
+    /// if it has one, and `block` its tile and way, unless it works alone. Every thread of the block
+    /// must call this. In the block that finishes the outputs, it tells if this thread's is in doubt.
     ///
     /// # Safety
     /// As [`merge_grid`], and `output` is inside the result.
@@ -51,17 +75,57 @@ impl Job {
         &self,
         simt: &S,
         seat: Seat,
-        block: (u32, u32),
+        block: Option<(u32, u32)>,
         state: F::State,
         output: Option<i64>,
-    ) {
-        // SAFETY: the caller's contract.
-        let merged =
-            unsafe { merge_grid::<F, S>(simt, &self.team, &self.split, seat, block, state) };
-        if let (Some(state), Some(output), 0) = (merged, output, seat.member) {
-            // SAFETY: only member 0 of one block gets here for this output.
-            unsafe { self.store(simt, output, F::finish(&state, &self.options)) };
+    ) -> Option<bool> {
+        // SAFETY: the caller's contract. Only member 0 of one block writes an output.
+        unsafe {
+            let state = match block {
+                Some(block) => {
+                    merge_grid::<F, S>(simt, &self.team, &self.split, seat, block, state)?
+                }
+                None => merge_block::<F, S>(simt, &self.team, seat, state),
+            };
+            Some(
+                output.is_some_and(|output| {
+                    seat.member == 0 && !self.emit::<F, S>(simt, output, &state)
+                }),
+            )
         }
+    }
+
+    /// Writes output `index`, or flags it and returns false.
+    ///
+    /// # Safety
+    /// The output is inside the result, and no other thread touches it.
+    #[inline(always)]
+    unsafe fn emit<F: Fold, S: Simt>(&self, simt: &S, index: i64, state: &F::State) -> bool {
+        if !F::MAY_DOUBT && self.options.keeps_state != 0 {
+            rarely();
+            let address = self.output + index as u64 * size_of::<F::State>() as u64;
+            for index in 0..size_of::<F::State>() / 4 {
+                // SAFETY: the caller's contract; the result holds a state for each output.
+                unsafe { simt.store_global(address + index as u64 * 4, word(state, index)) };
+            }
+            return true;
+        }
+        let fields = if F::HAS_FIELDS { self.options.fields } else { 1 };
+        let mut field = 0;
+        while let Some(bits) = F::finish(state, field, &self.options) {
+            // SAFETY: the caller's contract.
+            unsafe { self.store(simt, index * i64::from(fields) + i64::from(field), bits) };
+            field += 1;
+            if field == fields {
+                return true;
+            }
+        }
+        if F::MAY_DOUBT && self.doubts.flags_per_tile != 0 {
+            let (flag, _) = self.doubts.outputs_per_flag.divide(index as u64);
+            // SAFETY: there is a flag for every range of the result, and this launch only adds to them.
+            unsafe { simt.atomic_add(self.doubts.flags + flag * 4, 1) };
+        }
+        false
     }
 
     /// Writes the low bytes of `bits` as value `index` of the result.

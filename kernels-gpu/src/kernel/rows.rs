@@ -84,6 +84,8 @@ impl Reader for Vectors {
 /// memory planned for it.
 #[cfg_attr(target_arch = "nvptx64", inline(always))]
 pub unsafe fn run<F: Fold, S: Simt>(simt: &S, params: &Params) {
-    // SAFETY: the caller's contract.
-    unsafe { walk::run::<Vectors, F, S>(simt, params) }
+    for pass in 0..params.spread.passes {
+        // SAFETY: the caller's contract.
+        unsafe { walk::pass::<Vectors, F, S, false>(simt, params, pass) };
+    }
 }

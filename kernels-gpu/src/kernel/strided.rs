@@ -8,7 +8,7 @@ use crate::index::Offset;
 use crate::number::Number;
 use crate::simt::Simt;
 
-struct Scalars;
+pub(super) struct Scalars;
 
 impl Reader for Scalars {
     #[inline(always)]
@@ -52,6 +52,22 @@ impl Reader for Scalars {
 /// `params` describes live buffers, and the launch has the grid and shared memory planned for it.
 #[cfg_attr(target_arch = "nvptx64", inline(always))]
 pub unsafe fn run<F: Fold, S: Simt>(simt: &S, params: &Params) {
-    // SAFETY: the caller's contract.
-    unsafe { walk::run::<Scalars, F, S>(simt, params) }
+    let doubts = &params.job.doubts;
+    for pass in 0..params.spread.passes {
+        // SAFETY: the caller's contract. Whether a block finishes outputs is the same for all its threads.
+        unsafe {
+            let is_doubtful = walk::pass::<Scalars, F, S, false>(simt, params, pass);
+            // A small input has no second launch: the block that finishes an output also redoes it.
+            if F::MAY_DOUBT
+                && doubts.flags_per_tile == 0
+                && let Some(is_doubtful) = is_doubtful
+                && simt.sync_threads_or(is_doubtful)
+            {
+                walk::pass::<Scalars, F::Exact, S, true>(simt, params, pass);
+                if simt.thread_idx_x() == 0 {
+                    simt.atomic_add(doubts.tally, 1);
+                }
+            }
+        }
+    }
 }

@@ -262,7 +262,7 @@ pub unsafe fn run<F: Fold, S: Simt>(simt: &S, params: &Params) {
                 break;
             }
             // SAFETY: the caller's contract. With layers there is one pass, so the box may be lost.
-            unsafe { job.conclude::<F, S>(simt, seat, (tile, way), state, output) };
+            unsafe { job.conclude::<F, S>(simt, seat, Some((tile, way)), state, output) };
             done += job.team.slots.get() as u32;
             if done >= outputs {
                 return;

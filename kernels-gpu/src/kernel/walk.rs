@@ -70,7 +70,7 @@ pub(super) trait Reader {
 /// # Safety
 /// That output's elements are readable.
 #[inline(always)]
-unsafe fn gather<R: Reader, F: Fold, S: Simt>(
+unsafe fn gather<R: Reader, F: Fold, S: Simt, const ALONE: bool>(
     simt: &S,
     params: &Params,
     seat: Seat,
@@ -79,7 +79,7 @@ unsafe fn gather<R: Reader, F: Fold, S: Simt>(
 ) -> F::State {
     let Spread { members_along, ways_along, runs_at_once, .. } = &params.spread;
     let (member_across, member_along) = members_along.divide_small(seat.member);
-    let (way_across, way_along) = ways_along.divide_small(way);
+    let (way_across, way_along) = if ALONE { (0, 0) } else { ways_along.divide_small(way) };
     let spacing = members_along.get() as u32;
     let (members_across, _) = members_along.divide_small(params.job.team.members());
     let mut run = u64::from(way_across * members_across + member_across);
@@ -91,23 +91,28 @@ unsafe fn gather<R: Reader, F: Fold, S: Simt>(
             rank: params.job.first_rank + tag,
             first: way_along * BATCH * spacing + member_along,
             spacing,
-            advance: ways_along.get() as u32 * BATCH * spacing,
+            advance: if ALONE { 1 } else { ways_along.get() as u32 } * BATCH * spacing,
         };
         // SAFETY: this run is one of the output's.
         unsafe { R::read::<F, S>(simt, params, share, &mut state) };
-        run += u64::from(*runs_at_once);
+        run += u64::from(if ALONE { members_across } else { *runs_at_once });
     }
     state
 }
 
-/// Reduces this block's outputs.
+/// Reduces the outputs that this block has in its slots on pass number `pass`: with the other ways
+/// of the split, or `ALONE`. Returns what [`Job::conclude`] does.
 ///
 /// # Safety
 /// `params` describes live buffers, and the launch has the grid and shared memory planned for it.
+/// Every thread of the block makes this call.
 #[cfg_attr(target_arch = "nvptx64", inline(always))]
-pub(super) unsafe fn run<R: Reader, F: Fold, S: Simt>(simt: &S, params: &Params) {
+pub(super) unsafe fn pass<R: Reader, F: Fold, S: Simt, const ALONE: bool>(
+    simt: &S,
+    params: &Params,
+    pass: u32,
+) -> Option<bool> {
     let job = &params.job;
-    let (slots, passes) = (job.team.slots.get() as u32, params.spread.passes);
     // Worked out at each use, which is cheaper than holding it in registers through the hot loop.
     let place = || {
         (
@@ -115,21 +120,20 @@ pub(super) unsafe fn run<R: Reader, F: Fold, S: Simt>(simt: &S, params: &Params)
             job.split.ways.divide_small(opaque(simt.block_idx_x())),
         )
     };
-    for pass in 0..passes {
-        let (seat, (tile, way)) = place();
-        let index =
-            u64::from(tile) * u64::from(passes * slots) + u64::from(pass * slots + seat.slot);
-        let (mut state, mut output) = (F::identity(), None);
-        if index < params.outputs.count && seat.layer < job.team.layers {
-            let Offset { data, tag } = params.outputs.locate(index);
-            // SAFETY: `index` is one of the outputs.
-            state = unsafe {
-                gather::<R, F, S>(simt, params, seat, way, job.input.wrapping_add_signed(data))
-            };
-            output = Some(job.first_output + tag);
-        }
-        let (seat, block) = place();
-        // SAFETY: the caller's contract; every thread gets here.
-        unsafe { job.conclude::<F, S>(simt, seat, block, state, output) };
+    let (seat, (tile, way)) = place();
+    let index = (u64::from(tile) * u64::from(params.spread.passes) + u64::from(pass))
+        * job.team.slots.get()
+        + u64::from(seat.slot);
+    let (mut state, mut output) = (F::identity(), None);
+    if index < params.outputs.count && seat.layer < job.team.layers {
+        let Offset { data, tag } = params.outputs.locate(index);
+        // SAFETY: `index` is one of the outputs.
+        state = unsafe {
+            gather::<R, F, S, ALONE>(simt, params, seat, way, job.input.wrapping_add_signed(data))
+        };
+        output = Some(job.first_output + tag);
     }
+    let (seat, block) = place();
+    // SAFETY: the caller's contract.
+    unsafe { job.conclude::<F, S>(simt, seat, (!ALONE).then_some(block), state, output) }
 }

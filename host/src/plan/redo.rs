@@ -1,0 +1,54 @@
+//! The plan of the second launch, which redoes exactly what the first left in doubt.
+
+use warpfold_kernels::BLOCK;
+use warpfold_kernels::index::{Divisor, Offset};
+use warpfold_kernels::kernel::Doubts;
+
+use super::{Launch, Params, Planner};
+use crate::Result;
+use crate::problem::Problem;
+
+/// The most tiles in a second launch, all of whose blocks start even when there is nothing to do.
+const MAX_TILES: u64 = 512;
+/// The most flags that they read.
+pub(super) const MAX_FLAGS: u64 = MAX_TILES * BLOCK as u64;
+
+/// `problem` for the exact fold, with its outputs counted in the order of the result, so that a
+/// range of the result is a range of tiles. Also the offset of the first output's first element.
+pub(super) fn in_result_order(problem: &Problem) -> (Problem, i64) {
+    let mut problem = Problem { fold: problem.fold.exact(), first_output: 0, ..problem.clone() };
+    let mut origin = 0;
+    for axis in problem.kept.iter_mut().filter(|axis| axis.step.tag < 0) {
+        origin += axis.step.times(axis.extent - 1).data;
+        axis.step = Offset { data: -axis.step.data, tag: -axis.step.tag };
+    }
+    problem.kept.sort_by_key(|axis| axis.step.tag);
+    (problem, origin)
+}
+
+impl Planner<'_> {
+    /// The strided plan, on a grid of one wave. `origin` is as [`in_result_order`] gives it.
+    pub(super) fn redo(&self, origin: i64) -> Result<Launch> {
+        let Params::Walk(mut params) = self.strided()?.params else {
+            unreachable!("the strided kernel walks")
+        };
+        let slots = params.job.team.slots.get();
+        let all_passes = self.problem.outputs.div_ceil(slots);
+        let passes = if params.job.split.ways.get() > 1 {
+            1
+        } else {
+            all_passes.div_ceil(self.capacity(0).min(MAX_TILES))
+        };
+        let passes_per_flag = passes.div_ceil(BLOCK.into());
+        let flags_per_tile = passes.div_ceil(passes_per_flag);
+        params.spread.passes = (flags_per_tile * passes_per_flag) as u32;
+        params.job.doubts = Doubts {
+            outputs_per_flag: Divisor::new(passes_per_flag * slots),
+            flags_per_tile: flags_per_tile as u32,
+            passes_per_flag: passes_per_flag as u32,
+            ..params.job.doubts
+        };
+        params.job.input = origin as u64;
+        self.launch(all_passes.div_ceil(params.spread.passes.into()), 0, Params::Walk(params))
+    }
+}

@@ -1,0 +1,43 @@
+//! The second launch of a large correctly rounded reduction. It redoes, with an exact fold, the
+//! outputs near any that the first launch [flagged](super::Doubts), and usually finds none.
+
+use super::strided::Scalars;
+use super::walk;
+pub use super::walk::Params;
+use crate::fold::Fold;
+use crate::simt::Simt;
+
+/// The kernel. Its kept axes count through the outputs in the order of the result.
+///
+/// # Safety
+/// `params` describes live buffers, and the launch has the grid and shared memory planned for it.
+#[cfg_attr(target_arch = "nvptx64", inline(always))]
+pub unsafe fn run<F: Fold, S: Simt>(simt: &S, params: &Params) {
+    let (job, thread) = (&params.job, simt.thread_idx_x());
+    let doubts = &job.doubts;
+    let (tile, _) = job.split.ways.divide_small(simt.block_idx_x());
+    let flag = doubts.flags + u64::from(tile * doubts.flags_per_tile + thread) * 4;
+    // SAFETY: each of the tile's flags has one thread, and none is cleared until every block has read it.
+    let is_flagged =
+        thread < doubts.flags_per_tile && unsafe { simt.load_global::<u32>(flag) } != 0;
+    if !simt.sync_threads_or(is_flagged) {
+        return;
+    }
+    for group in 0..doubts.flags_per_tile {
+        if simt.sync_threads_or(is_flagged && thread == group) {
+            let mut is_last = false;
+            for pass in group * doubts.passes_per_flag..(group + 1) * doubts.passes_per_flag {
+                // SAFETY: the caller's contract; the whole block gets here.
+                is_last =
+                    unsafe { walk::pass::<Scalars, F, S, false>(simt, params, pass) }.is_some();
+            }
+            if is_last && thread == group {
+                // SAFETY: a split has one group, and its other blocks have all read the flag by now.
+                unsafe {
+                    simt.store_global(flag, 0_u32);
+                    simt.atomic_add(doubts.tally, 1);
+                }
+            }
+        }
+    }
+}
