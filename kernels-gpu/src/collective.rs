@@ -6,7 +6,7 @@ use bytemuck::{Pod, Zeroable};
 
 use crate::fold::Fold;
 use crate::index::Divisor;
-use crate::math::opaque;
+
 use crate::simt::{Address, FULL_MASK, Simt};
 
 /// How a block's threads share outputs. A thread's index counts through lanes, then slots, then
@@ -114,7 +114,7 @@ pub unsafe fn merge_block<F: Fold, S: Simt>(
     if team.layers == 1 {
         return state;
     }
-    let seat = Seat { slot: opaque(seat.slot), layer: opaque(seat.layer), ..seat };
+
     let slots = team.slots.get() as u32;
     let leads_lanes = seat.member == seat.layer << team.lane_bits;
     // Word by word across the slots, so that neighbouring threads use different banks.
@@ -200,8 +200,6 @@ pub unsafe fn merge_grid<F: Fold, S: Simt>(
         if ways == 1 {
             return Some(state);
         }
-        // Keeps the addresses below from being worked out, and held in registers, ahead of the hot loop.
-        let seat = Seat { slot: opaque(seat.slot), ..seat };
         // A group's state replaces that of its first block.
         let partial = |way: u32, index: usize| {
             let block = first_block + way * spacing;

@@ -130,31 +130,37 @@ impl Axes {
 
     /// The offset of position `index`.
     #[inline(always)]
-    pub fn locate(&self, index: u64) -> Offset {
-        self.locate_by(index, Divisor::divide)
-    }
-
-    /// As [`locate`](Self::locate) in fewer instructions, where the count is under 2^31.
-    #[inline(always)]
-    pub fn locate_small(&self, index: u32) -> Offset {
-        self.locate_by(index, Divisor::divide_small)
-    }
-
-    #[inline(always)]
-    fn locate_by<I: Into<u64>>(
-        &self,
-        mut index: I,
-        divide: impl Fn(&Divisor, I) -> (I, I),
-    ) -> Offset {
+    pub fn locate(&self, mut index: u64) -> Offset {
         let mut offset = Offset::default();
-        // By index and not by iterator: a moving pointer would copy the parameters to local memory.
+        self.for_each_inner(|InnerAxis { extent, step }| {
+            let (quotient, position) = extent.divide(index);
+            (offset, index) = (offset + step.times(position), quotient);
+        });
+        offset + self.outermost.times(index)
+    }
+
+    /// As [`locate`](Self::locate) in fewer instructions, where the count and `data` are under 2^31.
+    /// Returns `data` and `tag`.
+    #[inline(always)]
+    pub fn locate_small(&self, mut index: u32) -> (u32, i64) {
+        let (mut data, mut tag) = (0, 0);
+        self.for_each_inner(|InnerAxis { extent, step }| {
+            let (quotient, position) = extent.divide_small(index);
+            (data, tag, index) = (
+                data + step.data as u32 * position,
+                tag + step.tag * i64::from(position),
+                quotient,
+            );
+        });
+        (data + self.outermost.data as u32 * index, tag + self.outermost.tag * i64::from(index))
+    }
+
+    #[inline(always)]
+    fn for_each_inner(&self, mut visit: impl FnMut(&InnerAxis)) {
+        // By index and not by iterator: the parameters cannot be read through a moving pointer.
         for axis in 0..self.inner_len as u32 {
             // SAFETY: `new` made `inner_len` at most the array's length, and the fields are private.
-            let InnerAxis { extent, step } = unsafe { self.inner.get_unchecked(axis as usize) };
-            let (quotient, position) = divide(extent, index);
-            offset = offset + step.times(position.into());
-            index = quotient;
+            visit(unsafe { self.inner.get_unchecked(axis as usize) });
         }
-        offset + self.outermost.times(index.into())
     }
 }

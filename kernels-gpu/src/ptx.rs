@@ -209,6 +209,17 @@ impl Simt for Gpu {
     }
 
     #[inline(always)]
+    fn shared_base(&self) -> u32 {
+        shared(0)
+    }
+
+    #[inline(always)]
+    unsafe fn load_shared_at<T: Word>(&self, address: u32) -> T {
+        // SAFETY: the caller vouches for the address; any bits are a valid `Word`.
+        unsafe { load!("ld.shared", reg32, address) }
+    }
+
+    #[inline(always)]
     unsafe fn store_shared<T: Word>(&self, offset: u32, value: T) {
         // SAFETY: the caller vouches for the offset; a `Word` is no larger than a `Vector`.
         unsafe { store!("st.shared", reg32, shared(offset), value) }

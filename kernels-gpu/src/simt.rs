@@ -104,6 +104,21 @@ pub trait Simt {
     /// As [`load_input`](Self::load_input) and [`store_shared`](Self::store_shared). The write
     /// happens at some time before this thread's next [`await_copies`](Self::await_copies) returns.
     unsafe fn copy_to_shared(&self, offset: u32, address: Address);
+    /// Where shared memory starts in the space that the `_at` methods address. A hot loop adds this
+    /// once, where an offset would need it added at every access.
+    #[inline(always)]
+    fn shared_base(&self) -> u32 {
+        0
+    }
+    /// [`load_shared`](Self::load_shared) at [`shared_base`](Self::shared_base) plus an offset.
+    ///
+    /// # Safety
+    /// As that method.
+    #[track_caller]
+    unsafe fn load_shared_at<T: Word>(&self, address: u32) -> T {
+        // SAFETY: the caller's contract.
+        unsafe { self.load_shared(address - self.shared_base()) }
+    }
     /// Waits for this thread's copies. Other threads see them after the next barrier.
     fn await_copies(&self);
 }

@@ -9,13 +9,16 @@ use crate::root;
 /// Compute capability 8.0 brings `cp.async`, `redux.sync` and bf16.
 const TARGET_FLAGS: [&str; 2] = ["-Ctarget-cpu=sm_80", "-Ctarget-feature=+ptx75"];
 
-const KERNEL_FLAGS: [&str; 5] = [
+const KERNEL_FLAGS: [&str; 7] = [
     // A module must stand alone, and a call would hide from LLVM that a shuffle may not be moved.
     "-Cllvm-args=-inline-threshold=1000000",
     // Tiles and states stay in registers only if every loop over them is unrolled.
     "-Cllvm-args=-unroll-threshold=20000",
     // Strength reduction adds 64-bit counters to every loop, for which there are no registers.
     "-Cllvm-args=-disable-lsr",
+    // ptxas moves what is invariant out of loops too, and knows how many registers there are.
+    "-Cllvm-args=-opt-disable=licm,simple-loop-unswitch",
+    "-Cllvm-args=-disable-machine-licm",
     // The kernels unroll what pays. More only makes the driver slower to compile them.
     "-Cllvm-args=-unroll-runtime=false",
     "-Cllvm-args=-unroll-allow-partial=false",

@@ -10,7 +10,9 @@ use std::error::Error;
 use rayon::prelude::*;
 use serde::Deserialize;
 use serde_json::json;
-use warpfold::gpu::cust::prelude::{CopyDestination, DeviceBuffer, Event, EventFlags, Stream, StreamFlags};
+use warpfold::gpu::cust::prelude::{
+    CopyDestination, DeviceBuffer, Event, EventFlags, Stream, StreamFlags,
+};
 use warpfold::gpu::{Gpu, Plan, Workspace};
 use warpfold::testing::{Kernel, Strategy, Tuning};
 use warpfold::{DType, Layout, Op, Reduction};
@@ -55,17 +57,26 @@ struct Forced {
 
 impl Forced {
     fn strategy(&self) -> Strategy {
-        let kernels = [("rows", Kernel::Rows), ("tiles", Kernel::Tiles), ("strided", Kernel::Strided)];
+        let kernels =
+            [("rows", Kernel::Rows), ("tiles", Kernel::Tiles), ("strided", Kernel::Strided)];
         let kernel = kernels.into_iter().find(|(name, _)| self.kernel.as_deref() == Some(name));
         let usual = Tuning::default();
         let tuning = Tuning {
             box_outputs: self.box_outputs,
             resident_blocks: self.resident_blocks,
             loads_per_thread: self.loads_per_thread.unwrap_or(usual.loads_per_thread),
-            loads_per_block_thread: self.loads_per_block_thread.unwrap_or(usual.loads_per_block_thread),
+            loads_per_block_thread: self
+                .loads_per_block_thread
+                .unwrap_or(usual.loads_per_block_thread),
             ..usual
         };
-        Strategy { kernel: kernel.map(|(_, kernel)| kernel), ways: self.ways, fan_in: None, box_bytes: self.box_bytes, tuning }
+        Strategy {
+            kernel: kernel.map(|(_, kernel)| kernel),
+            ways: self.ways,
+            fan_in: None,
+            box_bytes: self.box_bytes,
+            tuning,
+        }
     }
 }
 
@@ -80,8 +91,17 @@ impl Case {
         let op = Op::from_name(&self.op).ok_or("unknown op")?;
         let dtype = DType::from_name(&self.dtype).ok_or("unknown type")?;
         let dense = Layout::c_order(&self.shape)?;
-        let layout = Layout::new(&self.shape, self.strides.as_deref().unwrap_or(dense.strides()), self.offset)?;
-        let plan = gpu.plan_with(dtype, &layout, &Reduction::new(op).axes(self.axes.clone()), &self.force.strategy())?;
+        let layout = Layout::new(
+            &self.shape,
+            self.strides.as_deref().unwrap_or(dense.strides()),
+            self.offset,
+        )?;
+        let plan = gpu.plan_with(
+            dtype,
+            &layout,
+            &Reduction::new(op).axes(self.axes.clone()),
+            &self.force.strategy(),
+        )?;
         Ok(Prepared { case: self, dtype, plan })
     }
 }
@@ -95,16 +115,21 @@ fn doubtful_input(case: &Case) -> Vec<f32> {
     values.par_chunks_mut(1 << 16).enumerate().for_each(|(chunk, values)| {
         for (value, index) in values.iter_mut().zip(chunk << 16..) {
             let position = index / inner % length;
-            let bits = ((index - position % 2 * inner) as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 40;
-            let exponent = if position + 1 == length && length % 2 == 1 { 1 } else { 20 + bits % 220 };
-            *value = f32::from_bits((position as u32) << 31 | (exponent as u32) << 23 | bits as u32 >> 1);
+            let bits =
+                ((index - position % 2 * inner) as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 40;
+            let exponent =
+                if position + 1 == length && length % 2 == 1 { 1 } else { 20 + bits % 220 };
+            *value = f32::from_bits(
+                (position as u32) << 31 | (exponent as u32) << 23 | bits as u32 >> 1,
+            );
         }
     });
     values
 }
 
 fn fill(pool: &mut DeviceBuffer<u8>, dtype: DType) -> Result<()> {
-    let pattern = DeviceBuffer::<u8>::from_slice(bytemuck::cast_slice(&data::random(dtype, PATTERN_BYTES)))?;
+    let pattern =
+        DeviceBuffer::<u8>::from_slice(bytemuck::cast_slice(&data::random(dtype, PATTERN_BYTES)))?;
     for start in (0..POOL_BYTES).step_by(PATTERN_BYTES) {
         pool.index(start..start + PATTERN_BYTES).copy_from(&pattern)?;
     }
@@ -115,14 +140,17 @@ fn main() -> Result<()> {
     let cases: Vec<Case> = serde_json::from_str(&std::io::read_to_string(std::io::stdin())?)?;
     let gpu = Gpu::new(0)?;
     gpu.make_current()?;
-    let mut cases: Vec<_> = cases.par_iter().map(|case| case.prepare(&gpu)).collect::<Result<_>>()?;
+    let mut cases: Vec<_> =
+        cases.par_iter().map(|case| case.prepare(&gpu)).collect::<Result<_>>()?;
     cases.sort_by_key(|prepared| (prepared.case.doubtful, prepared.dtype.name()));
 
     let stream = Stream::new(StreamFlags::DEFAULT, None)?;
     let (start, end) = (Event::new(EventFlags::DEFAULT)?, Event::new(EventFlags::DEFAULT)?);
     let mut workspace = Workspace::new(&gpu, cases.iter().map(|prepared| &prepared.plan))?;
     let mut pool = DeviceBuffer::<u8>::zeroed(POOL_BYTES)?;
-    let mut output = DeviceBuffer::<u8>::zeroed(cases.iter().map(|prepared| prepared.plan.result_bytes()).max().unwrap_or(1))?;
+    let mut output = DeviceBuffer::<u8>::zeroed(
+        cases.iter().map(|prepared| prepared.plan.result_bytes()).max().unwrap_or(1),
+    )?;
     let mut filled = None;
     for Prepared { case, dtype, plan } in &cases {
         let bytes = case.shape.iter().product::<usize>() * dtype.size();
@@ -139,7 +167,12 @@ fn main() -> Result<()> {
         for time in &mut times {
             // The GPU is busy with the first launch while the host enqueues those that count.
             for turn in 0..=LAUNCHES {
-                plan.launch(&pool.index(turn % inputs * spacing..), &mut output, &mut workspace, &stream)?;
+                plan.launch(
+                    &pool.index(turn % inputs * spacing..),
+                    &mut output,
+                    &mut workspace,
+                    &stream,
+                )?;
                 if turn == 0 {
                     start.record(&stream)?;
                 }

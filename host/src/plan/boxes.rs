@@ -76,7 +76,7 @@ impl<'a> Cover<'a> {
 pub(super) struct Staging {
     /// The box's axes, kept then reduced, with their steps in shared memory.
     pub axes: Vec<Axis>,
-    /// The axes that count runs: `data` is the global stride, `tag` the shared one.
+    /// The axes that count runs: `data` is the shared stride, `tag` the global one.
     pub runs: Vec<Axis>,
     pub run_bytes: u64,
     /// How many axes lie within a run.
@@ -118,7 +118,7 @@ impl Staging {
                 }
                 runs.push(Axis {
                     extent: *extent,
-                    step: Offset { data: step.data, tag: pitch as i64 },
+                    step: Offset { data: pitch as i64, tag: step.data },
                 });
                 (step.data, outermost) = (pitch as i64, Some(index));
                 used += (*extent - 1) * pitch;

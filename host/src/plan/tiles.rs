@@ -34,7 +34,7 @@ mod cost {
     pub const COPY: u64 = 6;
     pub const LINE: u64 = 14;
     pub const TILE: u64 = 60;
-    pub const LOOSE_ELEMENT: u64 = 14;
+    pub const LOOSE_ELEMENT: u64 = 11;
     pub const OUTPUT: u64 = 70;
     pub const LANE_MERGE: u64 = 25;
     pub const LAYER_MERGE: u64 = 70;
@@ -74,7 +74,8 @@ impl Candidate<'_> {
         let word_size = element_size.max(4) as i64;
         let mut words: Vec<i64> = seats
             .map(|seat| {
-                (outputs.locate_small(seat.slot) + line.step.times(seat.member.into())).data
+                (i64::from(outputs.locate_small(seat.slot).0)
+                    + line.step.data * i64::from(seat.member))
                     / word_size
             })
             .collect();
@@ -215,7 +216,7 @@ impl<'a> Planner<'a> {
         let is_aligned = staging
             .runs
             .iter()
-            .map(|axis| axis.step.data as u64)
+            .map(|axis| axis.step.tag as u64)
             .chain([staging.run_bytes])
             .all(|bytes| bytes.is_multiple_of(SECTOR));
         let fetched =

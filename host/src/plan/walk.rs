@@ -100,7 +100,8 @@ impl Planner<'_> {
             1
         };
         let spread = Spread {
-            members_along: Divisor::new(along),
+            members_along: along as u32,
+            along_bits: along.ilog2(),
             ways_along: Divisor::new(ways_along),
             runs_at_once: (across * ways_across) as u32,
             passes: passes as u32,

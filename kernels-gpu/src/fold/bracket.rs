@@ -82,7 +82,7 @@ where
 
     #[inline]
     fn absorb(state: &mut Bracket, tile: &mut [f32], _: Ranks, options: &Options) {
-        state.skipped += u64::from(fill_nans(tile, 0.0, options));
+        state.skipped = fill_nans(tile, 0.0, state.skipped, options);
         for &value in &*tile {
             if SQUARES {
                 let value = f64::from(value);

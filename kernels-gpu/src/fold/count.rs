@@ -24,7 +24,7 @@ impl<E: Element> Fold for Count<E> {
     fn absorb(state: &mut u64, tile: &mut [E::Value], _: Ranks, options: &Options) {
         // To `all`, a NaN that is left out and one that is nonzero are the same.
         if options.op != Op::All {
-            fill_nans(tile, Number::ZERO, options);
+            fill_nans(tile, Number::ZERO, 0, options);
         }
         *state +=
             u64::from(tile.iter().map(|&value| u32::from(value != Number::ZERO)).sum::<u32>());

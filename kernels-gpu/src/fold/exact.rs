@@ -192,7 +192,7 @@ impl<E: Element<Value = f32>, const DIGITS: usize> Fold for ExactTotal<E, DIGITS
 
     #[inline]
     fn absorb(state: &mut Self::State, tile: &mut [f32], _: Ranks, options: &Options) {
-        state.skipped += u64::from(fill_nans(tile, 0.0, options));
+        state.skipped = fill_nans(tile, 0.0, state.skipped, options);
         for &value in &*tile {
             state.add(value.abs_if(options.op == Op::L1));
         }

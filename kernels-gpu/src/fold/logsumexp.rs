@@ -77,7 +77,7 @@ impl<E: Element<Value = f32>> Fold for LogSumExp<E> {
 
     #[inline]
     fn absorb(state: &mut Exponentials, tile: &mut [f32], _: Ranks, options: &Options) {
-        fill_nans(tile, f32::NEG_INFINITY, options);
+        fill_nans(tile, f32::NEG_INFINITY, 0, options);
         let peak = tile[1..].iter().fold(tile[0], |peak, &value| peak.greatest(value));
         if peak.abs() < NARROW_LIMIT {
             let power = narrow_power(peak);
@@ -185,7 +185,7 @@ impl<E: Element> Fold for WideLogSumExp<E> {
 
     #[inline]
     fn absorb(state: &mut WideExponentials, tile: &mut [E::Value], _: Ranks, options: &Options) {
-        fill_nans(tile, Number::LOWEST, options);
+        fill_nans(tile, Number::LOWEST, 0, options);
         let peak = tile[1..].iter().fold(tile[0], |peak, &value| peak.greatest(value)).to_f64();
         state.peak = state.peak.greatest(peak);
         if state.peak.abs() < WIDE_LIMIT {

@@ -16,7 +16,7 @@ pub mod wide;
 use bytemuck::Pod;
 
 use crate::element::Element;
-use crate::math::rarely;
+use crate::math::{opaque, rarely};
 use crate::number::Number;
 use crate::options::Options;
 
@@ -61,20 +61,21 @@ pub struct Ranks {
     pub step: i64,
 }
 
-/// If NaNs are to be left out, replaces them by `filler`. Returns how many it replaced.
+/// If NaNs are to be left out, replaces them by `filler`. Returns `skipped` plus how many it replaced.
 #[inline(always)]
-fn fill_nans<V: Number>(tile: &mut [V], filler: V, options: &Options) -> u32 {
-    let mut filled = 0;
-    if V::NAN.is_some() && options.skip_nan != 0 {
-        rarely();
-        for value in tile {
-            if value.is_nan() {
-                *value = filler;
-                filled += 1;
-            }
+fn fill_nans<V: Number>(tile: &mut [V], filler: V, skipped: u64, options: &Options) -> u64 {
+    if V::NAN.is_none() || options.skip_nan == 0 {
+        return skipped;
+    }
+    rarely();
+    let mut filled = 0_u32;
+    for value in tile {
+        if value.is_nan() {
+            *value = filler;
+            filled += 1;
         }
     }
-    filled
+    skipped + u64::from(opaque(filled))
 }
 
 /// How many elements an output has once `skipped` are left out, and the reciprocal of that.

@@ -67,7 +67,7 @@ pub(super) fn choose_pivot<V: Number>(
         rarely();
         let first_number =
             tile.iter().rfold(V::ZERO, |later, &value| if value.is_nan() { later } else { value });
-        count -= fill_nans(tile, pivot.map_or(first_number, narrow), options);
+        count -= fill_nans(tile, pivot.map_or(first_number, narrow), 0, options) as u32;
     }
     (pivot.unwrap_or(tile[0].to_f64()), count.into())
 }

@@ -38,7 +38,7 @@ impl<E: Element<Value: From<f32>>> Fold for Product<E> {
 
     #[inline]
     fn absorb(state: &mut Scaled, tile: &mut [E::Value], _: Ranks, options: &Options) {
-        fill_nans(tile, 1.0.into(), options);
+        fill_nans(tile, 1.0.into(), 0, options);
         let mut exponent = 0;
         for (index, value) in tile.iter().enumerate() {
             let (factor, own) =

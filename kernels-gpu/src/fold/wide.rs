@@ -110,7 +110,7 @@ impl<E: Element<Value: Float>, const SQUARES: bool> Fold for WideTotal<E, SQUARE
 
     #[inline]
     fn absorb(state: &mut Compensated, tile: &mut [E::Value], _: Ranks, options: &Options) {
-        state.skipped += u64::from(fill_nans(tile, Number::ZERO, options));
+        state.skipped = fill_nans(tile, Number::ZERO, state.skipped, options);
         let needed = Scale::of(tile);
         if needed > { state.scale } {
             rarely();

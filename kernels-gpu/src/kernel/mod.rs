@@ -17,10 +17,10 @@ pub mod walk;
 
 use bytemuck::{CheckedBitPattern, NoUninit, Pod, Zeroable};
 
-use crate::collective::{Seat, Split, Team, merge_block, merge_grid, word};
+use crate::collective::{Split, Team, merge_block, merge_grid, merge_lanes, word};
 use crate::fold::Fold;
 use crate::index::Divisor;
-use crate::math::rarely;
+use crate::math::{opaque, rarely};
 use crate::options::Options;
 use crate::simt::{Address, Simt};
 
@@ -64,34 +64,45 @@ pub struct Doubts {
 }
 
 impl Job {
-    /// Merges the states of each slot and writes the results. `output` is the index of this thread's,
-    /// if it has one, and `block` its tile and way, unless it works alone. Every thread of the block
-    /// must call this. In the block that finishes the outputs, it tells if this thread's is in doubt.
+    /// This block's tile of outputs, and its way among the blocks that share them.
+    #[inline(always)]
+    fn tile_and_way<S: Simt>(&self, simt: &S) -> (u32, u32) {
+        self.split.ways.divide_small(simt.block_idx_x())
+    }
+
+    /// Merges the states of each slot, with the other ways of the split or `ALONE`, and writes the
+    /// results. `output` is the index of the one that this thread writes, or negative: only member 0
+    /// of a slot has one. Every thread of the block must call this. In the block that finishes the
+    /// outputs, it tells whether this thread's is in doubt.
     ///
     /// # Safety
     /// As [`merge_grid`], and `output` is inside the result.
     #[cfg_attr(target_arch = "nvptx64", inline(always))]
-    unsafe fn conclude<F: Fold, S: Simt>(
+    unsafe fn conclude<F: Fold, S: Simt, const ALONE: bool>(
         &self,
         simt: &S,
-        seat: Seat,
-        block: Option<(u32, u32)>,
         state: F::State,
-        output: Option<i64>,
+        output: i64,
     ) -> Option<bool> {
-        // SAFETY: the caller's contract. Only member 0 of one block writes an output.
+        // Worked out again, which is cheaper than holding it in registers through the hot loop.
+        let seat = || self.team.seat(opaque(simt.thread_idx_x()));
+        // SAFETY: the caller's contract. Only one thread of one block writes an output.
         unsafe {
-            let state = match block {
-                Some(block) => {
-                    merge_grid::<F, S>(simt, &self.team, &self.split, seat, block, state)?
-                }
-                None => merge_block::<F, S>(simt, &self.team, seat, state),
+            let state = if ALONE {
+                merge_block::<F, S>(simt, &self.team, seat(), state)
+            } else if self.team.layers | self.split.ways.get() as u32 == 1 {
+                merge_lanes::<F, S>(simt, self.team.lane_bits, state)
+            } else {
+                merge_grid::<F, S>(
+                    simt,
+                    &self.team,
+                    &self.split,
+                    seat(),
+                    self.tile_and_way(simt),
+                    state,
+                )?
             };
-            Some(
-                output.is_some_and(|output| {
-                    seat.member == 0 && !self.emit::<F, S>(simt, output, &state)
-                }),
-            )
+            Some(output >= 0 && !self.emit::<F, S>(simt, output, &state))
         }
     }
 
@@ -138,11 +149,14 @@ impl Job {
         let address = self.output + index as u64 * u64::from(size);
         // SAFETY: the caller's contract; the result is aligned to its type.
         unsafe {
-            match size {
-                4 => simt.store_global(address, bits as u32),
-                8 => simt.store_global(address, bits),
-                2 => simt.store_global(address, bits as u16),
-                _ => simt.store_global(address, bits as u8),
+            if size & 4 != 0 {
+                simt.store_global(address, bits as u32);
+            } else if size & 8 != 0 {
+                simt.store_global(address, bits);
+            } else if size & 2 != 0 {
+                simt.store_global(address, bits as u16);
+            } else {
+                simt.store_global(address, bits as u8);
             }
         }
     }

@@ -2,8 +2,8 @@
 //! outputs near any that the first launch [flagged](super::Doubts), and usually finds none.
 
 use super::strided::Scalars;
-use super::walk;
 pub use super::walk::Params;
+use super::walk::Walker;
 use crate::fold::Fold;
 use crate::simt::Simt;
 
@@ -15,7 +15,7 @@ use crate::simt::Simt;
 pub unsafe fn run<F: Fold, S: Simt>(simt: &S, params: &Params) {
     let (job, thread) = (&params.job, simt.thread_idx_x());
     let doubts = &job.doubts;
-    let (tile, _) = job.split.ways.divide_small(simt.block_idx_x());
+    let (tile, _) = job.tile_and_way(simt);
     let flag = doubts.flags + u64::from(tile * doubts.flags_per_tile + thread) * 4;
     // SAFETY: each of the tile's flags has one thread, and none is cleared until every block has read it.
     let is_flagged =
@@ -23,13 +23,13 @@ pub unsafe fn run<F: Fold, S: Simt>(simt: &S, params: &Params) {
     if !simt.sync_threads_or(is_flagged) {
         return;
     }
+    let walker = Walker::<false>::new(simt, params);
     for group in 0..doubts.flags_per_tile {
         if simt.sync_threads_or(is_flagged && thread == group) {
             let mut is_last = false;
             for pass in group * doubts.passes_per_flag..(group + 1) * doubts.passes_per_flag {
                 // SAFETY: the caller's contract; the whole block gets here.
-                is_last =
-                    unsafe { walk::pass::<Scalars, F, S, false>(simt, params, pass) }.is_some();
+                is_last = unsafe { walker.pass::<Scalars, F, S>(simt, params, pass) }.is_some();
             }
             if is_last && thread == group {
                 // SAFETY: a split has one group, and its other blocks have all read the flag by now.

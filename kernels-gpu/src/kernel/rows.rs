@@ -1,7 +1,7 @@
 //! Runs that are contiguous in memory, read 16 bytes at a time straight into registers.
 
 pub use super::walk::Params;
-use super::walk::{self, BATCH, Reader, Share};
+use super::walk::{BATCH, Reader, Share, Walker};
 use crate::element::Element;
 use crate::fold::{Fold, Ranks};
 use crate::math::opaque;
@@ -84,8 +84,9 @@ impl Reader for Vectors {
 /// memory planned for it.
 #[cfg_attr(target_arch = "nvptx64", inline(always))]
 pub unsafe fn run<F: Fold, S: Simt>(simt: &S, params: &Params) {
+    let walker = Walker::<false>::new(simt, params);
     for pass in 0..params.spread.passes {
         // SAFETY: the caller's contract.
-        unsafe { walk::pass::<Vectors, F, S, false>(simt, params, pass) };
+        unsafe { walker.pass::<Vectors, F, S>(simt, params, pass) };
     }
 }

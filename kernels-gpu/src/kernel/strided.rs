@@ -1,7 +1,7 @@
 //! Any strides, read one element at a time.
 
 pub use super::walk::Params;
-use super::walk::{self, BATCH, Reader, Share};
+use super::walk::{BATCH, Reader, Share, Walker};
 use crate::element::Element;
 use crate::fold::{Fold, Ranks, Value};
 use crate::index::Offset;
@@ -52,18 +52,18 @@ impl Reader for Scalars {
 /// `params` describes live buffers, and the launch has the grid and shared memory planned for it.
 #[cfg_attr(target_arch = "nvptx64", inline(always))]
 pub unsafe fn run<F: Fold, S: Simt>(simt: &S, params: &Params) {
-    let doubts = &params.job.doubts;
+    let (doubts, walker) = (&params.job.doubts, Walker::<false>::new(simt, params));
     for pass in 0..params.spread.passes {
         // SAFETY: the caller's contract. Whether a block finishes outputs is the same for all its threads.
         unsafe {
-            let is_doubtful = walk::pass::<Scalars, F, S, false>(simt, params, pass);
+            let is_doubtful = walker.pass::<Scalars, F, S>(simt, params, pass);
             // A small input has no second launch: the block that finishes an output also redoes it.
             if F::MAY_DOUBT
                 && doubts.flags_per_tile == 0
                 && let Some(is_doubtful) = is_doubtful
                 && simt.sync_threads_or(is_doubtful)
             {
-                walk::pass::<Scalars, F::Exact, S, true>(simt, params, pass);
+                Walker::<true>::new(simt, params).pass::<Scalars, F::Exact, S>(simt, params, pass);
                 if simt.thread_idx_x() == 0 {
                     simt.atomic_add(doubts.tally, 1);
                 }

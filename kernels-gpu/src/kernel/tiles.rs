@@ -13,6 +13,7 @@ use crate::fold::{Fold, Ranks, Value};
 use crate::index::{Axes, Divisor, Offset};
 use crate::math::rarely;
 use crate::number::Number;
+use crate::options::Options;
 use crate::simt::{Address, Simt, Vector};
 
 const VECTOR: u32 = size_of::<Vector>() as u32;
@@ -38,7 +39,7 @@ pub struct Params {
     pub outputs: Axes,
     /// The lines of one output in a box.
     pub lines: Axes,
-    /// The contiguous runs that make up a box: `data` is in global memory, `tag` in shared memory.
+    /// The contiguous runs that make up a box: `data` is in shared memory, `tag` in global memory.
     pub runs: Axes,
 }
 
@@ -121,11 +122,11 @@ unsafe fn copy_box<S: Simt>(simt: &S, params: &Params, origin: Address, runs: u3
     let thread = simt.thread_idx_x();
     let mut run = thread >> lane_bits;
     while run < runs {
-        let Offset { data, tag } = params.runs.locate_small(run);
-        let start = origin.wrapping_add_signed(data);
+        let (shared, global) = params.runs.locate_small(run);
+        let start = origin.wrapping_add_signed(global);
         let skew = start as u32 % VECTOR;
         let mut done = (thread & ((1 << lane_bits) - 1)) * VECTOR;
-        let (from, to) = (start & !(vector - 1), origin as u32 % VECTOR + tag as u32 - skew);
+        let (from, to) = (start & !(vector - 1), origin as u32 % VECTOR + shared - skew);
         if is_at_edge {
             rarely();
             while done < skew + run_bytes {
@@ -167,50 +168,86 @@ unsafe fn copy_clipped<S: Simt>(
     }
 }
 
+/// A thread's way along one line of a box. The members of a slot take its elements in turn.
+struct Cursor {
+    /// In shared memory, and from one of this thread's elements to the next.
+    address: u32,
+    gap: u32,
+    ranks: Ranks,
+    /// Elements of the line from here on, this thread's and others'.
+    left: i32,
+    members: u32,
+}
+
+impl Cursor {
+    /// Absorbs the next `N` elements, if there are that many.
+    ///
+    /// # Safety
+    /// The line is in shared memory.
+    #[inline(always)]
+    unsafe fn take<F: Fold, S: Simt, const N: usize>(
+        &mut self,
+        simt: &S,
+        state: &mut F::State,
+        options: &Options,
+    ) -> bool {
+        if self.left <= ((N as u32 - 1) * self.members) as i32 {
+            return false;
+        }
+        let mut tile = [Value::<F>::ZERO; N];
+        for value in &mut tile {
+            // SAFETY: the element is in the line.
+            let bits: <F::Element as Element>::Bits = unsafe { simt.load_shared_at(self.address) };
+            *value = F::Element::widen(bits.into(), options.input);
+            self.address += self.gap;
+        }
+        F::absorb(state, &mut tile, self.ranks, options);
+        self.ranks.first += self.ranks.step * N as i64;
+        self.left -= (N as u32 * self.members) as i32;
+        true
+    }
+}
+
 /// Absorbs member `member`'s share of one output's elements in a box.
 ///
 /// # Safety
-/// The box is in shared memory, and the output's first element and its rank are at `first`.
+/// The box is in shared memory, where the output's first element is at `address`.
 #[inline(always)]
 unsafe fn absorb_box<F: Fold, S: Simt>(
     simt: &S,
     params: &Params,
-    first: Offset,
+    (address, rank): (u32, i64),
     size: Size,
     member: u32,
     state: &mut F::State,
 ) {
-    let (options, members) = (&params.job.options, params.job.team.members());
-    let gap = params.line_step.times(members.into());
-    let ranks = |at: Offset| Ranks { first: at.tag, step: gap.tag };
-    let load = |at: Offset| {
-        // SAFETY: it is called only with offsets of elements in the box.
-        let bits: <F::Element as Element>::Bits = unsafe { simt.load_shared(at.data as u32) };
-        F::Element::widen(bits.into(), options.input)
-    };
-    let start = first + params.line_step.times(member.into());
-    let (mut at, mut line) = (start, 0);
+    let (options, members, step) =
+        (&params.job.options, params.job.team.members(), params.line_step);
+    let (address, rank) =
+        (address + step.data as u32 * member, rank + step.tag * i64::from(member));
+    let (mut line, mut offset) = (0, (0, 0));
     loop {
-        let mut index = member;
-        while index + (TILE - 1) * members < size.inner {
-            let mut tile = [Value::<F>::ZERO; TILE as usize];
-            for (value, turn) in tile.iter_mut().zip(0..) {
-                *value = load(at + gap.times(turn));
+        let mut cursor = Cursor {
+            address: address + offset.0,
+            gap: step.data as u32 * members,
+            ranks: Ranks { first: rank + offset.1, step: step.tag * i64::from(members) },
+            left: size.inner as i32 - member as i32,
+            members,
+        };
+        // SAFETY: the caller's contract.
+        unsafe {
+            while cursor.take::<F, S, { TILE as usize }>(simt, state, options) {}
+            if cursor.left > 0 {
+                cursor.take::<F, S, 4>(simt, state, options);
+                cursor.take::<F, S, 2>(simt, state, options);
+                cursor.take::<F, S, 1>(simt, state, options);
             }
-            F::absorb(state, &mut tile, ranks(at), options);
-            at = at + gap.times(TILE.into());
-            index += TILE * members;
-        }
-        while index < size.inner {
-            F::absorb(state, &mut [load(at)], ranks(at), options);
-            at = at + gap;
-            index += members;
         }
         line += 1;
         if line == size.outer {
             return;
         }
-        at = start + params.lines.locate_small(line);
+        offset = params.lines.locate_small(line);
     }
 }
 
@@ -222,9 +259,10 @@ unsafe fn absorb_box<F: Fold, S: Simt>(
 pub unsafe fn run<F: Fold, S: Simt>(simt: &S, params: &Params) {
     let job = &params.job;
     let seat = job.team.seat(simt.thread_idx_x());
-    let (tile, way) = job.split.ways.divide_small(simt.block_idx_x());
+    let (tile, way) = job.tile_and_way(simt);
     let (corner, kept) = params.tiles.locate(tile.into());
-    let outputs = kept.inner;
+    // A spare thread's slot is past every output.
+    let slot = if seat.layer < job.team.layers { seat.slot } else { kept.inner };
     let mut state = F::identity();
     let mut step = u64::from(way);
     loop {
@@ -240,31 +278,29 @@ pub unsafe fn run<F: Fold, S: Simt>(simt: &S, params: &Params) {
                 kept.run_bytes.min(size.run_bytes),
             )
         };
+        step += job.split.ways.get();
+        let is_last_step = step >= params.steps.count;
+        let base = simt.shared_base() + origin as u32 % VECTOR;
         simt.await_copies();
         simt.sync_threads();
-        step += job.split.ways.get();
 
         let mut done = 0;
         loop {
-            let index = done + seat.slot;
-            let mut output = None;
-            if index < outputs && seat.layer < job.team.layers {
-                let Offset { data, tag } = params.outputs.locate_small(index);
-                let first = Offset {
-                    data: data + i64::from(origin as u32 % VECTOR),
-                    tag: job.first_rank + along.tag,
-                };
-                // SAFETY: the box has arrived, and `index` is one of its outputs.
+            let mut output = -1;
+            if done + slot < kept.inner {
+                let (offset, tag) = params.outputs.locate_small(done + slot);
+                let first = (base + offset, job.first_rank + along.tag);
+                // SAFETY: the box has arrived, and this is one of its outputs.
                 unsafe { absorb_box::<F, S>(simt, params, first, size, seat.member, &mut state) };
-                output = Some(job.first_output + corner.tag + tag);
+                output = if seat.member == 0 { job.first_output + corner.tag + tag } else { -1 };
             }
-            if step < params.steps.count {
+            if !is_last_step {
                 break;
             }
             // SAFETY: the caller's contract. With layers there is one pass, so the box may be lost.
-            unsafe { job.conclude::<F, S>(simt, seat, Some((tile, way)), state, output) };
+            unsafe { job.conclude::<F, S, false>(simt, state, output) };
             done += job.team.slots.get() as u32;
-            if done >= outputs {
+            if done >= kept.inner {
                 return;
             }
             state = F::identity();

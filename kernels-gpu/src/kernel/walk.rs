@@ -4,10 +4,10 @@
 use bytemuck::{CheckedBitPattern, NoUninit};
 
 use super::Job;
-use crate::collective::Seat;
+
 use crate::fold::Fold;
 use crate::index::{Axes, Axis, Divisor, Offset};
-use crate::math::opaque;
+
 use crate::simt::{Address, Simt};
 
 /// Loads that a thread has in flight at once.
@@ -33,10 +33,12 @@ pub struct Params {
 #[derive(Clone, Copy, Debug, NoUninit, CheckedBitPattern)]
 #[repr(C)]
 pub struct Spread {
-    /// Members of a slot that share a run. The rest take other runs.
-    pub members_along: Divisor,
     /// Ways of the split that share a run. The rest take other runs.
     pub ways_along: Divisor,
+    /// Members of a slot that share a run: a power of two. The rest take other runs.
+    pub members_along: u32,
+    /// log2 of that.
+    pub along_bits: u32,
     /// Runs that are under way at once, across members and ways.
     pub runs_at_once: u32,
     /// How many times a block fills its slots with new outputs. Above 1 only with no split.
@@ -65,75 +67,78 @@ pub(super) trait Reader {
     unsafe fn read<F: Fold, S: Simt>(simt: &S, params: &Params, share: Share, state: &mut F::State);
 }
 
-/// The state of this thread's share of the output whose first element is at `origin`.
-///
-/// # Safety
-/// That output's elements are readable.
-#[inline(always)]
-unsafe fn gather<R: Reader, F: Fold, S: Simt, const ALONE: bool>(
-    simt: &S,
-    params: &Params,
-    seat: Seat,
-    way: u32,
-    origin: Address,
-) -> F::State {
-    let Spread { members_along, ways_along, runs_at_once, .. } = &params.spread;
-    let (member_across, member_along) = members_along.divide_small(seat.member);
-    let (way_across, way_along) = if ALONE { (0, 0) } else { ways_along.divide_small(way) };
-    let spacing = members_along.get() as u32;
-    let (members_across, _) = members_along.divide_small(params.job.team.members());
-    let mut run = u64::from(way_across * members_across + member_across);
-    let mut state = F::identity();
-    while run < params.runs.count {
-        let Offset { data, tag } = params.runs.locate(run);
-        let share = Share {
-            start: origin.wrapping_add_signed(data),
-            rank: params.job.first_rank + tag,
-            first: way_along * BATCH * spacing + member_along,
-            spacing,
-            advance: if ALONE { 1 } else { ways_along.get() as u32 } * BATCH * spacing,
-        };
-        // SAFETY: this run is one of the output's.
-        unsafe { R::read::<F, S>(simt, params, share, &mut state) };
-        run += u64::from(if ALONE { members_across } else { *runs_at_once });
-    }
-    state
+/// Where a thread starts on each pass: with the other ways of the split, or `ALONE`.
+#[derive(Clone, Copy)]
+pub(super) struct Walker<const ALONE: bool> {
+    /// Its output on pass 0, or one that never exists if it is a spare thread.
+    output: u64,
+    run: u32,
+    load: u32,
+    is_leader: bool,
 }
 
-/// Reduces the outputs that this block has in its slots on pass number `pass`: with the other ways
-/// of the split, or `ALONE`. Returns what [`Job::conclude`] does.
-///
-/// # Safety
-/// `params` describes live buffers, and the launch has the grid and shared memory planned for it.
-/// Every thread of the block makes this call.
-#[cfg_attr(target_arch = "nvptx64", inline(always))]
-pub(super) unsafe fn pass<R: Reader, F: Fold, S: Simt, const ALONE: bool>(
-    simt: &S,
-    params: &Params,
-    pass: u32,
-) -> Option<bool> {
-    let job = &params.job;
-    // Worked out at each use, which is cheaper than holding it in registers through the hot loop.
-    let place = || {
-        (
-            job.team.seat(opaque(simt.thread_idx_x())),
-            job.split.ways.divide_small(opaque(simt.block_idx_x())),
-        )
-    };
-    let (seat, (tile, way)) = place();
-    let index = (u64::from(tile) * u64::from(params.spread.passes) + u64::from(pass))
-        * job.team.slots.get()
-        + u64::from(seat.slot);
-    let (mut state, mut output) = (F::identity(), None);
-    if index < params.outputs.count && seat.layer < job.team.layers {
-        let Offset { data, tag } = params.outputs.locate(index);
-        // SAFETY: `index` is one of the outputs.
-        state = unsafe {
-            gather::<R, F, S, ALONE>(simt, params, seat, way, job.input.wrapping_add_signed(data))
-        };
-        output = Some(job.first_output + tag);
+impl<const ALONE: bool> Walker<ALONE> {
+    #[inline(always)]
+    pub(super) fn new<S: Simt>(simt: &S, params: &Params) -> Self {
+        let (team, spread) = (&params.job.team, &params.spread);
+        let (seat, (tile, way)) = (team.seat(simt.thread_idx_x()), params.job.tile_and_way(simt));
+        let (way_across, way_along) =
+            if ALONE { (0, 0) } else { spread.ways_along.divide_small(way) };
+        let first_output = u64::from(tile) * u64::from(spread.passes) * team.slots.get();
+        Self {
+            output: if seat.layer < team.layers {
+                first_output + u64::from(seat.slot)
+            } else {
+                1 << 62
+            },
+            run: (way_across * team.members() + seat.member) >> spread.along_bits,
+            load: way_along * BATCH * spread.members_along
+                + (seat.member & (spread.members_along - 1)),
+            is_leader: seat.member == 0,
+        }
     }
-    let (seat, block) = place();
-    // SAFETY: the caller's contract.
-    unsafe { job.conclude::<F, S>(simt, seat, (!ALONE).then_some(block), state, output) }
+
+    /// Reduces the outputs that this block has in its slots on pass number `pass`. Returns what
+    /// [`Job::conclude`] does.
+    ///
+    /// # Safety
+    /// `params` describes live buffers, and the launch has the grid and shared memory planned for it.
+    /// Every thread of the block makes this call.
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
+    pub(super) unsafe fn pass<R: Reader, F: Fold, S: Simt>(
+        self,
+        simt: &S,
+        params: &Params,
+        pass: u32,
+    ) -> Option<bool> {
+        let (job, spread) = (&params.job, &params.spread);
+        let index = self.output + u64::from(pass) * u64::from(job.team.slots.get() as u32);
+        let (mut state, mut output) = (F::identity(), -1);
+        if index < params.outputs.count {
+            let origin = params.outputs.locate(index);
+            output = if self.is_leader { job.first_output + origin.tag } else { -1 };
+            let mut run = u64::from(self.run);
+            while run < params.runs.count {
+                let Offset { data, tag } = params.runs.locate(run);
+                let share = Share {
+                    start: job.input.wrapping_add_signed(origin.data + data),
+                    rank: job.first_rank + tag,
+                    first: self.load,
+                    spacing: spread.members_along,
+                    advance: if ALONE { 1 } else { spread.ways_along.get() as u32 }
+                        * BATCH
+                        * spread.members_along,
+                };
+                // SAFETY: this is a run of one of the outputs.
+                unsafe { R::read::<F, S>(simt, params, share, &mut state) };
+                run += u64::from(if ALONE {
+                    job.team.members() >> spread.along_bits
+                } else {
+                    spread.runs_at_once
+                });
+            }
+        }
+        // SAFETY: the caller's contract.
+        unsafe { job.conclude::<F, S, ALONE>(simt, state, output) }
+    }
 }
