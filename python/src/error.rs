@@ -1,0 +1,19 @@
+//! The library's errors, as the exceptions that NumPy raises.
+
+use pyo3::exceptions::{PyMemoryError, PyRuntimeError, PyTypeError, PyValueError};
+use pyo3::import_exception;
+use pyo3::prelude::*;
+use warpfold::Error;
+
+import_exception!(numpy.exceptions, AxisError);
+
+pub fn exception(error: Error) -> PyErr {
+    let message = error.to_string();
+    match error {
+        Error::AxisOutOfRange { axis, rank } => AxisError::new_err((axis, rank)),
+        Error::BadOutDtype { .. } => PyTypeError::new_err(message),
+        Error::OutOfMemory { .. } | Error::OutOfGpuMemory { .. } => PyMemoryError::new_err(message),
+        _ if error.is_device_failure() => PyRuntimeError::new_err(message),
+        _ => PyValueError::new_err(message),
+    }
+}

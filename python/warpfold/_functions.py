@@ -1,0 +1,214 @@
+"""The public functions, defined once for arrays in memory and for Dask arrays."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Protocol, SupportsIndex
+
+from ._kinds import dtype_name
+
+Axis = SupportsIndex | Sequence[SupportsIndex] | None
+# The arguments of `_native.Reduction`.
+Request = tuple[str, bool, Axis, bool, str | None, float, bool]
+# Takes an array, a request and the op's number of fields. With any fields, it returns a tuple.
+Engine = Callable[[Any, Request, int], Any]
+
+
+class Stats(NamedTuple):
+    """What `stats` returns. The first six fields describe the finite elements alone."""
+
+    min: Any
+    max: Any
+    absmax: Any
+    mean: Any
+    std: Any
+    l2: Any
+    nan: Any
+    inf: Any
+    zero: Any
+
+
+class Sum(Protocol):
+    def __call__(
+        self, a: Any, axis: Axis = None, dtype: Any = None, out: Any = None, keepdims: bool = False
+    ) -> Any: ...
+
+
+class Max(Protocol):
+    def __call__(
+        self, a: Any, axis: Axis = None, out: Any = None, keepdims: bool = False
+    ) -> Any: ...
+
+
+class Arg(Protocol):
+    def __call__(
+        self,
+        a: Any,
+        axis: Axis = None,
+        out: Any = None,
+        *,
+        keepdims: bool = False,
+        last_index: bool = False,
+    ) -> Any: ...
+
+
+class Var(Protocol):
+    def __call__(
+        self,
+        a: Any,
+        axis: Axis = None,
+        dtype: Any = None,
+        out: Any = None,
+        ddof: float = 0,
+        keepdims: bool = False,
+    ) -> Any: ...
+
+
+class Count(Protocol):
+    def __call__(self, a: Any, axis: Axis = None, *, keepdims: bool = False) -> Any: ...
+
+
+class MinMax(Protocol):
+    def __call__(self, a: Any, axis: Axis = None, *, keepdims: bool = False) -> tuple[Any, Any]: ...
+
+
+class MeanVar(Protocol):
+    def __call__(
+        self,
+        a: Any,
+        axis: Axis = None,
+        dtype: Any = None,
+        *,
+        ddof: float = 0,
+        keepdims: bool = False,
+    ) -> tuple[Any, Any]: ...
+
+
+class Summary(Protocol):
+    def __call__(self, a: Any, axis: Axis = None, *, keepdims: bool = False) -> Stats: ...
+
+
+def _name(dtype: Any) -> str | None:
+    return None if dtype is None else dtype_name(dtype)
+
+
+def _deliver(result: Any, out: Any) -> Any:
+    if out is None:
+        return result
+    if tuple(out.shape) != tuple(result.shape):
+        raise ValueError(f"out has shape {tuple(out.shape)}, not {tuple(result.shape)}")
+    out[...] = result
+    return out
+
+
+def _like_sum(engine: Engine, op: str, skip_nan: bool) -> Sum:
+    def function(
+        a: Any, axis: Axis = None, dtype: Any = None, out: Any = None, keepdims: bool = False
+    ) -> Any:
+        return _deliver(engine(a, (op, skip_nan, axis, keepdims, _name(dtype), 0, False), 0), out)
+
+    return function
+
+
+def _like_max(engine: Engine, op: str, skip_nan: bool) -> Max:
+    def function(a: Any, axis: Axis = None, out: Any = None, keepdims: bool = False) -> Any:
+        return _deliver(engine(a, (op, skip_nan, axis, keepdims, None, 0, False), 0), out)
+
+    return function
+
+
+def _like_argmax(engine: Engine, op: str, skip_nan: bool) -> Arg:
+    def function(
+        a: Any,
+        axis: Axis = None,
+        out: Any = None,
+        *,
+        keepdims: bool = False,
+        last_index: bool = False,
+    ) -> Any:
+        return _deliver(engine(a, (op, skip_nan, axis, keepdims, None, 0, last_index), 0), out)
+
+    return function
+
+
+def _like_var(engine: Engine, op: str, skip_nan: bool) -> Var:
+    def function(
+        a: Any,
+        axis: Axis = None,
+        dtype: Any = None,
+        out: Any = None,
+        ddof: float = 0,
+        keepdims: bool = False,
+    ) -> Any:
+        request = (op, skip_nan, axis, keepdims, _name(dtype), ddof, False)
+        return _deliver(engine(a, request, 0), out)
+
+    return function
+
+
+def _like_count(engine: Engine, op: str, skip_nan: bool, fields: int = 0) -> Count:
+    def function(a: Any, axis: Axis = None, *, keepdims: bool = False) -> Any:
+        return engine(a, (op, skip_nan, axis, keepdims, None, 0, False), fields)
+
+    return function
+
+
+def _minmax(engine: Engine, op: str, skip_nan: bool) -> MinMax:
+    return _like_count(engine, op, skip_nan, fields=2)
+
+
+def _meanvar(engine: Engine, op: str, skip_nan: bool) -> MeanVar:
+    def function(
+        a: Any, axis: Axis = None, dtype: Any = None, *, ddof: float = 0, keepdims: bool = False
+    ) -> Any:
+        return engine(a, (op, skip_nan, axis, keepdims, _name(dtype), ddof, False), 2)
+
+    return function
+
+
+def _stats(engine: Engine, op: str, skip_nan: bool) -> Summary:
+    fields = _like_count(engine, op, skip_nan, len(Stats._fields))
+
+    def function(a: Any, axis: Axis = None, *, keepdims: bool = False) -> Stats:
+        return Stats(*fields(a, axis, keepdims=keepdims))
+
+    return function
+
+
+_INDEX = "The index, in C order over the reduced axes, of the first (or last)"
+# The library's name for each op, its signature, whether it has a nan* form, and its docstring.
+_OPS: list[tuple[str, Callable[[Engine, str, bool], Any], bool, str]] = [
+    ("sum", _like_sum, True, "The sum; 0 when empty."),
+    ("mean", _like_sum, True, "The arithmetic mean; NaN when empty."),
+    ("prod", _like_sum, True, "The product; 1 when empty."),
+    ("l1", _like_sum, True, "The sum of magnitudes; 0 when empty."),
+    ("l2", _like_sum, True, "The Euclidean norm; 0 when empty."),
+    ("sumsq", _like_sum, True, "The sum of squares; 0 when empty."),
+    ("logsum", _like_sum, True, "The logarithm of the sum; -inf when empty."),
+    ("logsumexp", _like_sum, True, "The logarithm of the sum of exponentials; -inf when empty."),
+    ("min", _like_max, True, "The least element; ValueError when empty."),
+    ("max", _like_max, True, "The greatest element; ValueError when empty."),
+    ("absmax", _like_max, True, "The greatest magnitude; 0 when empty."),
+    ("any", _like_max, False, "Whether some element is nonzero; False when empty."),
+    ("all", _like_max, False, "Whether every element is nonzero; True when empty."),
+    ("argmin", _like_argmax, True, f"{_INDEX} least element; ValueError when empty."),
+    ("argmax", _like_argmax, True, f"{_INDEX} greatest element; ValueError when empty."),
+    ("var", _like_var, True, "The variance, with the count less ddof as divisor; NaN when empty."),
+    ("std", _like_var, True, "The square root of the variance; NaN when empty."),
+    ("count-nonzero", _like_count, False, "How many elements are nonzero."),
+    ("minmax", _minmax, True, "(min, max) from one pass; ValueError when empty."),
+    ("meanvar", _meanvar, True, "(mean, var) from one pass; NaN when empty."),
+    ("stats", _stats, False, "A summary from one pass, as a Stats of float64 values."),
+]
+
+
+def define(namespace: dict[str, Any], engine: Engine) -> None:
+    """Adds every function to a module's namespace. `__init__.pyi` declares them."""
+    names = namespace["__all__"] = ["Stats"]
+    namespace["Stats"] = Stats
+    for op, make, has_nan_form, doc in _OPS:
+        for skip_nan in (False, True) if has_nan_form else (False,):
+            name = ("nan" if skip_nan else "") + op.replace("-", "_")
+            function = namespace[name] = make(engine, op, skip_nan)
+            function.__name__ = function.__qualname__ = name
+            function.__module__ = namespace["__name__"]
+            function.__doc__ = f"As {op}, with NaNs left out." if skip_nan else doc
+            names.append(name)
