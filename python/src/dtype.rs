@@ -32,7 +32,7 @@ pub fn from_name(name: &str) -> PyResult<DType> {
 pub fn from_dlpack(code: u8, bits: u8, lanes: u16) -> PyResult<DType> {
     let found = TYPES
         .iter()
-        .find(|row| row.2 as u8 == code && row.0.size() * 8 == bits.into() && lanes == 1);
+        .find(|row| row.2 as u8 == code && row.0.size() * 8 == usize::from(bits) && lanes == 1);
     found.map(|row| row.0).ok_or_else(|| {
         if code == kDLComplex as u8 {
             unsupported(&format!("complex{bits}"))

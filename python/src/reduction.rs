@@ -17,7 +17,7 @@ use crate::{cpu, dtype};
 type Description = (Vec<usize>, &'static str);
 
 /// The library's `Reduction`, in a form that can be a key.
-#[pyclass(frozen, skip_from_py_object, module = "warpfold._native")]
+#[pyclass(frozen, module = "warpfold._native")]
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Reduction {
     op: Op,

@@ -1,0 +1,78 @@
+"""warpfold.dask, on Dask's threads and on a cluster of two worker processes."""
+
+import dask
+import dask.array as da
+import ml_dtypes
+import numpy as np
+import pytest
+from distributed import Client, LocalCluster
+from reference import NAMES, assert_close, expected, fields, sample
+
+import warpfold
+import warpfold.dask
+
+SAME_BITS = ["sum", "mean", "l1", "l2", "sumsq", "min", "max", "argmin", "argmax", "nansum"]
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_every_function(name):
+    x = sample(name)
+    chunked = da.from_array(x, chunks=((1, 0, 3, 2), 2, 3))
+    for axis, keepdims in [(None, False), (-1, True), (1, False)]:
+        lazy = fields(getattr(warpfold.dask, name)(chunked, axis=axis, keepdims=keepdims))
+        results = dask.compute(*lazy)
+        assert_close(results, fields(expected(name, x, axis=axis, keepdims=keepdims)))
+        assert [(r.shape, r.dtype) for r in results] == [(r.shape, r.dtype) for r in lazy]
+
+
+def test_options_and_edges():
+    x = da.from_array(np.array([[1, 7], [7, 5]]), chunks=1)
+    assert warpfold.dask.argmax(x, axis=(0, 1), last_index=True).compute() == 2
+    assert warpfold.dask.var(x, ddof=1).compute() == 8
+    assert warpfold.dask.sum(x, axis=()).compute().tolist() == [[1, 7], [7, 5]]
+    assert warpfold.dask.l1(x[1, 1]).compute() == 5
+    assert warpfold.dask.sum(x[:, :0], axis=1).compute().tolist() == [0, 0]
+    assert warpfold.dask.sum(da.ones(1000, chunks=300, dtype=ml_dtypes.bfloat16)).compute() == 1000
+    # Requests that differ in one option must not share a key in the graph.
+    assert dask.compute(warpfold.dask.var(x), warpfold.dask.var(x, ddof=2)) == (6, 12)
+
+
+def test_errors():
+    x = da.ones((4, 4), chunks=2)
+    with pytest.raises(np.exceptions.AxisError):
+        warpfold.dask.sum(x, axis=2)
+    with pytest.raises(ValueError, match="compute_chunk_sizes"):
+        warpfold.dask.sum(x[x > 0])
+    with pytest.raises(ValueError, match="no elements"):
+        warpfold.dask.max(x[:0]).compute()
+    with pytest.raises(TypeError, match="mask"):
+        warpfold.dask.sum(da.ma.masked_less(x, 0))
+    with pytest.raises(TypeError, match="use warpfold.dask"):
+        warpfold.sum(x)
+
+
+def test_bits_do_not_depend_on_chunks_or_workers():
+    rng = np.random.default_rng(3)
+    half = np.ldexp(rng.standard_normal((30, 50)), rng.integers(-50, 50, (30, 50)))
+    # Large terms that cancel, and ties for the arg ops, in different chunks.
+    x = np.vstack([half, rng.standard_normal((4, 50)), -half, half[:1]]).astype(np.float32)
+    requests = [(name, axis) for name in SAME_BITS for axis in (None, 0)]
+    wanted = [getattr(warpfold, name)(x, axis).tobytes() for name, axis in requests]
+    with (
+        LocalCluster(
+            n_workers=2,
+            threads_per_worker=1,
+            processes=True,
+            host="127.0.0.1",
+            dashboard_address="127.0.0.1:0",
+        ) as cluster,
+        Client(cluster) as client,
+    ):
+        workers = list(client.scheduler_info()["workers"])
+        assert len(workers) == 2
+        for chunks, allowed in [((65, 50), workers), ((9, 17), workers), ((20, 9), workers[:1])]:
+            chunked = da.from_array(x, chunks=chunks)
+            lazy = [getattr(warpfold.dask, name)(chunked, axis) for name, axis in requests]
+            results = client.compute(lazy, workers=allowed, sync=True)
+            assert [result.tobytes() for result in results] == wanted
+        assert all(client.run(lambda dask_worker: dask_worker.state.executed_count).values())

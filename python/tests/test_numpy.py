@@ -1,0 +1,130 @@
+"""Arguments, results and errors, on NumPy arrays."""
+
+import ast
+import multiprocessing
+import pickle
+import sys
+import threading
+from pathlib import Path
+
+import ml_dtypes
+import numpy as np
+import pytest
+from reference import NAMES, assert_close, expected, fields, sample
+
+import warpfold
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_every_function(name):
+    x = sample(name)
+    for axis in [None, 0, -1, np.int64(1)] + ([] if "arg" in name else [(0, 2)]):
+        for keepdims in (False, True):
+            result = getattr(warpfold, name)(x, axis=axis, keepdims=keepdims)
+            assert_close(result, expected(name, x, axis=axis, keepdims=keepdims))
+    assert all(isinstance(field, np.generic) for field in fields(getattr(warpfold, name)(x)))
+
+
+@pytest.mark.parametrize("name", [name for name in NAMES if hasattr(np, name)])
+def test_result_types_are_numpys(name):
+    for dtype in "?bhilBHILefd":
+        x = np.arange(6).reshape(2, 3).astype(dtype)
+        assert getattr(warpfold, name)(x, 0).dtype == getattr(np, name)(x, 0).dtype
+
+
+def test_arg_ops_take_several_axes_and_the_last_index():
+    x = np.zeros((2, 3, 4))
+    x[0, :, 2] = x[1, :, 1] = 9
+    assert warpfold.argmax(x, axis=(2, 0)).tolist() == [2, 2, 2]
+    assert warpfold.argmax(x, axis=(0, 2), last_index=True).tolist() == [5, 5, 5]
+
+
+def test_options():
+    x = np.float32([[2**24, 1], [1, 3]])
+    assert warpfold.sum(x, dtype=np.float64) == 2**24 + 5
+    assert warpfold.sum(x, axis=()).tolist() == x.tolist()
+    assert warpfold.var([1, 2, 3, 4], ddof=1) == pytest.approx(5 / 3, rel=1e-13)
+    assert warpfold.meanvar([1, 3], ddof=1) == (2, 2)
+    assert warpfold.stats([np.inf, 0, -4]).absmax == 4
+    out = np.zeros((2, 2), np.float32)[:, 0]
+    assert warpfold.max(x, 1, out) is out
+    assert out.tolist() == [2**24, 3]
+
+
+@pytest.mark.parametrize(
+    ("dtype", "result"),
+    [("bfloat16", "bfloat16"), ("float8_e4m3fn", "float32"), ("float8_e5m2", "float32")],
+)
+def test_small_floats(dtype, result):
+    total = warpfold.sum(np.ones(1000, getattr(ml_dtypes, dtype)))
+    assert (total, total.dtype.name) == (1000, result)
+
+
+def test_awkward_memory():
+    x = sample("sum")
+    records = np.zeros(x.shape, [("flag", "u1"), ("value", "f4")])
+    records["value"] = x
+    unaligned = np.frombuffer(b"\0" + x.tobytes(), np.float32, offset=1).reshape(x.shape)
+    broadcast = np.broadcast_to(x[0], x.shape)
+    for view in (x.T, x[::-1, 1::2, ::-3], broadcast, x.astype(">f4"), records["value"], unaligned):
+        dense = np.array(view, np.float32, order="C")
+        np.testing.assert_array_equal(warpfold.sum(view, 1), warpfold.sum(dense, 1), strict=True)
+        assert warpfold.argmax(view) == dense.argmax()
+
+
+def test_empty_and_rank_zero():
+    assert warpfold.sum(np.zeros((3, 0)), axis=1).tolist() == [0, 0, 0]
+    assert warpfold.max(np.zeros((3, 0)), axis=0).shape == (0,)
+    assert warpfold.l1(np.float32(-2)) == 2
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "message"),
+    [
+        (lambda: warpfold.sum([1], axis=1), np.exceptions.AxisError, "axis 1 is out of bounds"),
+        (lambda: warpfold.sum([1], axis=(0, -1)), ValueError, "twice"),
+        (lambda: warpfold.sum([1], axis=0.5), TypeError, "integer"),
+        (lambda: warpfold.max([]), ValueError, "no elements"),
+        (lambda: warpfold.nanargmax([np.nan]), ValueError, "NaN"),
+        (lambda: warpfold.sum([1j]), TypeError, "complex128"),
+        (lambda: warpfold.sum(["a"]), TypeError, "does not support"),
+        (lambda: warpfold.sum([1.5], dtype=int), TypeError, "cannot give"),
+        (lambda: warpfold.sum([1], out=np.zeros(2)), ValueError, "out has shape"),
+        (lambda: warpfold.sum(np.ma.masked_less([1, 2], 2)), TypeError, "mask"),
+        (lambda: warpfold.sum(np.broadcast_to(1.0, (2**50, 2)), 1), MemoryError, "allocate"),
+    ],
+)
+def test_errors(call, error, message):
+    with pytest.raises(error, match=message):
+        call()
+
+
+def test_the_gil_is_released():
+    # With this switch interval, the other thread runs only when this one lets go by itself.
+    go, ran = threading.Event(), []
+    other = threading.Thread(target=lambda: go.wait() and ran.append(True))
+    x = np.ones(2**20, np.float32)
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1000)
+    try:
+        other.start()
+        go.set()
+        assert any(warpfold.sum(x) and ran for _ in range(5000))
+    finally:
+        sys.setswitchinterval(interval)
+        other.join()
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_forked_child_has_threads_of_its_own():
+    x = np.ones(2**22, np.float32)
+    assert warpfold.sum(x) == x.size
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        assert pool.apply_async(warpfold.sum, [x]).get(timeout=60) == x.size
+
+
+def test_the_stub_declares_every_function():
+    stub = ast.parse(Path(warpfold.__file__).with_suffix(".pyi").read_text())
+    declared = {line.target.id for line in stub.body if isinstance(line, ast.AnnAssign)}
+    assert declared == {"__version__", *NAMES}
+    assert pickle.loads(pickle.dumps(warpfold.nansum)) is warpfold.nansum
