@@ -52,7 +52,9 @@ def need_jax(device):
     return jax
 
 
-@pytest.fixture(params=["foreign-cpu", "torch-cpu", "jax-cpu", "torch-cuda", "cupy-cuda", "jax-cuda"])
+@pytest.fixture(
+    params=["foreign-cpu", "torch-cpu", "jax-cpu", "torch-cuda", "cupy-cuda", "jax-cuda"]
+)
 def library(request):
     """How to move a NumPy array into a library, and back."""
     name, device = request.param.split("-")

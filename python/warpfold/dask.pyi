@@ -1,1 +1,1 @@
-from . import *  # noqa: F403
+from . import *
