@@ -45,6 +45,8 @@ def test_errors():
         warpfold.dask.sum(x[x > 0])
     with pytest.raises(ValueError, match="no elements"):
         warpfold.dask.max(x[:0]).compute()
+    with pytest.raises(TypeError, match="declared as int64"):
+        warpfold.dask.sum(x.map_blocks(np.sqrt, dtype=np.int64)).compute()
     with pytest.raises(TypeError, match="mask"):
         warpfold.dask.sum(da.ma.masked_less(x, 0))
     with pytest.raises(TypeError, match="use warpfold.dask"):

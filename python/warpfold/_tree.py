@@ -29,7 +29,7 @@ def reduce(a: Any, request: Request, fields: int) -> Any:
 
     # Only `map_blocks` tells a chunk where it lies, which the arg ops need to know.
     partials = a.map_blocks(
-        partial(_to_partial, request),
+        partial(_to_partial, request, a.dtype),
         chunks=[(1,) * len(sizes) if i in axes else sizes for i, sizes in enumerate(a.chunks)],
         meta=np.empty((0,) * a.ndim, dtype),
         token=f"warpfold-{request[0]}",
@@ -55,7 +55,10 @@ def _reduced_axes(axis: Any, rank: int) -> tuple[int, ...]:
     return tuple(operator.index(i) % rank for i in listed)
 
 
-def _to_partial(request: Request, chunk: Any, block_info: Any = None) -> bytes:
+def _to_partial(request: Request, declared: Any, chunk: Any, block_info: Any = None) -> bytes:
+    # The result's bytes are read as the type that the declared one implies.
+    if (actual := np.asarray(chunk).dtype.name) != declared.name:
+        raise TypeError(f"the Dask array is declared as {declared.name}, but a chunk is {actual}")
     place = block_info[0]
     origin = [start for start, _ in place["array-location"]]
     return Reduction(*request).partial(borrow_numpy(chunk), origin, place["shape"])

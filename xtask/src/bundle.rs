@@ -14,7 +14,9 @@ use crate::root;
 const MAX_BYTES: u64 = 50_000_000;
 
 pub fn run(profile: &str) -> Result<()> {
-    let artifacts = build(profile)?;
+    let packages = ["--package=warpfold", "--package=warpfold-benches"];
+    let artifacts =
+        build(profile, &[&packages[..], &["--bins", "--test=*", "--bench=*"]].concat())?;
     let bundle = root().join("target/gpu-bundle");
     if bundle.exists() {
         fs::remove_dir_all(&bundle)?;
@@ -48,13 +50,12 @@ pub fn run(profile: &str) -> Result<()> {
     Ok(())
 }
 
-/// Builds the CLI, the integration tests and the benchmarks, and returns cargo's messages.
-fn build(profile: &str) -> Result<Vec<Value>> {
+/// Builds the targets that cargo's `selection` flags name, and returns cargo's messages.
+pub fn build(profile: &str, selection: &[&str]) -> Result<Vec<Value>> {
     let output = Command::new(env!("CARGO"))
         .current_dir(root())
         .args(["build", "--message-format=json-render-diagnostics", "--profile", profile])
-        .args(["--package=warpfold", "--package=warpfold-benches"])
-        .args(["--bins", "--test=*", "--bench=*"])
+        .args(selection)
         .stderr(Stdio::inherit())
         .output()
         .context("cannot run cargo")?;
@@ -72,7 +73,7 @@ fn has_ignored_tests(executable: &str) -> Result<bool> {
 }
 
 /// Copies an executable without its symbols, and returns the copy's size.
-fn strip(executable: &str, copy: &Path) -> Result<u64> {
+pub fn strip(executable: &str, copy: &Path) -> Result<u64> {
     let status = Command::new("strip").arg("-o").arg(copy).arg(executable).status();
     ensure!(status.context("cannot run strip")?.success(), "cannot strip {executable}");
     Ok(fs::metadata(copy)?.len())

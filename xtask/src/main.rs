@@ -5,6 +5,7 @@ mod bundle;
 mod catalog;
 mod check_ptx;
 mod compiler;
+mod dist;
 mod ptx;
 
 use std::{io::Write, path::Path, process::ExitCode};
@@ -17,6 +18,7 @@ usage: cargo xtask TASK
   build-ptx [--check] [--only SUBSTRING]  regenerate the committed PTX, or fail if it is stale
   check-ptx [--only SUBSTRING]            assemble it with ptxas; print registers and spills
   show-ptx NAME                           print one kernel's PTX
+  dist                                    pack the CLI, its completions and the manual for release
   gpu-bundle [--profile PROFILE]          pack the CLI, GPU tests and benchmarks for a GPU machine";
 
 fn main() -> ExitCode {
@@ -44,6 +46,7 @@ fn parse(mut args: Arguments) -> Result<Box<dyn FnOnce() -> Result<()>>> {
             let name: String = args.free_from_str().context("show-ptx needs a kernel's name")?;
             Box::new(move || show_ptx(&name))
         }
+        Some("dist") => Box::new(dist::run),
         Some("gpu-bundle") => {
             let profile: Option<String> = args.opt_value_from_str("--profile")?;
             Box::new(move || bundle::run(profile.as_deref().unwrap_or("release")))
