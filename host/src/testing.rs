@@ -1,7 +1,8 @@
 //! Hooks for this project's tests and benchmarks. Not part of the API: they may change at any time.
 
 pub use crate::plan::{Kernel, Strategy, Tuning};
-use crate::{Device, Reduction, Result, Tensor, TensorView};
+use crate::problem::{Placement, Problem};
+use crate::{Device, Partial, Reduction, Result, Tensor, TensorView};
 
 /// What a device did.
 #[derive(Clone, Debug, Default)]
@@ -20,6 +21,20 @@ pub fn reduce_traced<'a>(
     strategy: Strategy,
 ) -> Result<(Tensor, Trace)> {
     device.reduce_with(&input.into(), reduction, &strategy)
+}
+
+/// As [`Device::partial_at`], following `strategy` where it can.
+pub fn partial_traced(
+    device: &Device,
+    input: TensorView,
+    reduction: &Reduction,
+    (origin, whole_shape): (&[usize], &[usize]),
+    strategy: Strategy,
+) -> Result<(Partial, Trace)> {
+    let placement = Placement { origin, whole_shape };
+    let problem = Problem::partial(input.dtype(), input.layout(), reduction, placement)?;
+    let (states, trace) = device.solve(&input, &problem, &strategy)?;
+    Ok((Partial::new(&problem, states), trace))
 }
 
 /// The name of every entry.

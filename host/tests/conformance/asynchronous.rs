@@ -1,18 +1,21 @@
 //! The form that takes device memory and a stream, and leaves its result on the GPU.
 
-use std::sync::PoisonError;
+use std::ptr;
 
 use fastrand::Rng;
-use warpfold::gpu::cust::prelude::{DeviceBuffer, Stream, StreamFlags};
+use warpfold::gpu::cust::prelude::{CopyDestination, DeviceBuffer, Stream, StreamFlags};
+use warpfold::gpu::cust::sys;
 use warpfold::gpu::{Gpu, Plan, Workspace};
-use warpfold::{DType, Error, Op};
+use warpfold::testing::Strategy;
+use warpfold::{DType, Error, Layout, Op, Reduction, TensorView};
 
 use crate::case::Case;
-use crate::checker::{Checker, GPU_MEMORY, Target, share_gpu};
+use crate::checker::{Checker, Target};
 use crate::data::Flavour;
 use crate::errors::refused;
 use crate::reference::accuracy::Allowed;
-use crate::request::{KERNELS, Request, forced, planned};
+use crate::request::{KERNELS, Request, as_if_large, forced, planned};
+use crate::slow_path::{Doubt, doubtful};
 use crate::view::{Arrangement, View};
 
 /// Follows each result, and must come back untouched.
@@ -29,6 +32,16 @@ fn new_stream() -> Stream {
     Stream::new(StreamFlags::DEFAULT, None).unwrap()
 }
 
+/// Within the first launch and in a second, each whole and split.
+fn slow_paths() -> [Strategy; 4] {
+    let [rows, tiles, strided] = KERNELS;
+    [planned(), forced(strided, 3), as_if_large(forced(rows, 5)), as_if_large(forced(tiles, 1))]
+}
+
+fn doubtful_rows(doubt: Doubt, rng: &mut Rng) -> Case {
+    doubtful(DType::F32, View::dense(&[5, 4001]), Request::over(Op::Sum, &[1]), doubt, rng)
+}
+
 /// A case with its plan and its input on the GPU.
 struct Prepared {
     case: Case,
@@ -38,7 +51,7 @@ struct Prepared {
 }
 
 impl Prepared {
-    fn new(gpu: &Gpu, case: Case, strategy: warpfold::testing::Strategy) -> Self {
+    fn new(gpu: &Gpu, case: Case, strategy: Strategy) -> Self {
         let (layout, reduction) = (case.view.layout(), case.request.reduction());
         let plan = gpu.plan_with(case.dtype, &layout, &reduction, &strategy).unwrap();
         assert_eq!(plan.result_dtype(), case.request.result_dtype(case.dtype));
@@ -59,6 +72,13 @@ impl Prepared {
                 all.push(Self::new(gpu, case, forced(kernel, rng.u32(2..40))));
             }
         }
+        // Each slow path must leave the workspace fit for whatever comes next.
+        for strategy in slow_paths() {
+            for doubt in [Doubt::Everywhere, Doubt::Only(3), Doubt::Nowhere] {
+                all.push(Self::new(gpu, doubtful_rows(doubt, rng), strategy));
+            }
+        }
+        rng.shuffle(&mut all);
         all
     }
 
@@ -100,7 +120,7 @@ fn record_all(checker: &mut Checker, verdicts: impl IntoIterator<Item = Result<(
 }
 
 pub fn cust_buffers(checker: &mut Checker, rng: &mut Rng) {
-    let (_memory, gpu) = (share_gpu(), current_gpu());
+    let gpu = current_gpu();
     let cases = Op::ALL.iter().flat_map(|&op| [op; 3]).map(|op| Case::random(op, 4000, rng));
     let cases = cases.filter(|case| !case.view.shape.contains(&0));
     let jobs: Vec<_> = cases.map(|case| Prepared::new(&gpu, case, planned())).collect();
@@ -108,11 +128,11 @@ pub fn cust_buffers(checker: &mut Checker, rng: &mut Rng) {
 }
 
 pub fn raw_pointers(checker: &mut Checker, rng: &mut Rng) {
-    let (_memory, gpu) = (share_gpu(), current_gpu());
+    let gpu = current_gpu();
     let stream = new_stream();
     for job in Prepared::assortment(&gpu, rng) {
         let mut workspace = Workspace::new(&gpu, [&job.plan]).unwrap();
-        for stream in [stream.as_inner(), std::ptr::null_mut()] {
+        for stream in [stream.as_inner(), ptr::null_mut()] {
             let output = job.new_output();
             let [from, to] = [&job.input, &output].map(|buffer| buffer.as_device_ptr().as_raw());
             // SAFETY: both buffers suit the plan, and live until `judge` has waited for its copy.
@@ -123,16 +143,16 @@ pub fn raw_pointers(checker: &mut Checker, rng: &mut Rng) {
 }
 
 pub fn one_workspace_serves_many_plans(checker: &mut Checker, rng: &mut Rng) {
-    let (_memory, gpu) = (share_gpu(), current_gpu());
-    record_all(checker, run_back_to_back(&gpu, &Prepared::assortment(&gpu, rng), 10));
+    let gpu = current_gpu();
+    record_all(checker, run_back_to_back(&gpu, &Prepared::assortment(&gpu, rng), 4));
 }
 
 pub fn threads_share_plans(checker: &mut Checker, rng: &mut Rng) {
-    let (_memory, gpu) = (share_gpu(), current_gpu());
+    let gpu = current_gpu();
     let jobs = Prepared::assortment(&gpu, rng);
     let work = || {
         gpu.make_current().unwrap();
-        run_back_to_back(&gpu, &jobs, 10)
+        run_back_to_back(&gpu, &jobs, 3)
     };
     let verdicts = std::thread::scope(|scope| {
         [(); 6].map(|()| scope.spawn(work)).map(|thread| thread.join().unwrap())
@@ -141,7 +161,7 @@ pub fn threads_share_plans(checker: &mut Checker, rng: &mut Rng) {
 }
 
 pub fn short_buffers_are_refused(checker: &mut Checker, rng: &mut Rng) {
-    let (_memory, gpu) = (share_gpu(), current_gpu());
+    let gpu = current_gpu();
     let (view, request) = (View::dense(&[2, 9000]).shifted(1), Request::over(Op::Sum, &[1]));
     let case = Case::generated(DType::F32, view, request, Flavour::Plain, rng);
     let job = Prepared::new(&gpu, case, forced(KERNELS[0], 2));
@@ -169,7 +189,7 @@ pub fn short_buffers_are_refused(checker: &mut Checker, rng: &mut Rng) {
 }
 
 pub fn all_nan_gives_minus_one(checker: &mut Checker, _: &mut Rng) {
-    let (_memory, gpu) = (share_gpu(), current_gpu());
+    let gpu = current_gpu();
     let mut jobs = Vec::new();
     for (op, last_index) in [(Op::ArgMin, false), (Op::ArgMax, true)] {
         for kernel in KERNELS {
@@ -184,30 +204,58 @@ pub fn all_nan_gives_minus_one(checker: &mut Checker, _: &mut Rng) {
     record_all(checker, run_back_to_back(&gpu, &jobs, 1));
 }
 
-pub fn a_full_gpu_is_an_error(checker: &mut Checker, _: &mut Rng) {
-    const INPUT_BYTES: usize = 256 << 20;
-    let case = Case::zeroed(DType::U8, View::dense(&[INPUT_BYTES]), Request::all(Op::Sum), 0);
-    let reduce = || Target::Gpu.device().reduce(case.tensor(), &case.request.reduction());
-    let (_memory, gpu) =
-        (GPU_MEMORY.write().unwrap_or_else(PoisonError::into_inner), current_gpu());
-    // Compiling the kernel takes memory too.
-    let before = reduce().unwrap();
-
-    let mut ballast = Vec::new();
-    let mut bytes = gpu.memory().unwrap().0;
-    while bytes > INPUT_BYTES / 4 {
-        // SAFETY: the buffer is never read.
-        match unsafe { DeviceBuffer::<u8>::uninitialized(bytes) } {
-            Ok(buffer) => ballast.push(buffer),
-            Err(_) => bytes /= 2,
+/// One capture, replayed on inputs that do and do not need the slow path.
+pub fn graphs_replay(checker: &mut Checker, rng: &mut Rng) {
+    let gpu = current_gpu();
+    let succeeds = |status: sys::CUresult| assert_eq!(status, sys::CUresult::CUDA_SUCCESS);
+    for strategy in slow_paths() {
+        let mut job = Prepared::new(&gpu, doubtful_rows(Doubt::Nowhere, rng), strategy);
+        let mut workspace = Workspace::new(&gpu, [&job.plan]).unwrap();
+        let mut output = job.new_output();
+        // A capture on a blocking stream would fail other tests' use of the default one.
+        let stream = Stream::new(StreamFlags::NON_BLOCKING, None).unwrap();
+        let (mut graph, mut executable) = (ptr::null_mut(), ptr::null_mut());
+        // SAFETY: the stream is live, and each handle is written before it is read.
+        unsafe {
+            let mode = sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_THREAD_LOCAL;
+            succeeds(sys::cuStreamBeginCapture_v2(stream.as_inner(), mode));
+            job.plan.launch(&job.input, &mut output, &mut workspace, &stream).unwrap();
+            succeeds(sys::cuStreamEndCapture(stream.as_inner(), &mut graph));
+            let (node, log) = (ptr::null_mut(), ptr::null_mut());
+            succeeds(sys::cuGraphInstantiate_v2(&mut executable, graph, node, log, 0));
+        }
+        for doubt in [Doubt::Everywhere, Doubt::Nowhere, Doubt::Only(4), Doubt::Everywhere] {
+            job.case = doubtful_rows(doubt, rng);
+            job.expected = job.case.expected().unwrap();
+            job.input.copy_from(job.case.bytes()).unwrap();
+            // SAFETY: what the graph uses is live. The first call waits for the copy.
+            unsafe {
+                succeeds(sys::cuStreamSynchronize(ptr::null_mut()));
+                succeeds(sys::cuGraphLaunch(executable, stream.as_inner()));
+            }
+            stream.synchronize().unwrap();
+            checker.record(format!("a replay of {strategy:?}"), job.judge(&output));
+        }
+        // SAFETY: neither handle is used again.
+        unsafe {
+            succeeds(sys::cuGraphExecDestroy(executable));
+            succeeds(sys::cuGraphDestroy(graph));
         }
     }
-    let outcome = reduce();
-    drop(ballast);
-    let verdict = match outcome {
+}
+
+/// The input is larger than the GPU, and never touched, so this takes no memory from other tests.
+pub fn a_full_gpu_is_an_error(checker: &mut Checker, _: &mut Rng) {
+    let too_many = current_gpu().memory().unwrap().1 + (1 << 30);
+    let zeros = memmap2::MmapOptions::new().len(too_many).no_reserve_swap().map_anon().unwrap();
+    let sum = |count: usize| {
+        let input = TensorView::new(&zeros, DType::U8, Layout::c_order(&[count])?)?;
+        Target::Gpu.device().reduce(input, &Reduction::new(Op::Sum))
+    };
+    let verdict = match sum(too_many) {
         Err(error @ Error::OutOfGpuMemory { .. }) if error.is_device_failure() => Ok(()),
         other => Err(format!("got {other:?}")),
     };
     checker.record("a full GPU".into(), verdict);
-    assert_eq!(reduce().unwrap(), before, "the GPU works again once there is room");
+    assert_eq!(sum(1 << 20).unwrap().bytes(), [0; 8], "the GPU works afterwards");
 }

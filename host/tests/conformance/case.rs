@@ -43,13 +43,26 @@ impl Case {
         flavour: Flavour,
         rng: &mut Rng,
     ) -> Self {
-        let recipe = format!("{flavour:?} from seed {:#x}", rng.get_seed());
+        let elements = |_, count, rng: &mut Rng| flavour.generate(dtype, count, rng);
+        Self::built(dtype, view, request, &flavour, rng, elements)
+    }
+
+    /// As [`generated`](Self::generated), from `elements(output, count, rng)`.
+    pub fn built(
+        dtype: DType,
+        view: View,
+        request: Request,
+        recipe: &dyn fmt::Debug,
+        rng: &mut Rng,
+        mut elements: impl FnMut(usize, usize, &mut Rng) -> Vec<u64>,
+    ) -> Self {
+        let recipe = format!("{recipe:?} from seed {:#x}", rng.get_seed());
         let skew = if rng.u8(..16) == 0 { rng.usize(..VECTOR) } else { 0 };
         let mut case = Self { recipe, ..Self::zeroed(dtype, view, request, skew) };
         case.fill(Format::of(dtype).map_or(0x7777_7777_7777_7777 & mask(dtype), Format::max));
         let (outputs, members) = case.view.groups(&case.request);
-        for first in outputs {
-            for (member, bits) in members.iter().zip(flavour.generate(dtype, members.len(), rng)) {
+        for (output, first) in outputs.into_iter().enumerate() {
+            for (member, bits) in members.iter().zip(elements(output, members.len(), rng)) {
                 case.set((first + member) as usize, bits);
             }
         }
@@ -64,7 +77,7 @@ impl Case {
         let view = View::arranged(&shape, pick(&ARRANGEMENTS, rng), rng);
         // The reference spends far more on an output than on an element.
         let request = std::iter::repeat_with(|| Request::over_random_axes(op, shape.len(), rng))
-            .find(|request| request.result_shape(&shape).iter().product::<usize>() <= most / 8)
+            .find(|request| request.result_shape(&shape).iter().product::<usize>() <= most / 8 + 1)
             .expect("the search is endless");
         let request = request.with_random_options(dtype, rng);
         let flavour =
@@ -93,11 +106,11 @@ impl Case {
         TensorView::new(self.bytes(), self.dtype, self.view.layout()).expect("the view is valid")
     }
 
-    /// What the reference allows for each output, or `None` if there is nothing to choose from.
+    /// What the reference allows for each field of each output, or `None` if there is nothing to choose from.
     pub fn expected(&self) -> Option<Vec<Allowed>> {
         let (outputs, members) = self.view.groups(&self.request);
         if members.is_empty()
-            && matches!(self.request.op, Op::Min | Op::Max | Op::ArgMin | Op::ArgMax)
+            && matches!(self.request.op, Op::Min | Op::Max | Op::MinMax | Op::ArgMin | Op::ArgMax)
         {
             return None;
         }
@@ -105,9 +118,9 @@ impl Case {
         let output = |first: isize| {
             let value =
                 |at: &isize| Value::decode(dtype, read(bytes, dtype, (first + at) as usize));
-            reference::reduce(&self.request, dtype, members.iter().map(value).collect())
+            reference::fields(&self.request, dtype, members.iter().map(value).collect())
         };
-        Some(outputs.into_iter().map(output).collect())
+        Some(outputs.into_iter().flat_map(output).collect())
     }
 
     /// Whether the outcome of a synchronous call is right, and if not, why.
@@ -151,7 +164,7 @@ impl Case {
             wrong.len(),
             expected.len(),
             show(read(got, dtype, index)),
-            self.list_elements(index),
+            self.list_elements(index / self.request.fields().unwrap_or(1)),
         ))
     }
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::{LazyLock, PoisonError, RwLock, RwLockReadGuard};
+use std::sync::LazyLock;
 
 use fastrand::Rng;
 use warpfold::testing::{Strategy, Trace, reduce_traced};
@@ -13,11 +13,11 @@ use crate::reference::accuracy::Allowed;
 
 const FAILURES_SHOWN: usize = 6;
 
-/// Shared by whatever uses GPU memory, and held alone by the test that fills it.
-pub static GPU_MEMORY: RwLock<()> = RwLock::new(());
-
-pub fn share_gpu() -> RwLockReadGuard<'static, ()> {
-    GPU_MEMORY.read().unwrap_or_else(PoisonError::into_inner)
+/// Whether some output's rounding is in doubt, so that it is summed again, exactly.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Path {
+    Fast,
+    Slow,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -38,7 +38,6 @@ impl Target {
     }
 
     pub fn reduce(self, case: &Case, strategy: Strategy) -> warpfold::Result<(Tensor, Trace)> {
-        let _memory = (self == Self::Gpu).then(share_gpu);
         reduce_traced(&self.device(), case.tensor(), &case.request.reduction(), strategy)
     }
 }
@@ -47,6 +46,9 @@ pub struct Checker {
     pub target: Target,
     /// The entries that were launched.
     pub entries: BTreeSet<&'static str>,
+    /// What the device did in the latest run.
+    pub last: Trace,
+    slow_runs: usize,
     runs: usize,
     failures: usize,
     /// One report for each op, input type and entry.
@@ -60,8 +62,15 @@ impl Checker {
         target.device();
         let mix = |seed: u64, byte: u8| seed.wrapping_mul(31).wrapping_add(byte.into());
         let mut rng = Rng::with_seed(name.bytes().fold(target as u64, mix));
-        let mut checker =
-            Self { target, entries: BTreeSet::new(), runs: 0, failures: 0, reports: Vec::new() };
+        let mut checker = Self {
+            target,
+            entries: BTreeSet::new(),
+            last: Trace::default(),
+            slow_runs: 0,
+            runs: 0,
+            failures: 0,
+            reports: Vec::new(),
+        };
         test(&mut checker, &mut rng);
         let Self { runs, failures, reports, .. } = checker;
         let shown: Vec<&str> = reports.iter().take(FAILURES_SHOWN).map(|kind| &*kind.1).collect();
@@ -83,18 +92,42 @@ impl Checker {
     ) {
         for &strategy in strategies {
             let outcome = catch_unwind(AssertUnwindSafe(|| self.target.reduce(case, strategy)));
-            let (verdict, entries) = match outcome {
-                Ok(Ok((result, trace))) => (case.judge(Ok(&result), expected), trace.entries),
-                Ok(Err(error)) => (case.judge(Err(&error), expected), Vec::new()),
-                Err(_) => (Err("a panic, printed above".into()), Vec::new()),
+            let (verdict, trace) = match outcome {
+                Ok(Ok((result, trace))) => (case.judge(Ok(&result), expected), trace),
+                Ok(Err(error)) => (case.judge(Err(&error), expected), Trace::default()),
+                Err(_) => (Err("a panic, printed above".into()), Trace::default()),
             };
-            let kind = format!("{} of {} {entries:?}", case.request.op, case.dtype);
+            let kind = format!("{} of {} {:?}", case.request.op, case.dtype, trace.entries);
             let Strategy { kernel, ways, fan_in, box_bytes, .. } = strategy;
             let forced =
                 format!("kernel {kernel:?}, ways {ways:?}, fan-in {fan_in:?}, box {box_bytes:?}");
             self.record(kind, verdict.map_err(|why| format!("{why}\n  {case}\n  {forced}")));
-            self.entries.extend(entries);
+            self.entries.extend(&trace.entries);
+            self.slow_runs += usize::from(trace.redone != 0);
+            self.last = trace;
         }
+    }
+
+    /// As [`check`](Self::check), and each run must take `path`.
+    pub fn check_path(&mut self, path: Path, case: &Case, strategies: &[Strategy]) {
+        let expected = case.expected();
+        for &strategy in strategies {
+            let run =
+                |checker: &mut Self| checker.check_against(case, expected.as_deref(), &[strategy]);
+            self.takes(path, format!("{case}\n  {strategy:?}"), run);
+        }
+    }
+
+    /// Runs `checks`, of which some must take the slow path, or none.
+    pub fn takes(&mut self, path: Path, what: String, checks: impl FnOnce(&mut Self)) {
+        let before = self.slow_runs;
+        checks(self);
+        let taken = if self.slow_runs > before { Path::Slow } else { Path::Fast };
+        let kind = format!("{taken:?} path {:?}", self.last.entries);
+        self.record(
+            kind,
+            if taken == path { Ok(()) } else { Err(format!("not {path:?}: {what}")) },
+        );
     }
 
     /// Counts a check. Of the failures of one `kind`, the first is reported.

@@ -29,6 +29,8 @@ pub enum Flavour {
     Ties,
     /// Values and their negations, and a little that is left.
     Cancelling,
+    /// Large values that cancel, and small ones that they hide from an `f64` sum.
+    Doubtful,
     /// Factors of any size, and their reciprocals.
     Reciprocals,
     /// A sum at or beside the midpoint of two results.
@@ -47,7 +49,7 @@ pub enum Flavour {
 
 use Flavour::*;
 
-pub const FLAVOURS: [Flavour; 17] = [
+pub const FLAVOURS: [Flavour; 18] = [
     Plain,
     Positive,
     NearOne,
@@ -59,6 +61,7 @@ pub const FLAVOURS: [Flavour; 17] = [
     Zeros,
     Ties,
     Cancelling,
+    Doubtful,
     Reciprocals,
     Halfway,
     Rising,
@@ -84,7 +87,7 @@ fn integers(flavour: Flavour, mask: u64, count: usize, rng: &mut Rng) -> Vec<u64
     let extremes = [0, 1, mask, mask - 1, signed_max, signed_max + 1];
     let (few, extreme) = ([(); 3].map(|()| rng.u64(..)), pick(&extremes, rng));
     let element = |index: usize| match flavour {
-        Plain | Cancelling => rng.i64(-100..=100) as u64,
+        Plain | Cancelling | Doubtful => rng.i64(-100..=100) as u64,
         Positive => rng.u64(1..=signed_max.clamp(1, 1000)),
         NearOne | Reciprocals => rng.u64(..) | 1,
         Offset | LogProbabilities => base ^ rng.u64(..8),
@@ -124,6 +127,8 @@ fn floats(flavour: Flavour, format: Format, count: usize, rng: &mut Rng) -> Vec<
         Scaled => signed(base + rng.u64(..4 * binade), rng),
         Cancelling if kind < 2 => plain(rng),
         Cancelling => any(rng),
+        Doubtful if index % 3 == 2 || count - index <= count % 3 => plain(rng),
+        Doubtful => signed(rng.u64(max - max / 8..max - max / 16), rng),
         Huge => signed(max - rng.u64(..=u64::from(kind) * binade), rng),
         Subnormal => signed(rng.u64(..if kind == 0 { 4 } else { 2 * binade }), rng),
         Zeros if rng.usize(..2 * count) == 0 => any(rng),
@@ -147,6 +152,9 @@ fn floats(flavour: Flavour, format: Format, count: usize, rng: &mut Rng) -> Vec<
                     _ => format.truncate(1.0 / value(pair[0])),
                 };
             }
+        }
+        Doubtful => {
+            elements.chunks_exact_mut(3).for_each(|trio| trio[1] = trio[0] ^ format.sign(true));
         }
         Halfway => {
             let half_ulp = (value(base) - value(base.saturating_sub(1))) / 2.0;

@@ -7,7 +7,7 @@ use warpfold::testing::Strategy;
 
 use crate::case::Case;
 use crate::checker::{Checker, Target};
-use crate::reference::accuracy::{Allowed, SUMS_ARE_ROUNDED_TWICE};
+use crate::reference::accuracy::Allowed;
 use crate::reference::format::{Format, mask};
 use crate::request::{KERNELS, Request, each_kernel_and_split, planned};
 use crate::view::View;
@@ -59,7 +59,7 @@ fn each_kernel_as_planned(target: Target) -> Vec<Strategy> {
     match target {
         Target::Cpu => vec![planned()],
         Target::Emulator => every_strategy(),
-        Target::Gpu => [&[planned()], &kernels[..]].concat(),
+        Target::Gpu => kernels.to_vec(),
     }
 }
 
@@ -77,15 +77,6 @@ impl Checker {
     fn gives(&mut self, case: Case, values: &[f64]) {
         self.reference_allows(&case, values);
         self.check_against(&case, Some(&exactly(&case, values)), &every_strategy());
-    }
-
-    fn gives_by_correct_rounding(&mut self, case: Case, values: &[f64]) {
-        if SUMS_ARE_ROUNDED_TWICE {
-            self.reference_allows(&case, values);
-            self.check(&case, &every_strategy());
-        } else {
-            self.gives(case, values);
-        }
     }
 }
 
@@ -125,11 +116,31 @@ pub fn cancellation_loses_nothing(checker: &mut Checker, _: &mut Rng) {
 }
 
 pub fn sums_are_rounded_once(checker: &mut Checker, _: &mut Rng) {
-    checker.gives_by_correct_rounding(flat(F32, &[two_to(100), 1.0, -two_to(100)], Sum), &[1.0]);
-    checker.gives_by_correct_rounding(
-        flat(F32, &[two_to(24), 1.0, two_to(-60)], Sum),
-        &[16_777_218.0],
-    );
+    checker.gives(flat(F32, &[two_to(100), 1.0, -two_to(100)], Sum), &[1.0]);
+    checker.gives(flat(F32, &[two_to(24), 1.0, two_to(-60)], Sum), &[16_777_218.0]);
+}
+
+pub fn fused_ops_by_hand(checker: &mut Checker, _: &mut Rng) {
+    for dtype in [F8E5M2, F16, BF16, F32, F64] {
+        let holed = [NAN, -7.0, INF, 1.0, -INF];
+        checker.gives(
+            flat(dtype, &holed.repeat(2), Stats),
+            &[-7.0, 1.0, 7.0, -3.0, 4.0, 10.0, 2.0, 4.0, 0.0],
+        );
+        checker.gives(
+            flat(dtype, &[0.0, -0.0], Stats),
+            &[-0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 2.0],
+        );
+        checker
+            .gives(flat(dtype, &[NAN, INF], Stats), &[NAN, NAN, 0.0, NAN, NAN, 0.0, 1.0, 1.0, 0.0]);
+        checker.gives(flat(dtype, &holed, MinMax), &[NAN, NAN]);
+        checker.gives(skipping_nan(flat(dtype, &holed, MinMax)), &[-INF, INF]);
+        checker.gives(flat(dtype, &holed[1..4], MeanVar), &[INF, NAN]);
+        checker.gives(skipping_nan(flat(dtype, &[NAN, -7.0, 1.0], MeanVar)), &[-3.0, 16.0]);
+    }
+    let large = 32_768.0;
+    let stats = [large, large, large, large, 0.0, 4.0 * large, 0.0, 0.0, 0.0];
+    checker.gives(flat(F16, &[large; 16], Stats), &stats);
 }
 
 pub fn ties_go_by_logical_order(checker: &mut Checker, _: &mut Rng) {

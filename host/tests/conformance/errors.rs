@@ -5,7 +5,7 @@ use warpfold::{DType, Error, Layout, Op, TensorView};
 
 use crate::case::Case;
 use crate::checker::Checker;
-use crate::reference::natural_dtype;
+use crate::reference::{natural_dtype, takes_any_float};
 use crate::request::{FLOAT_RESULTS, Request, planned};
 use crate::view::View;
 
@@ -69,7 +69,7 @@ pub fn bad_options(checker: &mut Checker, _: &mut Rng) {
     {
         let natural = natural_dtype(op, input);
         for &asked in DType::ALL {
-            if asked != natural && !(natural.is_float() && FLOAT_RESULTS.contains(&asked)) {
+            if asked != natural && !(takes_any_float(op, input) && FLOAT_RESULTS.contains(&asked)) {
                 let case =
                     zeros(input, &[2], Request { out_dtype: Some(asked), ..Request::all(op) });
                 refused!(checker, target.reduce(&case, planned()), Error::BadOutDtype { requested, .. } if requested == asked);

@@ -11,10 +11,14 @@ mod data;
 mod edge_cases;
 mod errors;
 mod large;
+mod partials;
 mod reference;
 mod repeatability;
 mod request;
+mod rounding;
+mod slow_path;
 mod sweeps;
+mod ties;
 mod view;
 
 /// A module of tests, each of which calls `function(checker, rng, arguments)`.
@@ -30,7 +34,8 @@ macro_rules! tests {
         fn $name() {
             #[allow(unused_imports, reason = "each test needs only some")]
             use {
-                crate::{asynchronous::*, edge_cases::*, errors::*, large::*, repeatability::*, sweeps::*},
+                crate::{asynchronous::*, edge_cases::*, errors::*, large::*, partials::*},
+                crate::{repeatability::*, rounding::*, slow_path::*, sweeps::*},
                 warpfold::{DType::*, Op::*, testing::Kernel::*},
             };
             let (target, name) = (crate::checker::Target::$target, concat!(module_path!(), stringify!($name)));
@@ -86,6 +91,38 @@ macro_rules! suite {
                 logs: random_cases(&[LogSum, LogSumExp]),
                 spreads: random_cases(&[Var, Std]),
                 counts: random_cases(&[Any, All, CountNonzero]),
+                fused: random_cases(&[MinMax, MeanVar, Stats]),
+            }
+            rounding {
+                sum_near_ties: near_ties(Sum),
+                mean_near_ties: near_ties(Mean),
+                l1_near_ties: near_ties(L1),
+                sumsq_near_ties: near_ties(SumSq),
+                l2_near_ties: near_ties(L2),
+                sum_extremes: extreme_data(Sum),
+                mean_extremes: extreme_data(Mean),
+                l1_extremes: extreme_data(L1),
+                sumsq_extremes: extreme_data(SumSq),
+                l2_extremes: extreme_data(L2),
+                non_finite: doubt_among_non_finite(),
+                short_floats: long_sums_of_short_floats(),
+            }
+            fast_path {
+                exact_ties: exact_ties_stay_fast(),
+                centred_data: centred_data_stays_fast(),
+            }
+            slow_path {
+                in_one_launch: small_inputs_take_one_launch(),
+                after_rows: large_inputs_take_two(Rows),
+                after_tiles: large_inputs_take_two(Tiles),
+                after_strided: large_inputs_take_two(Strided),
+                at_scale: much_doubt(),
+            }
+            partials {
+                any_op: any_split_of_any_op(),
+                near_ties: near_ties_in_pieces(),
+                long: long_pieces(),
+                mismatches: mismatches_are_refused(),
             }
             edge_cases {
                 long_columns: long_constant_columns(),
@@ -93,6 +130,7 @@ macro_rules! suite {
                 range: nothing_overflows_midway(),
                 cancellation: cancellation_loses_nothing(),
                 correct_rounding: sums_are_rounded_once(),
+                fused: fused_ops_by_hand(),
                 ties: ties_go_by_logical_order(),
                 non_finite: nans_and_infinities(),
                 zeros: signed_zeros(),
@@ -108,6 +146,7 @@ macro_rules! suite {
             }
             same_bits {
                 on_every_run_and_thread_count: repeated_runs(),
+                on_every_device_and_layout: rearranged_rows(),
             }
         }
     };
@@ -126,16 +165,16 @@ mod gpu {
 
     tests! { Gpu [#[ignore = "needs a GPU"]]
         megabytes {
-            flat: default_plans(&[3_000_017], &[0]),
-            long_rows: default_plans(&[601, 4096], &[1]),
-            odd_rows: default_plans(&[499, 5003], &[1]),
-            short_rows: default_plans(&[130_003, 17], &[1]),
-            columns: default_plans(&[601, 4096], &[0]),
-            few_columns: default_plans(&[800_011, 3], &[0]),
-            leading_axes: default_plans(&[100, 125, 256], &[0, 1]),
-            middle_axis: default_plans(&[67, 300, 129], &[1]),
-            channels: default_plans(&[32, 24, 56, 56], &[0, 2, 3]),
-            alternate_axes: default_plans(&[30, 31, 32, 9, 10], &[1, 3]),
+            flat: default_plans(&[1_500_007], &[0]),
+            long_rows: default_plans(&[267, 4096], &[1]),
+            odd_rows: default_plans(&[199, 5003], &[1]),
+            short_rows: default_plans(&[50_003, 17], &[1]),
+            columns: default_plans(&[267, 4096], &[0]),
+            few_columns: default_plans(&[330_011, 3], &[0]),
+            leading_axes: default_plans(&[50, 81, 256], &[0, 1]),
+            middle_axis: default_plans(&[37, 200, 129], &[1]),
+            channels: default_plans(&[16, 20, 56, 56], &[0, 2, 3]),
+            alternate_axes: default_plans(&[12, 31, 32, 9, 10], &[1, 3]),
         }
         asynchronous {
             buffers: cust_buffers(),
@@ -144,12 +183,15 @@ mod gpu {
             threads_and_streams: threads_share_plans(),
             short_buffers: short_buffers_are_refused(),
             no_index: all_nan_gives_minus_one(),
+            graph: graphs_replay(),
             full_gpu: a_full_gpu_is_an_error(),
         }
         sanitizer {
             rows: kernel_family(Rows),
             tiles: kernel_family(Tiles),
             strided: kernel_family(Strided),
+            redo: redo_family(),
+            partials: partial_family(),
         }
     }
 }

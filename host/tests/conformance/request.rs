@@ -1,13 +1,18 @@
 //! A reduction as plain data, so that the reference need not ask the product what it means.
 
 use fastrand::Rng;
-use warpfold::testing::{Kernel, Strategy};
+use warpfold::testing::{Kernel, Strategy, Tuning};
 use warpfold::{DType, Op, Reduction};
 
-use crate::reference::natural_dtype;
+use crate::reference::{natural_dtype, takes_any_float};
 
 pub const KERNELS: [Kernel; 3] = [Kernel::Rows, Kernel::Tiles, Kernel::Strided];
 pub const FLOAT_RESULTS: [DType; 4] = [DType::F16, DType::BF16, DType::F32, DType::F64];
+pub const NARROW_RESULTS: [DType; 3] = [DType::F16, DType::BF16, DType::F32];
+pub const NARROW_INPUTS: [DType; 5] =
+    [DType::F8E4M3, DType::F8E5M2, DType::F16, DType::BF16, DType::F32];
+/// The ops that are correctly rounded from and to those types.
+pub const ROUNDED_OPS: [Op; 5] = [Op::Sum, Op::Mean, Op::L1, Op::SumSq, Op::L2];
 
 #[derive(Clone, Debug)]
 pub struct Request {
@@ -54,7 +59,8 @@ impl Request {
     /// Options are set whether or not they concern the op, which must then ignore them.
     pub fn with_random_options(self, input: DType, rng: &mut Rng) -> Self {
         let natural = natural_dtype(self.op, input);
-        let asked = if natural.is_float() { pick(&FLOAT_RESULTS, rng) } else { natural };
+        let asked =
+            if takes_any_float(self.op, input) { pick(&FLOAT_RESULTS, rng) } else { natural };
         Self {
             keepdims: rng.bool(),
             ddof: pick(&[0.0, 0.0, 0.0, 1.0, 1.0, 0.5, 2.0, 33.0], rng),
@@ -74,12 +80,21 @@ impl Request {
         self.out_dtype.unwrap_or(natural_dtype(self.op, input))
     }
 
+    /// The length of a fused op's trailing axis.
+    pub fn fields(&self) -> Option<usize> {
+        match self.op {
+            Op::MinMax | Op::MeanVar => Some(2),
+            Op::Stats => Some(9),
+            _ => None,
+        }
+    }
+
     pub fn result_shape(&self, shape: &[usize]) -> Vec<usize> {
         let extent = |axis| match self.reduces(axis, shape.len()) {
             true => self.keepdims.then_some(1),
             false => Some(shape[axis]),
         };
-        (0..shape.len()).filter_map(extent).collect()
+        (0..shape.len()).filter_map(extent).chain(self.fields()).collect()
     }
 
     pub fn reduction(&self) -> Reduction {
@@ -111,6 +126,11 @@ pub fn planned() -> Strategy {
 pub fn forced(kernel: Kernel, ways: u32) -> Strategy {
     let box_bytes = (ways > 1).then_some(512);
     Strategy { kernel: Some(kernel), ways: Some(ways), fan_in: Some(4), box_bytes, ..planned() }
+}
+
+/// `strategy`, with none of the short cuts for small inputs.
+pub fn as_if_large(strategy: Strategy) -> Strategy {
+    Strategy { tuning: Tuning { small_input_bytes: 0, ..strategy.tuning }, ..strategy }
 }
 
 /// Each kernel whole, and split into a merge tree of two levels.

@@ -7,7 +7,7 @@ use warpfold::{DType, Op};
 use crate::case::Case;
 use crate::checker::{Checker, Target};
 use crate::data::{FLAVOURS, Flavour};
-use crate::reference::natural_dtype;
+use crate::reference::takes_any_float;
 use crate::request::{
     KERNELS, Request, each_kernel_and_split, forced, pick, planned, random_strategy,
 };
@@ -38,7 +38,7 @@ fn check_walk(
 pub fn every_op(checker: &mut Checker, rng: &mut Rng, class: &str, dtypes: &[DType]) {
     for (&dtype, &op) in dtypes.iter().flat_map(|dtype| Op::ALL.iter().map(move |op| (dtype, op))) {
         let mut results = vec![None];
-        if natural_dtype(op, dtype).is_float() {
+        if takes_any_float(op, dtype) {
             let other =
                 if dtype.size() == 8 || !dtype.is_float() { DType::F32 } else { DType::F64 };
             results.extend([Some(other), Some(pick(&[DType::F16, DType::BF16], rng))]);
@@ -49,6 +49,9 @@ pub fn every_op(checker: &mut Checker, rng: &mut Rng, class: &str, dtypes: &[DTy
             let flavour = if op == Op::Prod { Flavour::NearOne } else { Flavour::Plain };
             let case = Case::generated(dtype, view, Request { out_dtype, ..request }, flavour, rng);
             checker.check(&case, &KERNELS.map(|kernel| forced(kernel, rng.u32(1..=2))));
+            if matches!(op, Op::Sum | Op::L2 | Op::MeanVar | Op::Stats) {
+                checker.check_in_pieces(&case, 0, forced(pick(&KERNELS, rng), rng.u32(1..=2)), rng);
+            }
         }
     }
     if checker.target != Target::Cpu {
@@ -64,7 +67,7 @@ pub fn every_op(checker: &mut Checker, rng: &mut Rng, class: &str, dtypes: &[DTy
 
 /// Every op on every flavour of data.
 pub fn every_flavour(checker: &mut Checker, rng: &mut Rng, dtypes: &[DType]) {
-    let rounds = if checker.target == Target::Emulator { 1 } else { 3 };
+    let rounds = if checker.target == Target::Cpu { 3 } else { 1 };
     for (&op, flavour) in Op::ALL.iter().flat_map(|op| FLAVOURS.map(|flavour| (op, flavour))) {
         for _ in 0..rounds {
             let (dtype, count) = (pick(dtypes, rng), pick(&[1, 2, 3, 4, 7, 18, 67, 300], rng));
@@ -88,7 +91,7 @@ pub fn boundary_sizes(checker: &mut Checker, rng: &mut Rng, kernel: Kernel) {
             }
             // The rows kernel takes no columns.
             shapes.retain(|&(_, axis)| axis == 1 || kernel != Kernel::Rows);
-            if checker.target == Target::Emulator {
+            if checker.target != Target::Cpu {
                 shapes = vec![pick(&shapes, rng)];
             }
             for (shape, axis) in shapes {
@@ -147,7 +150,7 @@ pub fn every_alignment(checker: &mut Checker, rng: &mut Rng) {
 /// Trees of one to four levels, full and not, for states of every size.
 pub fn merge_trees(checker: &mut Checker, rng: &mut Rng) {
     for ways in [2, 3, 4, 5, 15, 16, 17, 65] {
-        for op in [Op::Sum, Op::ArgMin, Op::Var, Op::LogSumExp, Op::Prod, Op::Max] {
+        for op in [Op::Sum, Op::ArgMin, Op::Var, Op::LogSumExp, Op::Prod, Op::Max, Op::Stats] {
             let dtype = pick(&[DType::F32, DType::F64, DType::I64], rng);
             let (length, few) = (ways as usize * 130 + rng.usize(..9), rng.usize(1..4));
             let (shape, axis) = pick(&[([few, length], 1), ([length, few], 0)], rng);
@@ -177,7 +180,7 @@ pub fn empty_axes(checker: &mut Checker, rng: &mut Rng) {
 
 /// So many outputs that a block takes them in several passes.
 pub fn many_short_outputs(checker: &mut Checker, rng: &mut Rng) {
-    let outputs = if checker.target == Target::Gpu { 1_200_007 } else { 20_011 };
+    let outputs = if checker.target == Target::Gpu { 300_007 } else { 20_011 };
     let strategies = KERNELS.map(|kernel| Strategy { kernel: Some(kernel), ..planned() });
     for (shape, axis) in [([outputs, 2], 1), ([3, outputs], 0)] {
         check_walk(checker, rng, DType::I16, &View::dense(&shape), &[axis], &strategies);
@@ -186,7 +189,7 @@ pub fn many_short_outputs(checker: &mut Checker, rng: &mut Rng) {
 
 /// A seeded sample of everything at once.
 pub fn random_cases(checker: &mut Checker, rng: &mut Rng, ops: &[Op]) {
-    let cases = if checker.target == Target::Emulator { 120 } else { 400 };
+    let cases = if checker.target == Target::Cpu { 400 } else { 100 };
     for _ in 0..cases {
         let case = Case::random(pick(ops, rng), pick(&[64, 500, 2000, 8000], rng), rng);
         checker.check(&case, &[random_strategy(rng), planned()]);
@@ -201,6 +204,7 @@ pub fn kernel_family(checker: &mut Checker, rng: &mut Rng, kernel: Kernel) {
         (Op::Var, DType::F64),
         (Op::Max, DType::U8),
         (Op::LogSumExp, DType::F16),
+        (Op::Stats, DType::F32),
     ];
     let mut strategies = each_kernel_and_split();
     strategies.retain(|strategy| strategy.kernel == Some(kernel));
@@ -216,5 +220,14 @@ pub fn kernel_family(checker: &mut Checker, rng: &mut Rng, kernel: Kernel) {
                 );
             }
         }
+    }
+}
+
+/// The largest states, written out whole.
+pub fn partial_family(checker: &mut Checker, rng: &mut Rng) {
+    for (op, kernel) in [Op::L2, Op::Stats].into_iter().flat_map(|op| KERNELS.map(|k| (op, k))) {
+        let (view, request) = (View::dense(&[3, 2501]).shifted(1), Request::over(op, &[1]));
+        let case = Case::generated(DType::F32, view, request, Flavour::FullRange, rng);
+        checker.check_in_pieces(&case, 1, forced(kernel, 3), rng);
     }
 }

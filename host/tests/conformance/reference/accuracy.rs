@@ -5,10 +5,6 @@ use warpfold::DType;
 use super::exact::Exact;
 use super::format::{Class, Format, Rounding, Value};
 
-/// While this is true, results that the contract has correctly rounded may be off by 1 ulp plus the
-/// error of summing in `f64`, and a narrow logsum inherits that summation error.
-pub const SUMS_ARE_ROUNDED_TWICE: bool = true;
-
 /// The results that are allowed for one output.
 #[derive(Clone, Copy, Debug)]
 pub enum Allowed {
@@ -74,13 +70,10 @@ impl Accuracy {
         if magnitudes.unwrap_or(exact).is_zero() {
             return self.zero(false);
         }
-        if self.is_narrow && !SUMS_ARE_ROUNDED_TWICE {
+        if self.is_narrow {
             return self.rounded_once(exact);
         }
-        let summation = match magnitudes {
-            None if !self.is_narrow => Exact::whole(0),
-            _ => self.summation_error(magnitudes.unwrap_or(exact)),
-        };
+        let summation = magnitudes.map_or(Exact::whole(0), |sum| self.summation_error(sum));
         let mut allowed = self.within(exact, &(&self.ulps(1, exact) + &summation));
         // What the table lets cancellation leave in `f64` keeps its sign when it is narrowed.
         if let Allowed::Range { but_negative_zero, .. } = &mut allowed {
@@ -105,10 +98,8 @@ impl Accuracy {
     }
 
     pub fn log_sum(self, sum: &Exact, magnitudes: &Exact) -> Allowed {
-        let inherited = if self.is_integer || magnitudes.is_zero() {
+        let inherited = if self.is_integer || self.is_narrow || magnitudes.is_zero() {
             Exact::whole(0)
-        } else if self.is_narrow {
-            self.summation_error(magnitudes)
         } else {
             &self.summation_error(magnitudes) + &self.ulps(1, sum)
         };
@@ -141,11 +132,7 @@ impl Accuracy {
     }
 
     fn summation_error(self, magnitudes: &Exact) -> Exact {
-        match (self.is_narrow, SUMS_ARE_ROUNDED_TWICE) {
-            (false, _) => magnitudes * &Exact::new(self.count, -100),
-            (true, true) => magnitudes * &Exact::new(self.count, -53),
-            (true, false) => Exact::whole(0),
-        }
+        magnitudes * &Exact::new(self.count, -100)
     }
 
     fn log_error(self, exact: &Exact) -> Exact {
@@ -154,7 +141,7 @@ impl Accuracy {
         if (&relative - &absolute).is_negative() { absolute } else { relative }
     }
 
-    fn within(self, exact: &Exact, error: &Exact) -> Allowed {
+    pub fn within(self, exact: &Exact, error: &Exact) -> Allowed {
         Allowed::Range {
             low: self.end(exact, error, Rounding::Down),
             high: self.end(exact, error, Rounding::Up),

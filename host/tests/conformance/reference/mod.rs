@@ -1,12 +1,14 @@
 //! What each op must give. It shares no arithmetic, decoding or rounding with the product.
 
 pub mod accuracy;
-mod exact;
+pub mod exact;
 pub mod format;
+mod fused;
 
 use accuracy::{Accuracy, Allowed, signed_order};
 use exact::{Exact, FRACTION, fixed_exp_neg};
 use format::{Class, Format, Value, is_signed, mask};
+pub use fused::fields;
 use warpfold::{DType, Op};
 
 use crate::request::Request;
@@ -17,6 +19,7 @@ pub const NO_INDEX: u64 = -1_i64 as u64;
 /// The result's type when none is asked for.
 pub fn natural_dtype(op: Op, input: DType) -> DType {
     match (op, input) {
+        (Op::Stats, _) => DType::F64,
         (Op::Any | Op::All, _) => DType::Bool,
         (Op::ArgMin | Op::ArgMax | Op::CountNonzero, _) => DType::I64,
         (_, DType::F8E4M3 | DType::F8E5M2) => DType::F32,
@@ -25,7 +28,7 @@ pub fn natural_dtype(op: Op, input: DType) -> DType {
         (Op::AbsMax, DType::I16) => DType::U16,
         (Op::AbsMax, DType::I32) => DType::U32,
         (Op::AbsMax, DType::I64) => DType::U64,
-        (Op::Min | Op::Max | Op::AbsMax, _) => input,
+        (Op::Min | Op::Max | Op::MinMax | Op::AbsMax, _) => input,
         (Op::Sum | Op::Prod | Op::L1 | Op::SumSq, _) => {
             if is_signed(input) || input == DType::Bool { DType::I64 } else { DType::U64 }
         }
@@ -33,8 +36,13 @@ pub fn natural_dtype(op: Op, input: DType) -> DType {
     }
 }
 
+/// Whether the result may be asked for in another float type.
+pub fn takes_any_float(op: Op, input: DType) -> bool {
+    op != Op::Stats && natural_dtype(op, input).is_float()
+}
+
 /// What one output may be, given its elements in C order. Ops that need an element have one.
-pub fn reduce(request: &Request, input: DType, mut values: Vec<Value>) -> Allowed {
+fn reduce(request: &Request, input: DType, mut values: Vec<Value>) -> Allowed {
     let (op, result) = (request.op, request.result_dtype(input));
     if matches!(op, Op::ArgMin | Op::ArgMax) {
         return Allowed::Bits(index_of_extreme(request, &values));
@@ -141,19 +149,23 @@ fn signed_total(op: Op, values: &[Value], accuracy: Accuracy) -> Allowed {
     }
 }
 
+fn variance(values: &[Value], freedom: &Exact) -> Exact {
+    let (count, sum) = (Exact::whole(values.len()), sum(values));
+    (&(&count * &sum_of_squares(values)) - &(&sum * &sum)).over(&(&count * freedom))
+}
+
 fn spread(request: &Request, values: &[Value], accuracy: Accuracy) -> Allowed {
     if values.is_empty() || has_infinity(values) {
         return accuracy.nan();
     }
-    let (count, sum) = (Exact::whole(values.len()), sum(values));
-    let scatter = &(&count * &sum_of_squares(values)) - &(&sum * &sum);
-    let freedom = &count - &Format::F64.decode(request.ddof.to_bits()).exact();
+    let freedom = &Exact::whole(values.len()) - &Format::F64.decode(request.ddof.to_bits()).exact();
     if !freedom.is_positive() {
         // NumPy's var divides by zero. Its nanvar gives NaN, but leaves integers to var.
-        let is_nan = scatter.is_zero() || request.skip_nan && !accuracy.is_integer;
+        let is_nan = variance(values, &Exact::whole(1)).is_zero()
+            || request.skip_nan && !accuracy.is_integer;
         return if is_nan { accuracy.nan() } else { accuracy.infinity(false) };
     }
-    let variance = scatter.over(&(&count * &freedom));
+    let variance = variance(values, &freedom);
     accuracy.spread(&if request.op == Op::Std { variance.root() } else { variance })
 }
 

@@ -1,0 +1,177 @@
+//! Pieces of an input, reduced apart and merged in any order, give the whole's result.
+
+use fastrand::Rng;
+use warpfold::testing::{Strategy, partial_traced};
+use warpfold::{DType, Device, Error, Op, Partial, Result, Tensor, TensorView};
+
+use crate::case::Case;
+use crate::checker::{Checker, Target};
+use crate::data::Flavour;
+use crate::errors::refused;
+use crate::request::{NARROW_INPUTS, NARROW_RESULTS, ROUNDED_OPS, Request, pick, random_strategy};
+use crate::ties::{Ties, Zone};
+use crate::view::{ARRANGEMENTS, View};
+
+/// A box of a case's elements.
+#[derive(Clone, Debug)]
+struct Piece {
+    origin: Vec<usize>,
+    view: View,
+}
+
+/// Cuts `case` up to `cuts` times across reduced axes. Now and then one more piece is empty.
+fn cut(case: &Case, cuts: usize, rng: &mut Rng) -> Vec<Piece> {
+    let rank = case.view.shape.len();
+    let mut pieces = vec![Piece { origin: vec![0; rank], view: case.view.clone() }];
+    for _ in 0..cuts {
+        let index = rng.usize(..pieces.len());
+        let before = &mut pieces[index];
+        let can_be_cut =
+            |&axis: &usize| case.request.reduces(axis, rank) && before.view.shape[axis] > 1;
+        let axes: Vec<usize> = (0..rank).filter(can_be_cut).collect();
+        let Some(axis) = rng.choice(axes).filter(|_| !case.view.shape.contains(&0)) else {
+            continue;
+        };
+        let (at, mut after) = (rng.usize(1..before.view.shape[axis]), before.clone());
+        before.view.shape[axis] = at;
+        after.view.shape[axis] -= at;
+        after.view.offset =
+            after.view.offset.strict_add_signed(at as isize * after.view.strides[axis]);
+        after.origin[axis] += at;
+        pieces.push(after);
+    }
+    if let Some(axis) = (0..rank).find(|&axis| case.request.reduces(axis, rank) && rng.u8(..8) == 0)
+    {
+        let mut empty = pieces[0].clone();
+        empty.view.shape[axis] = 0;
+        pieces.push(empty);
+    }
+    pieces
+}
+
+impl Checker {
+    /// Reduces each piece here or, now and then, on the CPU; sends some through bytes; and merges
+    /// them as a random tree.
+    fn merged(
+        &mut self,
+        case: &Case,
+        pieces: &[Piece],
+        strategy: Strategy,
+        rng: &mut Rng,
+    ) -> Result<Tensor> {
+        let (reduction, mut partials) = (case.request.reduction(), Vec::new());
+        for (index, Piece { origin, view }) in pieces.iter().enumerate() {
+            let target = if index > 0 && rng.u8(..4) == 0 { Target::Cpu } else { self.target };
+            let input = TensorView::new(case.bytes(), case.dtype, view.layout())?;
+            let place = (&origin[..], &case.view.shape[..]);
+            let (partial, trace) =
+                partial_traced(&target.device(), input, &reduction, place, strategy)?;
+            self.entries.extend(trace.entries);
+            partials.push(partial);
+        }
+        loop {
+            let mut partial = partials.swap_remove(rng.usize(..partials.len()));
+            if rng.bool() {
+                partial = Partial::from_bytes(&partial.to_bytes())?;
+            }
+            match rng.choice(&mut partials) {
+                Some(other) => other.merge(&partial)?,
+                None => return partial.finish(),
+            }
+        }
+    }
+
+    /// Holds the merged partials of `case`, cut up to `cuts` times, to the reference.
+    pub fn check_in_pieces(&mut self, case: &Case, cuts: usize, strategy: Strategy, rng: &mut Rng) {
+        let pieces = cut(case, cuts, rng);
+        let outcome = self.merged(case, &pieces, strategy, rng);
+        let verdict = case.judge(outcome.as_ref(), case.expected().as_deref());
+        let verdict = verdict.map_err(|why| format!("{why}\n  {case}\n  {pieces:?} {strategy:?}"));
+        self.record(format!("partial {} of {}", case.request.op, case.dtype), verdict);
+    }
+}
+
+pub fn any_split_of_any_op(checker: &mut Checker, rng: &mut Rng) {
+    let rounds = if checker.target == Target::Cpu { 60 } else { 8 };
+    for &op in Op::ALL.iter().flat_map(|op| std::iter::repeat_n(op, rounds)) {
+        let case = Case::random(op, pick(&[64, 500, 2000], rng), rng);
+        checker.check_in_pieces(&case, rng.usize(..5), random_strategy(rng), rng);
+    }
+}
+
+/// The data is gone when partials merge, so no doubt may be left in them.
+pub fn near_ties_in_pieces(checker: &mut Checker, rng: &mut Rng) {
+    for (op, input) in ROUNDED_OPS.into_iter().flat_map(|op| NARROW_INPUTS.map(|dtype| (op, dtype)))
+    {
+        for zone in [Zone::Anywhere, pick(&[Zone::Subnormal, Zone::Top], rng)] {
+            let result = pick(&NARROW_RESULTS, rng);
+            let request = Request { out_dtype: Some(result), ..Request::over(op, &[0, 2]) };
+            let view = View::arranged(&[3, 12, pick(&[6, 90], rng)], pick(&ARRANGEMENTS, rng), rng);
+            let elements =
+                |_, count, rng: &mut Rng| Ties::new(op, input, result).near(zone, count, rng);
+            let case = Case::built(input, view, request, &zone, rng, elements);
+            checker.check_in_pieces(&case, 3, random_strategy(rng), rng);
+        }
+    }
+}
+
+/// Pieces long enough to be summed a block at a time, with one sign and with both.
+pub fn long_pieces(checker: &mut Checker, rng: &mut Rng) {
+    use Flavour::*;
+    let length = if checker.target == Target::Emulator { 1500 } else { 9001 };
+    for flavour in [Plain, Offset, Scaled, FullRange, Doubtful, Huge, Subnormal, Zeros, Sprinkled] {
+        for op in
+            [Op::Mean, pick(&[Op::Sum, Op::L1], rng), pick(&[Op::L2, Op::SumSq], rng), Op::Stats]
+        {
+            let dtype = pick(&[DType::F32, DType::F32, DType::BF16, DType::F16], rng);
+            let (shape, axis) = pick(&[([2, length], 1), ([length / 9, 18], 0)], rng);
+            let request = Request { skip_nan: rng.bool(), ..Request::over(op, &[axis]) };
+            let case = Case::generated(dtype, View::dense(&shape), request, flavour, rng);
+            checker.check_in_pieces(&case, 1, random_strategy(rng), rng);
+        }
+    }
+}
+
+fn of_zeros(device: &Device, dtype: DType, shape: &[usize], request: Request) -> Partial {
+    let case = Case::zeroed(dtype, View::dense(shape), request, 0);
+    device.partial(case.tensor(), &case.request.reduction()).unwrap()
+}
+
+pub fn mismatches_are_refused(checker: &mut Checker, _: &mut Rng) {
+    let device = checker.target.device();
+    let var = Request::over(Op::Var, &[1]);
+    let mut ours = of_zeros(&device, DType::F32, &[2, 3], var.clone());
+    let bytes = ours.to_bytes();
+    for (dtype, shape, request) in [
+        (DType::F32, [2, 3], Request::over(Op::Std, &[1])),
+        (DType::F64, [2, 3], var.clone()),
+        (DType::F32, [3, 3], var.clone()),
+        (DType::F32, [2, 3], Request::over(Op::Var, &[0])),
+        (DType::F32, [2, 3], Request { ddof: 1.0, ..var.clone() }),
+        (DType::F32, [2, 3], Request { skip_nan: true, ..var.clone() }),
+        (DType::F32, [2, 3], Request { out_dtype: Some(DType::F16), ..var.clone() }),
+    ] {
+        let outcome = ours.merge(&of_zeros(&device, dtype, &shape, request));
+        refused!(checker, outcome, Error::PartialMismatch { .. });
+    }
+    assert_eq!(ours.to_bytes(), bytes, "a refused merge changes nothing");
+
+    let argmax = || of_zeros(&device, DType::F32, &[3], Request::all(Op::ArgMax));
+    refused!(checker, argmax().merge(&argmax()), Error::PartialMismatch { .. });
+    let part = Case::zeroed(DType::F32, View::dense(&[2, 3]), var, 0);
+    let outside = device.partial_at(part.tensor(), &part.request.reduction(), &[0, 2], &[2, 4]);
+    refused!(checker, outside, Error::OutsideWhole { .. });
+
+    for length in 0..bytes.len() {
+        let mut damaged = bytes.clone();
+        damaged[length] ^= 1;
+        refused!(checker, Partial::from_bytes(&damaged), Error::BadPartial { .. });
+        refused!(checker, Partial::from_bytes(&bytes[..length]), Error::BadPartial { .. });
+    }
+    refused!(checker, Partial::from_bytes(&[&bytes[..], &[0]].concat()), Error::BadPartial { .. });
+    let release = env!("CARGO_PKG_VERSION").as_bytes();
+    let place = bytes.windows(release.len()).position(|window| window == release);
+    let mut of_another_release = bytes;
+    of_another_release[place.expect("the bytes name their release")] ^= 1;
+    refused!(checker, Partial::from_bytes(&of_another_release), Error::BadPartial { ref problem } if problem.contains("not written by"));
+}

@@ -1,0 +1,138 @@
+//! The correctly rounded ops, on data that is built to make them round twice.
+
+use fastrand::Rng;
+use warpfold::DType::{self, *};
+use warpfold::Op;
+use warpfold::testing::Strategy;
+
+use crate::case::Case;
+use crate::checker::{Checker, Path, Target};
+use crate::data::Flavour::*;
+use crate::reference::accuracy::Allowed;
+use crate::reference::format::Format;
+use crate::request::{
+    KERNELS, NARROW_INPUTS, NARROW_RESULTS, ROUNDED_OPS, Request, forced, pick, planned,
+};
+use crate::ties::{Ties, Zone};
+use crate::view::View;
+
+/// Rows or columns of `count` elements, for `op` to give as `result`.
+fn batch(op: Op, result: DType, outputs: usize, count: usize, rng: &mut Rng) -> (View, Request) {
+    let (shape, axis) = pick(&[([outputs, count], 1), ([count, outputs], 0)], rng);
+    let request = Request::over(op, &[axis]);
+    (View::dense(&shape), Request { out_dtype: Some(result), skip_nan: rng.bool(), ..request })
+}
+
+fn any_kernel(rng: &mut Rng) -> Strategy {
+    forced(pick(&KERNELS, rng), pick(&[1, 1, 3], rng))
+}
+
+pub fn near_ties(checker: &mut Checker, rng: &mut Rng, op: Op) {
+    for (input, result) in NARROW_INPUTS.into_iter().flat_map(|a| NARROW_RESULTS.map(|b| (a, b))) {
+        let ties = Ties::new(op, input, result);
+        let mut check = |checker: &mut Checker| {
+            for zone in [Zone::Anywhere, Zone::Anywhere, Zone::Subnormal, Zone::Top] {
+                let (view, request) = batch(op, result, 40, pick(&[6, 17, 24, 70], rng), rng);
+                let elements = |_, count, rng: &mut Rng| ties.near(zone, count, rng);
+                let case = Case::built(input, view, request, &zone, rng, elements);
+                checker.check(&case, &[planned(), any_kernel(rng)]);
+            }
+        };
+        // A few of the other types' values have too little range to be inexact in `f64`.
+        match input {
+            BF16 | F32 => checker.takes(Path::Slow, format!("{input} to {result}"), check),
+            _ => check(checker),
+        }
+    }
+}
+
+/// The full range of exponents, cancellation, subnormals, overflow, infinities and NaN.
+pub fn extreme_data(checker: &mut Checker, rng: &mut Rng, op: Op) {
+    let flavours = [FullRange, Scaled, Cancelling, Doubtful, Subnormal, Huge, Sprinkled, NonFinite];
+    for (input, flavour) in NARROW_INPUTS.into_iter().flat_map(|a| flavours.map(|b| (a, b))) {
+        let result = pick(&NARROW_RESULTS, rng);
+        let (view, request) = batch(op, result, 12, pick(&[2, 5, 33, 200], rng), rng);
+        checker.check(&Case::generated(input, view, request, flavour, rng), &[any_kernel(rng)]);
+    }
+}
+
+/// Skipped NaNs must not count in an exact mean, nor other outputs' infinities spoil it.
+pub fn doubt_among_non_finite(checker: &mut Checker, rng: &mut Rng) {
+    for (input, kernel) in [BF16, F32].into_iter().flat_map(|a| KERNELS.map(|b| (a, b))) {
+        let format = Format::of(input).expect("a float");
+        let specials = [format.nan(), format.infinity(false), format.infinity(true)];
+        let elements = |output: usize, count: usize, rng: &mut Rng| {
+            let extra = rng.usize(1..5);
+            let mut elements = Doubtful.generate(input, count - extra, rng);
+            elements.extend((0..extra).map(|_| pick(&specials[..1 + output % 3], rng)));
+            rng.shuffle(&mut elements);
+            elements
+        };
+        let (view, request) = batch(Op::Mean, input, 9, 150, rng);
+        let mut case = Case::built(input, view, request, &"holed and doubtful", rng, elements);
+        case.request.skip_nan = true;
+        checker.check_path(Path::Slow, &case, &[forced(kernel, 1), forced(kernel, 3)]);
+        case.request.skip_nan = false;
+        checker.check_path(Path::Fast, &case, &[forced(kernel, 1)]);
+    }
+}
+
+/// Types of little range need many large terms before `f64` drops a small one. Here the large ones
+/// sum to a midpoint, and the small ones cancel.
+pub fn long_sums_of_short_floats(checker: &mut Checker, rng: &mut Rng) {
+    const SMALL: usize = 4096;
+    for (input, log2_large) in [(F16, 18), (F8E5M2, 26)] {
+        if checker.target == Target::Emulator && input == F8E5M2 {
+            continue;
+        }
+        let (format, large) = (Format::of(input).expect("a float"), 1_usize << log2_large);
+        let request = Request { out_dtype: Some(F32), ..Request::all(Op::Sum) };
+        let mut case = Case::zeroed(input, View::dense(&[large + SMALL + 4]), request, 0);
+        case.fill(format.truncate(32_768.0));
+        let pair = |_| [rng.u64(1..4); 2].into_iter().zip([false, true]);
+        let mut small: Vec<_> = (0..SMALL / 2).flat_map(pair).collect();
+        rng.shuffle(&mut small);
+        for (index, (bits, negative)) in small.into_iter().enumerate() {
+            case.set(index * (large / SMALL), bits | format.sign(negative));
+        }
+        for index in large..large + 4 {
+            case.set(index, format.truncate((large >> 11) as f64));
+        }
+        let even = [Allowed::Bits((32_768.0 * large as f32).to_bits().into())];
+        let check = |checker: &mut Checker| checker.check_against(&case, Some(&even), &[planned()]);
+        checker.takes(Path::Slow, case.to_string(), check);
+    }
+}
+
+pub fn exact_ties_stay_fast(checker: &mut Checker, rng: &mut Rng) {
+    for (op, dtype) in ROUNDED_OPS.into_iter().flat_map(|a| NARROW_RESULTS.map(|b| (a, b))) {
+        let ties = Ties::new(op, dtype, dtype);
+        for count in [2, 3, 12, 17] {
+            let (view, request) = batch(op, dtype, 20, count, rng);
+            let elements = |_, count, rng: &mut Rng| ties.exact(count, rng);
+            let case = Case::built(dtype, view, request, &"exact ties", rng, elements);
+            checker.check_path(Path::Fast, &case, &[planned(), any_kernel(rng)]);
+        }
+    }
+}
+
+/// Data less its mean, as `x - x.mean()` gives it in `f32`; and plain data.
+pub fn centred_data_stays_fast(checker: &mut Checker, rng: &mut Rng) {
+    for (outputs, count) in [(60, 4), (60, 17), (20, 300), (4, 4096), (1, 30_001)] {
+        for (op, dtype) in [(Op::Sum, F32), (Op::Mean, F32), (Op::Sum, BF16), (Op::Mean, F16)] {
+            let format = Format::of(dtype).expect("a float");
+            let centred = |_, count: usize, rng: &mut Rng| {
+                let bell = |_| (rng.f64() + rng.f64() + rng.f64() - 1.5) as f32;
+                let values: Vec<f32> = (0..count).map(bell).collect();
+                let mean = values.iter().sum::<f32>() / count as f32;
+                values.iter().map(|value| format.truncate((value - mean).into())).collect()
+            };
+            let (view, request) = batch(op, dtype, outputs, count, rng);
+            let case = Case::built(dtype, view, request, &"centred", rng, centred);
+            checker.check_path(Path::Fast, &case, &[planned(), any_kernel(rng)]);
+        }
+        let (view, request) = batch(pick(&ROUNDED_OPS, rng), F32, outputs, count, rng);
+        let case = Case::generated(F32, view, request, Plain, rng);
+        checker.check_path(Path::Fast, &case, &[any_kernel(rng)]);
+    }
+}

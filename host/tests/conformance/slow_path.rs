@@ -1,0 +1,107 @@
+//! Outputs whose rounding is in doubt are found and redone, wherever they are.
+
+use fastrand::Rng;
+use warpfold::testing::{Kernel, Strategy};
+use warpfold::{DType, Op};
+
+use crate::case::Case;
+use crate::checker::{Checker, Path, Target};
+use crate::data::Flavour;
+use crate::request::{Request, as_if_large, forced, pick, planned};
+use crate::view::{Arrangement, View};
+
+/// Which outputs have data that `f64` cannot sum.
+#[derive(Clone, Copy, Debug)]
+pub enum Doubt {
+    Nowhere,
+    Only(usize),
+    EveryThird,
+    Everywhere,
+}
+
+/// Each output has a sum of its own, so one that is redone from the wrong elements shows.
+pub fn doubtful(dtype: DType, view: View, request: Request, doubt: Doubt, rng: &mut Rng) -> Case {
+    let elements = |output: usize, count, rng: &mut Rng| {
+        let is_doubtful = match doubt {
+            Doubt::Nowhere => false,
+            Doubt::Only(only) => output == only,
+            Doubt::EveryThird => output.is_multiple_of(3),
+            Doubt::Everywhere => true,
+        };
+        if is_doubtful { Flavour::Doubtful } else { Flavour::Positive }.generate(dtype, count, rng)
+    };
+    Case::built(dtype, view, request, &doubt, rng, elements)
+}
+
+/// Shapes with few and many outputs, and with kept and reduced axes that are flipped and permuted.
+fn check_layouts(checker: &mut Checker, rng: &mut Rng, strategies: &[Strategy], launches: usize) {
+    use Arrangement::*;
+    let layouts: [(&[usize], &[isize], Arrangement); 10] = [
+        (&[5003], &[0], Dense),
+        (&[3, 2100], &[1], Reversed),
+        (&[1100, 3], &[0], Dense),
+        (&[301, 41], &[1], Dense),
+        (&[41, 301], &[0], Padded),
+        (&[5, 7, 64], &[2], Reversed),
+        (&[64, 5, 7], &[0], Fortran),
+        (&[4, 3, 50, 5], &[2], Transposed),
+        (&[9, 4, 11, 3], &[0, 2], Reversed),
+        (&[4, 9, 3, 11], &[1, 3], Gapped),
+    ];
+    for (shape, axes, arrangement) in layouts {
+        let request = Request::over(pick(&[Op::Sum, Op::Mean], rng), axes);
+        let outputs: usize = request.result_shape(shape).iter().product();
+        let one = pick(&[outputs - 1, rng.usize(..outputs)], rng);
+        for doubt in [Doubt::Only(one), pick(&[Doubt::Everywhere, Doubt::EveryThird], rng)] {
+            let dtype = pick(&[DType::F32, DType::F32, DType::BF16], rng);
+            let view = View::arranged(shape, arrangement, rng);
+            let case = doubtful(dtype, view, request.clone(), doubt, rng);
+            checker.check_path(Path::Slow, &case, strategies);
+            if checker.target != Target::Cpu {
+                let entries = &checker.last.entries;
+                let verdict = (entries.len() == launches).then_some(());
+                let verdict = verdict.ok_or_else(|| format!("{entries:?} for {case}"));
+                checker.record(format!("{launches} launches"), verdict);
+            }
+        }
+    }
+}
+
+pub fn small_inputs_take_one_launch(checker: &mut Checker, rng: &mut Rng) {
+    check_layouts(checker, rng, &[Strategy { ways: Some(3), ..planned() }, planned()], 1);
+}
+
+pub fn large_inputs_take_two(checker: &mut Checker, rng: &mut Rng, kernel: Kernel) {
+    check_layouts(checker, rng, &[1, 5].map(|ways| as_if_large(forced(kernel, ways))), 2);
+}
+
+/// More doubtful outputs than there are threads to take one each, and one that blocks must share.
+pub fn much_doubt(checker: &mut Checker, rng: &mut Rng) {
+    let scale = if checker.target == Target::Gpu { 16 } else { 1 };
+    for (shape, axis, doubt) in [
+        ([3001 * scale, 17], 1, Doubt::Everywhere),
+        ([40, 1001 * scale], 0, Doubt::EveryThird),
+        ([2, 30_011 * scale], 1, Doubt::Only(1)),
+    ] {
+        let request = Request::over(Op::Sum, &[axis]);
+        let case = doubtful(DType::F32, View::dense(&shape), request, doubt, rng);
+        checker.check_path(Path::Slow, &case, &[as_if_large(planned())]);
+    }
+}
+
+/// A few small cases of both slow paths.
+pub fn redo_family(checker: &mut Checker, rng: &mut Rng) {
+    let strategies = [planned(), forced(Kernel::Strided, 3), as_if_large(forced(Kernel::Tiles, 3))];
+    for (shape, axis, doubt) in [
+        ([2, 9001], 1, Doubt::Only(1)),
+        ([301, 41], 1, Doubt::Everywhere),
+        ([301, 41], 0, Doubt::EveryThird),
+    ] {
+        let (view, request) = (View::dense(&shape).shifted(1), Request::over(Op::Sum, &[axis]));
+        checker.check_path(
+            Path::Slow,
+            &doubtful(DType::F32, view, request, doubt, rng),
+            &strategies,
+        );
+    }
+}
