@@ -138,6 +138,11 @@ pub fn fused_ops_by_hand(checker: &mut Checker, _: &mut Rng) {
         checker.gives(flat(dtype, &holed[1..4], MeanVar), &[INF, NAN]);
         checker.gives(skipping_nan(flat(dtype, &[NAN, -7.0, 1.0], MeanVar)), &[-3.0, 16.0]);
     }
+    // Each distance from the outlier is rounded the same way.
+    let mut skewed = vec![0.0101; 10_000];
+    skewed[0] = 1.0;
+    checker.check(&flat(F64, &skewed, Stats), &every_strategy());
+
     let large = 32_768.0;
     let stats = [large, large, large, large, 0.0, 4.0 * large, 0.0, 0.0, 0.0];
     checker.gives(flat(F16, &[large; 16], Stats), &stats);

@@ -57,7 +57,7 @@ pub type NarrowStats<E> = Statistics<Total<E, false>, Variance<E>>;
 /// The same, never in doubt.
 pub type ExactStats<E> = Statistics<ExactSum<E>, Variance<E>>;
 /// To `f64` accuracy.
-pub type WideStats<E> = Statistics<WideTotal<E, false>, WideVariance<E>>;
+pub type WideStats<E> = Statistics<WideTotal<E, false>, WideVariance<E, true>>;
 /// For integers.
 pub type IntegerStats<E> = Statistics<IntegerTotal<E>, IntegerMoments<E>>;
 

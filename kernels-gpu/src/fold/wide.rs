@@ -193,10 +193,31 @@ impl WideMoments {
     }
 }
 
-/// var and std.
-pub struct WideVariance<E>(PhantomData<E>);
+/// Adds to `first` and `second` the distance of `value` from `pivot`, and its square. Rounding the
+/// distance does no harm to a variance; a `NORM` must get the value back, and so keeps what is lost.
+#[inline(always)]
+pub fn add_distance<const NORM: bool>(
+    [first, second]: [&mut Double; 2],
+    value: f64,
+    pivot: f64,
+    factor: f64,
+) {
+    let distance = match NORM {
+        true => Double::sum(value * factor, -pivot * factor),
+        false => fma(value, factor, -pivot * factor).into(),
+    };
+    first.accumulate(distance.high);
+    second.accumulate_square(distance.high);
+    if NORM {
+        first.low += distance.low;
+        second.low = fma(distance.high + distance.high, distance.low, second.low);
+    }
+}
 
-impl<E: Element<Value: Float>> Fold for WideVariance<E> {
+/// var and std; with `NORM`, good for the Euclidean norm too.
+pub struct WideVariance<E, const NORM: bool = false>(PhantomData<E>);
+
+impl<E: Element<Value: Float>, const NORM: bool> Fold for WideVariance<E, NORM> {
     type Element = E;
     type State = WideMoments;
     type Exact = Self;
@@ -224,9 +245,7 @@ impl<E: Element<Value: Float>> Fold for WideVariance<E> {
         }
         let (mut first, mut second, factor) = (state.first, state.second, state.scale.factor());
         for value in &*tile {
-            let distance = fma(value.to_f64(), factor, -pivot * factor);
-            first.accumulate(distance);
-            second.accumulate_square(distance);
+            add_distance::<NORM>([&mut first, &mut second], value.to_f64(), pivot, factor);
         }
         *state = WideMoments {
             count: state.count + count,
@@ -265,7 +284,7 @@ impl<E: Element<Value: Float>> Fold for WideVariance<E> {
 
 impl<E: Element<Value: Float>> Mean for WideTotal<E, false> {}
 
-impl<E: Element<Value: Float>> Spread for WideVariance<E> {
+impl<E: Element<Value: Float>> Spread for WideVariance<E, true> {
     #[inline]
     fn norm(state: &WideMoments) -> f64 {
         state.scale.undo(sqrt(state.around(0.0).second.high))
