@@ -12,6 +12,9 @@ use crate::lanes::{Ahead, GROUP, LANES, Lanes, Row, State, fold_run};
 use crate::output::{Output, Places};
 use crate::plan::LaneMap;
 
+/// Lanes work on a copy, which can stay in registers. Larger ones copy what they need themselves.
+const MAX_COPIED_BYTES: usize = 1024;
+
 /// Some lanes of up to [`GROUP`] rows.
 pub struct Panel<'a> {
     /// Each row's value for the first lane.
@@ -104,8 +107,9 @@ unsafe fn fold_panel<L: Lanes, const SKIP: bool>(sets: &mut [L], panel: &Panel, 
     for (set, offset) in sets.iter_mut().zip((0..).step_by(bytes)) {
         // SAFETY: the caller's contract.
         let read = |row: *const u8| unsafe { row.add(offset).cast::<Row<L>>().read() };
-        let mut lanes =
-            if panel.first_row == 0 { L::new(read(panel.rows[0]), &options) } else { *set };
+        if panel.first_row == 0 {
+            *set = L::new(read(panel.rows[0]), &options);
+        }
         let rows = panel.rows.iter().zip(panel.ahead).enumerate().map(
             #[inline(always)]
             |(index, (&row, ahead))| {
@@ -113,8 +117,13 @@ unsafe fn fold_panel<L: Lanes, const SKIP: bool>(sets: &mut [L], panel: &Panel, 
                 ((panel.first_row + index) as u32, read(row))
             },
         );
-        lanes.absorb::<SKIP>(rows, &options);
-        *set = lanes;
+        if size_of::<L>() > MAX_COPIED_BYTES {
+            set.absorb::<SKIP>(rows, &options);
+        } else {
+            let mut lanes = *set;
+            lanes.absorb::<SKIP>(rows, &options);
+            *set = lanes;
+        }
     }
 }
 

@@ -4,7 +4,7 @@ use warpfold_kernels::element::{Element, F32, X16, X32, X64};
 use warpfold_kernels::fold::arg::Arg;
 use warpfold_kernels::fold::bracket::Total;
 use warpfold_kernels::fold::count::Count;
-use warpfold_kernels::fold::exact::ExactTotal;
+use warpfold_kernels::fold::exact::{ExactTotal, SUM_DIGITS};
 use warpfold_kernels::fold::integer::{Integer, IntegerMoments, IntegerProduct, IntegerTotal};
 use warpfold_kernels::fold::logsumexp::{LogSumExp, WideLogSumExp};
 use warpfold_kernels::fold::moments::Variance;
@@ -18,11 +18,13 @@ use warpfold_kernels::options::{DType, Options};
 use crate::folder::{Folder, new_folder};
 use crate::isa::Isa;
 use crate::lanes::Lanes;
+use crate::lanes::exact::ExactLanes;
 use crate::lanes::exponential::LogSumExpLanes;
 use crate::lanes::narrow::{TotalLanes, VarianceLanes};
 use crate::lanes::order::{ArgLanes, Keyed, RangeLanes};
 use crate::lanes::plain::Plain;
-use crate::lanes::tally::{CountLanes, IntegerTotalLanes, SmallMomentLanes};
+use crate::lanes::stats::StatsLanes;
+use crate::lanes::tally::{CountLanes, IntegerTotalLanes, MediumMomentLanes, SmallMomentLanes};
 use crate::lanes::wide::{ProductLanes, WideTotalLanes, WideVarianceLanes};
 use crate::widen::{Stretch, Widen};
 
@@ -83,19 +85,23 @@ impl<E: Widen<Value = f32>> OnCpu for Total<E, true> {
     type Lanes = TotalLanes<true>;
 }
 impl<E: Widen<Value = f32>, const DIGITS: usize> OnCpu for ExactTotal<E, DIGITS> {
-    type Lanes = Plain<ExactTotal<F32, DIGITS>>;
+    type Lanes = ExactLanes<DIGITS>;
 }
 impl<E: Widen<Value = f32>> OnCpu for NarrowStats<E> {
-    type Lanes = Plain<NarrowStats<F32>>;
+    type Lanes = StatsLanes<F32, TotalLanes<false>, VarianceLanes>;
 }
 impl<E: Widen<Value = f32>> OnCpu for ExactStats<E> {
-    type Lanes = Plain<ExactStats<F32>>;
+    type Lanes = StatsLanes<F32, ExactLanes<SUM_DIGITS>, VarianceLanes>;
 }
-impl<E: Widen<Value: Float>> OnCpu for WideStats<E> {
-    type Lanes = Plain<WideStats<E::Shared>>;
+impl<E: Widen<Value: Float + Keyed>> OnCpu for WideStats<E> {
+    type Lanes =
+        StatsLanes<E::Shared, WideTotalLanes<E::Shared, false>, WideVarianceLanes<E::Shared, true>>;
 }
-impl<E: Widen<Value: Integer>> OnCpu for IntegerStats<E> {
-    type Lanes = Plain<IntegerStats<E::Shared>>;
+impl<E: Widen<Value: Integer + Keyed, Shared: Moments>> OnCpu for IntegerStats<E>
+where
+    <E::Shared as Moments>::Lanes: Lanes<Fold = IntegerMoments<E::Shared>>,
+{
+    type Lanes = StatsLanes<E::Shared, IntegerTotalLanes<E::Shared>, <E::Shared as Moments>::Lanes>;
 }
 impl<E: Widen<Value = f32>> OnCpu for Variance<E> {
     type Lanes = VarianceLanes;
@@ -110,7 +116,7 @@ impl<E: Widen<Value: Float>, const SQUARES: bool> OnCpu for WideTotal<E, SQUARES
     type Lanes = WideTotalLanes<E::Shared, SQUARES>;
 }
 impl<E: Widen<Value: Float>> OnCpu for WideVariance<E> {
-    type Lanes = WideVarianceLanes<E::Shared>;
+    type Lanes = WideVarianceLanes<E::Shared, false>;
 }
 impl<E: Widen> OnCpu for WideLogSumExp<E> {
     type Lanes = Plain<WideLogSumExp<E::Shared>>;
@@ -137,7 +143,7 @@ impl<E: Widen> OnCpu for Count<E> {
     type Lanes = CountLanes<E::Shared>;
 }
 
-/// The lanes for an integer class's moments: only small squares can be summed in a vector.
+/// The lanes for an integer class's moments: squares of more than 64 bits cannot be summed in a vector.
 pub trait Moments {
     /// Those lanes.
     type Lanes;
@@ -146,7 +152,7 @@ impl Moments for X16 {
     type Lanes = SmallMomentLanes;
 }
 impl Moments for X32 {
-    type Lanes = Plain<IntegerMoments<X32>>;
+    type Lanes = MediumMomentLanes;
 }
 impl Moments for X64 {
     type Lanes = Plain<IntegerMoments<X64>>;

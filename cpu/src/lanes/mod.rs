@@ -1,10 +1,12 @@
 //! The CPU's tile step: sixteen running folds, a field to an array, so that loops over the lanes
 //! become vector instructions. They end as the fold's own states, which merge and finish as ever.
 
+pub mod exact;
 pub mod exponential;
 pub mod narrow;
 pub mod order;
 pub mod plain;
+pub mod stats;
 pub mod tally;
 pub mod wide;
 
@@ -54,6 +56,15 @@ pub trait Lanes: Copy + 'static {
     const BATCH: usize = MAX_DEPTH;
     /// Shorter runs go to the fold's own tile step. At least [`LANES`].
     const MIN_RUN: usize = LANES;
+    /// Whether there is a [`padding`](Self::padding). If not, the end of a run goes to the fold's
+    /// own tile step.
+    const PADS: bool = true;
+
+    /// Whether `value` is taken, and not left out.
+    #[inline(always)]
+    fn counts<const SKIP: bool>(value: Value<Self::Fold>, _: &Options) -> bool {
+        !(SKIP && value.is_nan())
+    }
 
     /// Lanes that have taken nothing, and whose first values are like `first`.
     fn new(first: Row<Self>, options: &Options) -> Self;
@@ -135,7 +146,7 @@ pub fn fold_run<L: Lanes, const SKIP: bool>(
     ahead: Ahead,
     options: Options,
 ) -> State<L> {
-    let first = values.iter().find(|value| !(SKIP && value.is_nan()));
+    let first = values.iter().find(|&&value| L::counts::<SKIP>(value, &options));
     let Some(&first) = first.filter(|_| values.len() >= L::MIN_RUN) else {
         return fold_tiles::<L>(values, ranks, ahead, &options);
     };
@@ -151,6 +162,10 @@ pub fn fold_run<L: Lanes, const SKIP: bool>(
             },
         );
         lanes.absorb::<SKIP>(rows, &options);
+    }
+    if !L::PADS {
+        let whole = fenced(lanes).joined(values.len() - rest.len(), ranks, &options);
+        return L::Fold::merge(whole, fold_tiles::<L>(rest, ranks, ahead, &options));
     }
     if let Some(last) = values.last_chunk::<LANES>().filter(|_| !rest.is_empty()) {
         let taken = (LANES - rest.len()) as u32;

@@ -62,6 +62,16 @@ fn range<V: Keyed>(least: V::Key, greatest: V::Key) -> [V; 2] {
     V::NAN.filter(|_| ends[0].is_nan() | ends[1].is_nan()).map_or(ends, |nan| [nan; 2])
 }
 
+impl<E: Element<Value: Keyed>> RangeLanes<E> {
+    /// Whether no lane has taken an infinity or a NaN.
+    #[inline(always)]
+    pub fn is_finite(&self) -> bool {
+        let (lowest, highest) = (E::Value::LOWEST.key(), E::Value::HIGHEST.key());
+        let ends = self.least.iter().zip(&self.greatest);
+        ends.fold(true, |all, (&least, &greatest)| all & (lowest < least) & (greatest < highest))
+    }
+}
+
 impl<E: Element<Value: Keyed>> Lanes for RangeLanes<E> {
     type Fold = Range<E>;
 

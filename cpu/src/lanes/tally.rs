@@ -2,7 +2,7 @@
 
 use std::marker::PhantomData;
 
-use warpfold_kernels::element::{Element, X16};
+use warpfold_kernels::element::{Element, X16, X32};
 use warpfold_kernels::fold::Ranks;
 use warpfold_kernels::fold::count::Count;
 use warpfold_kernels::fold::integer::{Integer, IntegerMoments, IntegerTotal, PowerSums};
@@ -121,5 +121,50 @@ impl Lanes for SmallMomentLanes {
     #[inline(always)]
     fn joined(&self, _: usize, _: Ranks, _: &Options) -> PowerSums {
         power_sums(tree(self.sum, |a, b| a + b), tree(self.squares, |a, b| a + b))
+    }
+}
+
+/// Sums of integers of 32 bits, and of the two halves of their squares.
+#[derive(Clone, Copy)]
+pub struct MediumMomentLanes {
+    sum: [i64; LANES],
+    high: [u64; LANES],
+    low: [u64; LANES],
+}
+
+#[inline(always)]
+fn from_halves(sum: i64, high: u64, low: u64) -> PowerSums {
+    PowerSums { sum: sum.into(), squares: (u128::from(high) << 32) + u128::from(low), carries: 0 }
+}
+
+impl Lanes for MediumMomentLanes {
+    type Fold = IntegerMoments<X32>;
+
+    #[inline(always)]
+    fn new(_: Row<Self>, _: &Options) -> Self {
+        Self { sum: [0; LANES], high: [0; LANES], low: [0; LANES] }
+    }
+
+    #[inline(always)]
+    fn absorb<const SKIP: bool>(&mut self, rows: impl Rows<i64>, _: &Options) {
+        for (_, row) in rows {
+            for (lane, &value) in row.iter().enumerate() {
+                let square = (value.unsigned_abs() & u64::from(u32::MAX)).pow(2);
+                self.sum[lane] += value;
+                self.high[lane] += square >> 32;
+                self.low[lane] += square & u64::from(u32::MAX);
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn state(&self, lane: usize, _: usize, _: impl Fn(u32) -> i64, _: &Options) -> PowerSums {
+        from_halves(self.sum[lane], self.high[lane], self.low[lane])
+    }
+
+    #[inline(always)]
+    fn joined(&self, _: usize, _: Ranks, _: &Options) -> PowerSums {
+        let [high, low] = [self.high, self.low].map(|half| tree(half, |a, b| a + b));
+        from_halves(tree(self.sum, |a, b| a + b), high, low)
     }
 }

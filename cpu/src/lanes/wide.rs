@@ -5,9 +5,9 @@ use std::marker::PhantomData;
 use warpfold_kernels::element::Element;
 use warpfold_kernels::fold::product::{Product, Scaled};
 use warpfold_kernels::fold::wide::{
-    Compensated, Float, Scale, WideMoments, WideTotal, WideVariance,
+    Compensated, Float, Scale, WideMoments, WideTotal, WideVariance, add_distance,
 };
-use warpfold_kernels::math::{Double, fma, pow2, split, split_normal};
+use warpfold_kernels::math::{Double, pow2, split, split_normal};
 use warpfold_kernels::number::Number;
 use warpfold_kernels::options::{Op, Options};
 
@@ -33,11 +33,16 @@ impl Doubles {
     }
 
     #[inline(always)]
+    fn set(&mut self, lane: usize, number: Double) {
+        (self.high[lane], self.low[lane]) = (number.high, number.low);
+    }
+
+    #[inline(always)]
     fn update(&mut self, change: impl Fn(&mut Double, usize)) {
         for lane in 0..LANES {
             let mut number = self.get(lane);
             change(&mut number, lane);
-            (self.high[lane], self.low[lane]) = (number.high, number.low);
+            self.set(lane, number);
         }
     }
 
@@ -138,7 +143,7 @@ impl<E: Element<Value: Float>, const SQUARES: bool> Lanes for WideTotalLanes<E, 
 }
 
 /// Compensated sums of distances from each lane's first number.
-pub struct WideVarianceLanes<E> {
+pub struct WideVarianceLanes<E, const NORM: bool> {
     pivot: [f64; LANES],
     first: Doubles,
     second: Doubles,
@@ -147,10 +152,10 @@ pub struct WideVarianceLanes<E> {
     element: PhantomData<E>,
 }
 
-super::copy!([E] WideVarianceLanes<E>);
+super::copy!([E, const NORM: bool] WideVarianceLanes<E, NORM>);
 
-impl<E: Element<Value: Float>> Lanes for WideVarianceLanes<E> {
-    type Fold = WideVariance<E>;
+impl<E: Element<Value: Float>, const NORM: bool> Lanes for WideVarianceLanes<E, NORM> {
+    type Fold = WideVariance<E, NORM>;
     const BATCH: usize = NORMALIZE_EVERY;
     /// Merging the lanes costs as much as this many elements do.
     const MIN_RUN: usize = 128;
@@ -169,14 +174,14 @@ impl<E: Element<Value: Float>> Lanes for WideVarianceLanes<E> {
         self.first.rescale(&steps, false);
         self.second.rescale(&steps, true);
         for (_, row) in rows {
-            let mut distances = [0.0; LANES];
             for (lane, value) in row.iter().enumerate() {
                 self.skipped[lane] += u32::from(SKIP && value.is_nan());
                 let (value, pivot) = against_pivot::<SKIP>(value.to_f64(), &mut self.pivot[lane]);
-                distances[lane] = fma(value, factors[lane], -pivot * factors[lane]);
+                let (mut first, mut second) = (self.first.get(lane), self.second.get(lane));
+                add_distance::<NORM>([&mut first, &mut second], value, pivot, factors[lane]);
+                self.first.set(lane, first);
+                self.second.set(lane, second);
             }
-            self.first.update(|first, lane| first.accumulate(distances[lane]));
-            self.second.update(|second, lane| second.accumulate_square(distances[lane]));
         }
     }
 
