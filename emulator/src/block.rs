@@ -82,18 +82,22 @@ impl Block<'_, '_> {
             rng.shuffle(&mut warp_starts);
             for &first in &warp_starts {
                 let lanes = first..states.len().min(first + WARP as usize);
-                run_warp(first as u32, &mut contexts[lanes.clone()], &mut states[lanes])?;
+                run_warp(self.bus, first as u32, &mut contexts[lanes.clone()], &mut states[lanes])?;
             }
-            match pass_barrier(&states)? {
-                Some(reply) => states.fill(State::Ready(reply)),
-                None => return Ok(()),
+            if !pass_barrier(&mut self.bus.borrow_mut(), &mut states)? {
+                return Ok(());
             }
         }
     }
 }
 
 /// Runs a warp until each of its lanes has returned or is at a barrier.
-fn run_warp(first: u32, contexts: &mut [Context], states: &mut [State]) -> Result<(), Blame> {
+fn run_warp(
+    bus: &RefCell<Bus>,
+    first: u32,
+    contexts: &mut [Context],
+    states: &mut [State],
+) -> Result<(), Blame> {
     let mut running = first;
     catch_unwind(AssertUnwindSafe(|| {
         loop {
@@ -106,7 +110,10 @@ fn run_warp(first: u32, contexts: &mut [Context], states: &mut [State]) -> Resul
                     CoroutineResult::Return(()) => State::Returned,
                 };
             }
-            if !warp::release(states) {
+            let mut bus = bus.borrow_mut();
+            bus.meter.settle();
+            let mut absent = |lane, site, source| bus.absent_lane(first + lane, site, source);
+            if !warp::release(states, &mut absent) {
                 return Ok(());
             }
         }
@@ -121,23 +128,33 @@ fn run_warp(first: u32, contexts: &mut [Context], states: &mut [State]) -> Resul
     }
 }
 
-/// The result of the barrier that every thread is at, or `None` if they have all returned.
-fn pass_barrier(states: &[State]) -> Result<Option<u32>, Blame> {
-    let first_waiting = (0..).zip(states).find_map(|(thread, state)| match state {
+/// Lets the threads through the barrier that they are at. False if they have all returned.
+fn pass_barrier(bus: &mut Bus, states: &mut [State]) -> Result<bool, Blame> {
+    let first_waiting = (0..).zip(&*states).find_map(|(thread, state)| match state {
         State::Waiting(wait) => Some((thread, wait.site)),
         _ => None,
     });
-    let Some((waiter, site)) = first_waiting else { return Ok(None) };
+    let Some((waiter, site)) = first_waiting else { return Ok(false) };
     let mut any = 0;
-    for (thread, state) in (0..).zip(states) {
+    for (absent, state) in (0..).zip(&*states) {
         match state {
             State::Waiting(wait) if std::ptr::eq(wait.site, site) || wait.site == site => {
                 any |= wait.value;
             }
-            _ => return Err((waiter, Violation::Deadlock { site, absent: thread })),
+            // A GPU goes on without it, so the launch does too, to show what follows.
+            State::Returned => {
+                bus.findings.note(waiter, Violation::SkippedBarrier { site, absent })
+            }
+            _ => return Err((waiter, Violation::Deadlock { site, absent })),
         }
     }
-    Ok(Some(any))
+    for state in states {
+        if let State::Waiting(_) = state {
+            *state = State::Ready(any);
+        }
+    }
+    bus.barrier();
+    Ok(true)
 }
 
 fn panic_message(panic: &(dyn Any + Send)) -> String {

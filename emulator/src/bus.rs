@@ -1,126 +1,152 @@
-//! The one path from threads to memory.
-
-use std::fmt;
+//! The one path from threads to memory, and to everything that watches them.
 
 use crate::{
-    Memory, Site, Violation,
-    memory::{Buffer, Lent, buffer_index, garbage},
+    Access, Action, Memory, Report, Site, Space, Violation,
+    memory::{Buffer, GARBAGE_WORD, Lent, Writable, buffer_index},
+    races::Races,
+    report::Findings,
+    traffic::Meter,
 };
 
-/// Which memory an access goes to.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Space {
-    /// The device's memory, addressed absolutely.
-    Global,
-    /// The block's memory, addressed from zero.
-    Shared,
+/// How closely a launch is watched.
+#[derive(Clone, Copy)]
+pub(crate) enum Mode {
+    /// For what stops a launch.
+    Run,
+    /// Also for races, uninitialised reads and shuffles from absent lanes.
+    Check,
+    /// As `Run`, but at this call a shuffle from an absent lane gives this value.
+    Substitute(Site, u32),
 }
 
-/// What an access does.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Action {
-    /// A load.
-    Read,
-    /// A store.
-    Write,
-    /// An atomic addition to a `u32`.
-    AtomicAdd,
-}
-
-/// One thread's access to memory.
-#[derive(Clone, Copy, Debug)]
-#[non_exhaustive]
-pub struct Access {
-    /// Which memory it goes to.
-    pub space: Space,
-    /// What it does.
-    pub action: Action,
-    /// Its first byte.
-    pub address: u64,
-    /// Its size in bytes.
-    pub size: usize,
-    /// The thread's index in its block.
-    pub thread: u32,
-    /// The call that made it.
-    pub site: Site,
-}
-
-impl fmt::Display for Access {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { address, size, site, .. } = self;
-        let space = match self.space {
-            Space::Global => "global",
-            Space::Shared => "shared",
-        };
-        let action = match self.action {
-            Action::Read => "read",
-            Action::Write => "write",
-            Action::AtomicAdd => "atomic addition",
-        };
-        write!(f, "the {size}-byte {space} {action} at {address:#x} ({site})")
-    }
+/// Which part of an instruction an access is.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Part {
+    Whole,
+    /// From here on a copy may land at any moment, so its target is undefined.
+    CopyStart,
+    /// The last moment at which it may land.
+    CopyEnd,
 }
 
 /// All the memory that the running block can reach.
 pub(crate) struct Bus<'m> {
     global: Vec<Buffer<Lent<'m>>>,
-    shared: Vec<u8>,
-    undefined_shared: Vec<u8>,
+    shared: Writable,
+    fresh_shared: Writable,
+    mode: Mode,
+    races: Option<Races>,
+    pub meter: Meter,
+    pub findings: Findings,
 }
 
 impl<'m> Bus<'m> {
-    pub fn new(memory: &'m mut Memory, shared_bytes: u32) -> Self {
-        let undefined_shared = garbage(shared_bytes as usize);
-        Self { global: memory.lend(), shared: Vec::new(), undefined_shared }
+    pub fn new(memory: &'m mut Memory, shared_bytes: u32, mode: Mode) -> Self {
+        let global = memory.lend();
+        Self {
+            races: matches!(mode, Mode::Check).then(|| Races::new(global.len())),
+            global,
+            shared: Writable::garbage(0),
+            fresh_shared: Writable::garbage(shared_bytes as usize),
+            mode,
+            meter: Meter::default(),
+            findings: Findings::default(),
+        }
     }
 
     /// Forgets what the last block left in shared memory.
-    pub fn start_block(&mut self) {
-        self.shared.clone_from(&self.undefined_shared);
+    pub fn start_block(&mut self, block: u32) {
+        self.shared.clone_from(&self.fresh_shared);
+        self.findings.block = block;
+        self.races.iter_mut().for_each(|races| races.start_block(block));
+    }
+
+    pub fn barrier(&mut self) {
+        self.races.iter_mut().for_each(Races::barrier);
+    }
+
+    pub fn fence(&mut self, thread: u32) {
+        self.races.iter_mut().for_each(|races| races.fence(thread));
+    }
+
+    /// What `thread` gets from a shuffle whose source takes no part in it.
+    pub fn absent_lane(&mut self, thread: u32, site: Site, lane: u32) -> u32 {
+        match self.mode {
+            Mode::Substitute(target, value) if target == site => return value,
+            Mode::Check => self.findings.note(thread, Violation::AbsentLane { site, lane }),
+            _ => {}
+        }
+        GARBAGE_WORD
+    }
+
+    pub fn finish(self) -> Report {
+        Report { findings: self.findings.list, traffic: self.meter.finish() }
     }
 
     /// Checks an access and carries it out. Every access of every thread comes through here.
     ///
     /// `value` holds the operand of a write or an addition, and receives what is read.
     #[inline(always)]
-    pub fn access(&mut self, access: Access, value: &mut [u8]) -> Result<(), Violation> {
-        let (start, bytes) = match access.space {
-            Space::Shared => (0, &mut Lent::Writable(&mut self.shared)),
+    pub fn access(
+        &mut self,
+        access: &Access,
+        part: Part,
+        value: &mut [u8],
+    ) -> Result<(), Violation> {
+        let is_read = matches!(access.action, Action::Read | Action::CachedRead);
+        let (start, buffer) = match access.space {
+            Space::Shared => (0, &mut self.shared),
             Space::Global => match self.global.get_mut(buffer_index(access.address)) {
+                Some(Buffer { start, bytes: Lent::Writable(buffer) }) => (*start, &mut **buffer),
                 Some(Buffer { start, bytes: Lent::ReadOnly(bytes) }) => {
-                    (*start, &mut Lent::ReadOnly(bytes))
+                    let offset = locate(access, *start, bytes.len())?;
+                    if !is_read {
+                        return Err(Violation::WriteToInput(*access));
+                    }
+                    value.copy_from_slice(&bytes[offset..][..value.len()]);
+                    self.meter.note(access, true);
+                    return Ok(());
                 }
-                Some(Buffer { start, bytes: Lent::Writable(bytes) }) => {
-                    (*start, &mut Lent::Writable(bytes))
-                }
-                None => return Err(Violation::Unmapped(access)),
+                None => return Err(Violation::Unmapped(*access)),
             },
         };
-        let len = match bytes {
-            Lent::ReadOnly(bytes) => bytes.len(),
-            Lent::Writable(bytes) => bytes.len(),
-        };
-        let offset = access.address as i64 - start as i64;
-        if offset < 0 || offset as u64 + access.size as u64 > len as u64 {
-            return Err(Violation::OutOfBounds { access, offset, len });
+        let offset = locate(access, start, buffer.bytes.len())?;
+        let bytes = &mut buffer.bytes[offset..][..value.len()];
+        let defined = &mut buffer.defined[offset..][..value.len()];
+        if let Some(races) = &mut self.races {
+            if access.action != Action::Write && defined != &[true; 16][..value.len()] {
+                self.findings.note(access.thread, Violation::Uninitialised(*access));
+            }
+            races.access(access, offset, &mut self.findings);
         }
-        if !access.address.is_multiple_of(access.size as u64) {
-            return Err(Violation::Misaligned(access));
+        if part != Part::CopyEnd {
+            self.meter.note(access, true);
         }
-
-        let range = offset as usize..offset as usize + access.size;
-        match (access.action, bytes) {
-            (Action::Read, Lent::ReadOnly(bytes)) => value.copy_from_slice(&bytes[range]),
-            (Action::Read, Lent::Writable(bytes)) => value.copy_from_slice(&bytes[range]),
-            (_, Lent::ReadOnly(_)) => return Err(Violation::WriteToInput(access)),
-            (Action::Write, Lent::Writable(bytes)) => bytes[range].copy_from_slice(value),
-            (Action::AtomicAdd, Lent::Writable(bytes)) => {
-                let target = &mut bytes[range];
-                let [old, addend] = [&*target, &*value].map(bytemuck::pod_read_unaligned::<u32>);
-                value.copy_from_slice(target);
-                target.copy_from_slice(&old.wrapping_add(addend).to_ne_bytes());
+        match access.action {
+            Action::Read | Action::CachedRead => value.copy_from_slice(bytes),
+            Action::Write => {
+                bytes.copy_from_slice(value);
+                defined.copy_from_slice(&[part != Part::CopyStart; 16][..value.len()]);
+            }
+            Action::AtomicAdd => {
+                let [old, addend] = [&*bytes, &*value].map(bytemuck::pod_read_unaligned::<u32>);
+                value.copy_from_slice(bytes);
+                bytes.copy_from_slice(&old.wrapping_add(addend).to_ne_bytes());
             }
         }
         Ok(())
     }
+}
+
+/// The offset of `access` in the buffer of `len` bytes at `start`, if it is inside and aligned.
+#[inline(always)]
+fn locate(access: &Access, start: u64, len: usize) -> Result<usize, Violation> {
+    let offset = access.address as i64 - start as i64;
+    if offset < 0 || offset as u64 + access.size as u64 > len as u64 {
+        return Err(Violation::OutOfBounds { access: *access, offset, len });
+    }
+    if access.address & (access.size as u64 - 1) != 0 {
+        return Err(Violation::Misaligned(*access));
+    }
+    Ok(offset as usize)
 }

@@ -3,15 +3,15 @@
 use bytemuck::checked::{self, CheckedBitPattern};
 use warpfold_kernels::{for_each_entry, kernel};
 
-use crate::{Fault, Grid, Memory, Thread, launch};
+use crate::{Fault, Grid, Memory, Report, Thread, check};
 
-/// Runs the production kernel `name`. `params` holds the bytes of its parameter struct.
+/// As [`check`], for the production kernel `name`. `params` holds the bytes of its parameter struct.
 pub fn launch_entry(
     memory: &mut Memory,
     name: &str,
     grid: Grid,
     params: &[u8],
-) -> Result<(), Fault> {
+) -> Result<Report, Fault> {
     macro_rules! launch_if_named {
         ($name:expr, $module:ident, $fold:ty) => {
             if name == $name {
@@ -32,10 +32,10 @@ fn launch_with<P: CheckedBitPattern>(
     grid: Grid,
     params: &[u8],
     kernel: fn(&Thread, &P),
-) -> Result<(), Fault> {
+) -> Result<Report, Fault> {
     if params.len() != size_of::<P>() {
         return Err(Fault::ParameterSize { expected: size_of::<P>(), given: params.len() });
     }
     let params = checked::try_pod_read_unaligned(params).map_err(|_| Fault::ParameterValue)?;
-    launch(memory, grid, |thread| kernel(thread, &params))
+    check(memory, grid, |thread| kernel(thread, &params))
 }

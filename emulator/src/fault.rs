@@ -2,7 +2,7 @@
 
 use std::{io, panic::Location};
 
-use crate::{Access, Grid};
+use crate::{Access, Earlier, Grid};
 
 /// The line of kernel source that made a call.
 pub type Site = &'static Location<'static>;
@@ -82,7 +82,54 @@ pub enum Violation {
         /// The first thread that it waits for in vain.
         absent: u32,
     },
+    /// Threads returned, and the rest of their block then came to a barrier.
+    #[error("the barrier at {site} waits for thread {absent}, which has returned")]
+    SkippedBarrier {
+        /// The barrier.
+        site: Site,
+        /// The first thread that has returned.
+        absent: u32,
+    },
+    /// Two accesses touch the same byte, one changes it, and nothing orders them. Two atomics do
+    /// not race. A cached read races with any write of the same launch.
+    #[error("race: {access} is not ordered after {earlier}")]
+    Race {
+        /// The access that the emulator ran second.
+        access: Access,
+        /// The one that it ran first.
+        earlier: Earlier,
+    },
+    /// A read finds a byte that was never written, or that a copy is still on its way to.
+    #[error("{0} finds uninitialised memory")]
+    Uninitialised(Access),
+    /// A shuffle read from a lane that took no part in it, and the results depend on what it got.
+    #[error("the shuffle at {site} reads from the absent lane {lane}, and the value is used")]
+    AbsentLane {
+        /// The shuffle.
+        site: Site,
+        /// The lane that it read from.
+        lane: u32,
+    },
     /// The kernel panicked, with this message.
     #[error("the kernel panicked: {0}")]
     Panic(String),
+}
+
+impl Violation {
+    /// The call that broke the rule and, for a race, the other call.
+    pub fn sites(&self) -> (Option<Site>, Option<Site>) {
+        match self {
+            Self::Race { access, earlier } => (Some(access.site), Some(earlier.site)),
+            Self::Unmapped(access)
+            | Self::OutOfBounds { access, .. }
+            | Self::Misaligned(access)
+            | Self::WriteToInput(access)
+            | Self::Uninitialised(access) => (Some(access.site), None),
+            Self::NotInMask { site, .. }
+            | Self::Deadlock { site, .. }
+            | Self::SkippedBarrier { site, .. }
+            | Self::AbsentLane { site, .. } => (Some(site), None),
+            Self::Panic(_) => (None, None),
+        }
+    }
 }

@@ -5,8 +5,10 @@
 //! undefined is made awkward here, in the same way on every run: fresh memory holds garbage,
 //! copies land as late as they may, and blocks and warps run out of order.
 //!
+//! [`check`] finds races by how accesses are ordered, so also those that gave the right answer.
+//!
 //! ```
-//! use warpfold_emulator::{Grid, Memory, Thread, launch};
+//! use warpfold_emulator::{Grid, Memory, Space, Thread, Violation, check};
 //! use warpfold_kernels::simt::Simt;
 //!
 //! let mut memory = Memory::new();
@@ -17,27 +19,38 @@
 //!     unsafe { thread.store_global(output + u64::from(index), index as u8) }
 //! };
 //!
-//! launch(&mut memory, Grid { blocks: 1, block: (4, 1), shared_bytes: 0 }, number)?;
+//! let report = check(&mut memory, Grid { blocks: 1, block: (4, 1), shared_bytes: 0 }, number)?;
+//! assert!(report.is_clean());
+//! assert_eq!(report.traffic.stores(Space::Global).sectors, 1);
 //! assert_eq!(memory.read(output, 4), [0, 1, 2, 3]);
 //!
-//! let fault = launch(&mut memory, Grid { blocks: 1, block: (5, 1), shared_bytes: 0 }, number);
-//! assert!(fault.unwrap_err().to_string().contains("out of bounds"));
+//! // Two blocks write the same bytes.
+//! let report = check(&mut memory, Grid { blocks: 2, block: (4, 1), shared_bytes: 0 }, number)?;
+//! assert!(matches!(report.findings[0].violation, Violation::Race { .. }));
 //! # Ok::<(), warpfold_emulator::Fault>(())
 //! ```
 
+mod access;
 mod block;
 mod bus;
 mod entry;
 mod fault;
 mod grid;
+mod history;
 mod memory;
+mod order;
+mod races;
+mod report;
 mod stacks;
 mod thread;
+mod traffic;
 mod warp;
 
-pub use bus::{Access, Action, Space};
+pub use access::{Access, Action, Earlier, Space};
 pub use entry::launch_entry;
 pub use fault::{Fault, Site, Violation};
-pub use grid::{Grid, launch};
+pub use grid::{Grid, check, launch};
 pub use memory::Memory;
+pub use report::{Finding, Report};
 pub use thread::Thread;
+pub use traffic::{Counts, Line, Traffic};

@@ -1,7 +1,5 @@
 //! The emulated device's global memory.
 
-use std::borrow::Cow;
-
 use warpfold_kernels::simt::Address;
 
 /// Each buffer lies in the middle of its own span of this many addresses, so that a stray access
@@ -9,21 +7,44 @@ use warpfold_kernels::simt::Address;
 const SPAN: u64 = 1 << 44;
 
 /// Global memory: the buffers that a launch may touch.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Memory<'a> {
-    buffers: Vec<Buffer<Cow<'a, [u8]>>>,
+    buffers: Vec<Buffer<Held<'a>>>,
 }
 
 /// Bytes, and the address of the first.
+#[derive(Clone)]
 pub(crate) struct Buffer<B> {
     pub start: Address,
     pub bytes: B,
 }
 
+#[derive(Clone)]
+enum Held<'a> {
+    ReadOnly(&'a [u8]),
+    Writable(Writable),
+}
+
 /// A buffer's bytes during a launch.
 pub(crate) enum Lent<'m> {
     ReadOnly(&'m [u8]),
-    Writable(&'m mut [u8]),
+    Writable(&'m mut Writable),
+}
+
+/// Bytes, and which of them have been given a value.
+#[derive(Clone)]
+pub(crate) struct Writable {
+    pub bytes: Vec<u8>,
+    pub defined: Vec<bool>,
+}
+
+impl Writable {
+    /// Undefined memory. It is the same on every run.
+    pub fn garbage(len: usize) -> Self {
+        let mut bytes = vec![0; len];
+        fastrand::Rng::with_seed(len as u64).fill(&mut bytes);
+        Self { bytes, defined: vec![false; len] }
+    }
 }
 
 impl<'a> Memory<'a> {
@@ -34,17 +55,22 @@ impl<'a> Memory<'a> {
 
     /// Maps `bytes` read-only, `misalignment` bytes past a multiple of 256.
     pub fn input(&mut self, bytes: &'a [u8], misalignment: u64) -> Address {
-        self.map(Cow::Borrowed(bytes), misalignment % 256)
+        self.map(Held::ReadOnly(bytes), misalignment % 256)
     }
 
-    /// Allocates `len` writable bytes of garbage.
+    /// Allocates `len` writable bytes of garbage, which a kernel must write before it reads them.
     pub fn scratch(&mut self, len: usize) -> Address {
-        self.map(Cow::Owned(garbage(len)), 0)
+        self.map(Held::Writable(Writable::garbage(len)), 0)
     }
 
     /// Allocates `len` writable zeros.
     pub fn zeroed(&mut self, len: usize) -> Address {
-        self.map(Cow::Owned(vec![0; len]), 0)
+        self.writable(vec![0; len])
+    }
+
+    /// Maps `bytes` for a kernel that works in place.
+    pub fn writable(&mut self, bytes: Vec<u8>) -> Address {
+        self.map(Held::Writable(Writable { defined: vec![true; bytes.len()], bytes }), 0)
     }
 
     /// The `len` bytes at `address`. They need not be aligned in the host's memory.
@@ -53,21 +79,33 @@ impl<'a> Memory<'a> {
     /// If they are not all in one buffer.
     pub fn read(&self, address: Address, len: usize) -> &[u8] {
         let buffer = &self.buffers[buffer_index(address)];
-        &buffer.bytes[address.wrapping_sub(buffer.start) as usize..][..len]
+        let bytes = match &buffer.bytes {
+            Held::ReadOnly(bytes) => bytes,
+            Held::Writable(writable) => writable.bytes.as_slice(),
+        };
+        &bytes[address.wrapping_sub(buffer.start) as usize..][..len]
     }
 
-    fn map(&mut self, bytes: Cow<'a, [u8]>, misalignment: u64) -> Address {
+    fn map(&mut self, bytes: Held<'a>, misalignment: u64) -> Address {
         let start = (self.buffers.len() as u64 + 1) * SPAN + SPAN / 2 + misalignment;
         self.buffers.push(Buffer { start, bytes });
         start
+    }
+
+    /// The contents of every buffer that a launch can change.
+    pub(crate) fn results(&self) -> impl Iterator<Item = &[u8]> {
+        self.buffers.iter().filter_map(|buffer| match &buffer.bytes {
+            Held::ReadOnly(_) => None,
+            Held::Writable(writable) => Some(writable.bytes.as_slice()),
+        })
     }
 
     pub(crate) fn lend(&mut self) -> Vec<Buffer<Lent<'_>>> {
         let lent = self.buffers.iter_mut().map(|buffer| Buffer {
             start: buffer.start,
             bytes: match &mut buffer.bytes {
-                Cow::Borrowed(bytes) => Lent::ReadOnly(bytes),
-                Cow::Owned(bytes) => Lent::Writable(bytes),
+                Held::ReadOnly(bytes) => Lent::ReadOnly(bytes),
+                Held::Writable(writable) => Lent::Writable(writable),
             },
         });
         lent.collect()
@@ -81,10 +119,3 @@ pub(crate) fn buffer_index(address: Address) -> usize {
 
 /// What stands for an undefined value in a register.
 pub(crate) const GARBAGE_WORD: u32 = 0x7bad_7bad;
-
-/// What stands for undefined memory. It is the same on every run.
-pub(crate) fn garbage(len: usize) -> Vec<u8> {
-    let mut bytes = vec![0; len];
-    fastrand::Rng::with_seed(len as u64).fill(&mut bytes);
-    bytes
-}

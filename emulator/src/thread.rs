@@ -8,6 +8,7 @@ use warpfold_kernels::simt::{Address, Simt, Vector, WARP, Word};
 use crate::{
     Access, Action, Site, Space, Violation,
     block::{Block, Meeting, Pause, Wait},
+    bus::Part,
     memory::GARBAGE_WORD,
     warp::Exchange,
 };
@@ -59,8 +60,7 @@ impl<'t, 'm> Thread<'t, 'm> {
     #[inline(never)]
     fn access<T: Word>(
         &self,
-        space: Space,
-        action: Action,
+        (space, action, part): Kind,
         address: u64,
         mut value: T,
         site: Site,
@@ -68,7 +68,7 @@ impl<'t, 'm> Thread<'t, 'm> {
         let access =
             Access { space, action, address, size: size_of::<T>(), thread: self.index, site };
         let outcome =
-            self.block.bus.borrow_mut().access(access, bytemuck::bytes_of_mut(&mut value));
+            self.block.bus.borrow_mut().access(&access, part, bytemuck::bytes_of_mut(&mut value));
         if let Err(violation) = outcome {
             self.fail(violation);
         }
@@ -76,10 +76,26 @@ impl<'t, 'm> Thread<'t, 'm> {
     }
 
     #[track_caller]
-    fn load<T: Word>(&self, space: Space, address: u64) -> T {
-        self.access(space, Action::Read, address, T::zeroed(), Location::caller())
+    fn load<T: Word>(&self, space: Space, action: Action, address: u64) -> T {
+        self.access((space, action, Part::Whole), address, T::zeroed(), Location::caller())
+    }
+
+    #[track_caller]
+    fn update<T: Word>(&self, space: Space, action: Action, address: u64, value: T) -> T {
+        self.access((space, action, Part::Whole), address, value, Location::caller())
+    }
+
+    /// A load whose predicate is false. It keeps the lane in step with the others' requests.
+    #[inline(never)]
+    fn sit_out(&self, site: Site) -> Vector {
+        let (space, action, size) = (Space::Global, Action::CachedRead, size_of::<Vector>());
+        let access = Access { space, action, address: 0, size, thread: self.index, site };
+        self.block.bus.borrow_mut().meter.note(&access, false);
+        [GARBAGE_WORD; 4]
     }
 }
+
+type Kind = (Space, Action, Part);
 
 impl Simt for Thread<'_, '_> {
     fn thread_idx_x(&self) -> u32 {
@@ -149,56 +165,66 @@ impl Simt for Thread<'_, '_> {
         self.wait(Meeting::Lanes { mask, exchange: Exchange::Sum }, value)
     }
 
-    /// One thread runs at a time and its writes are seen at once, so there is nothing to order.
-    fn device_fence(&self) {}
+    #[inline(never)]
+    fn device_fence(&self) {
+        self.block.bus.borrow_mut().fence(self.index);
+    }
 
     #[track_caller]
     unsafe fn load_input<T: Word>(&self, address: Address) -> T {
-        self.load(Space::Global, address)
+        self.load(Space::Global, Action::CachedRead, address)
     }
 
     #[track_caller]
     unsafe fn stream_input(&self, address: Address, wanted: bool) -> Vector {
-        if wanted { self.load(Space::Global, address) } else { [GARBAGE_WORD; 4] }
+        if wanted {
+            self.load(Space::Global, Action::CachedRead, address)
+        } else {
+            self.sit_out(Location::caller())
+        }
     }
 
     #[track_caller]
     unsafe fn load_global<T: Word>(&self, address: Address) -> T {
-        self.load(Space::Global, address)
+        self.load(Space::Global, Action::Read, address)
     }
 
     #[track_caller]
     unsafe fn store_global<T: Word>(&self, address: Address, value: T) {
-        self.access(Space::Global, Action::Write, address, value, Location::caller());
+        self.update(Space::Global, Action::Write, address, value);
     }
 
     #[track_caller]
     unsafe fn atomic_add(&self, address: Address, value: u32) -> u32 {
-        self.access(Space::Global, Action::AtomicAdd, address, value, Location::caller())
+        self.update(Space::Global, Action::AtomicAdd, address, value)
     }
 
     #[track_caller]
     unsafe fn load_shared<T: Word>(&self, offset: u32) -> T {
-        self.load(Space::Shared, offset.into())
+        self.load(Space::Shared, Action::Read, offset.into())
     }
 
     #[track_caller]
     unsafe fn store_shared<T: Word>(&self, offset: u32, value: T) {
-        self.access(Space::Shared, Action::Write, offset.into(), value, Location::caller());
+        self.update(Space::Shared, Action::Write, offset.into(), value);
     }
 
     #[track_caller]
     unsafe fn copy_to_shared(&self, offset: u32, address: Address) {
         let site = Location::caller();
-        let value = self.load(Space::Global, address);
-        // The copy may land at any moment, so the old contents are as unreliable as the new.
-        self.access(Space::Shared, Action::Write, offset.into(), [GARBAGE_WORD; 4], site);
+        let value = self.load(Space::Global, Action::CachedRead, address);
+        self.access(
+            (Space::Shared, Action::Write, Part::CopyStart),
+            offset.into(),
+            [GARBAGE_WORD; 4],
+            site,
+        );
         self.copies.borrow_mut().push(PendingCopy { offset, value, site });
     }
 
     fn await_copies(&self) {
         for PendingCopy { offset, value, site } in self.copies.borrow_mut().drain(..) {
-            self.access(Space::Shared, Action::Write, offset.into(), value, site);
+            self.access((Space::Shared, Action::Write, Part::CopyEnd), offset.into(), value, site);
         }
     }
 }

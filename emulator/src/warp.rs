@@ -8,7 +8,6 @@ use warpfold_kernels::simt::WARP;
 use crate::{
     Site,
     block::{Meeting, State, Wait},
-    memory::GARBAGE_WORD,
 };
 
 /// What lanes do with each other's values.
@@ -29,15 +28,18 @@ impl PartialEq for Exchange {
     }
 }
 
+/// Gives the result of a shuffle, from its lane, its call and the absent lane that it reads from.
+type Absent<'a> = &'a mut dyn FnMut(u32, Site, u32) -> u32;
+
 /// Completes every warp operation that can be completed. Tells whether there was one.
-pub(crate) fn release(lanes: &mut [State]) -> bool {
+pub(crate) fn release(lanes: &mut [State], absent: Absent) -> bool {
     let mut released = false;
     for lane in 0..lanes.len() {
         if let State::Waiting(Wait { meeting: meeting @ Meeting::Lanes { mask, .. }, .. }) =
             lanes[lane]
             && first_absent(lanes, mask, meeting).is_none()
         {
-            exchange(lanes, mask);
+            exchange(lanes, mask, absent);
             released = true;
         }
     }
@@ -65,24 +67,27 @@ fn first_absent(lanes: &[State], mask: u32, meeting: Meeting) -> Option<usize> {
     })
 }
 
-fn exchange(lanes: &mut [State], mask: u32) {
-    let mut values = [GARBAGE_WORD; WARP as usize];
+fn exchange(lanes: &mut [State], mask: u32, absent: Absent) {
+    let mut values = [None; WARP as usize];
     let (mut sum, mut ballot) = (0u32, 0);
     for (lane, state) in lanes.iter().enumerate() {
         if let State::Waiting(Wait { value, .. }) = *state
             && names(mask, lane)
         {
-            values[lane] = value;
+            values[lane] = Some(value);
             sum = sum.wrapping_add(value);
             ballot |= (value & 1) << lane;
         }
     }
     for (lane, state) in lanes.iter_mut().enumerate() {
-        if let State::Waiting(Wait { meeting: Meeting::Lanes { exchange, .. }, .. }) = *state
+        if let State::Waiting(Wait { meeting: Meeting::Lanes { exchange, .. }, site, .. }) = *state
             && names(mask, lane)
         {
             *state = State::Ready(match exchange {
-                Exchange::Shuffle { source } => values[source as usize],
+                Exchange::Shuffle { source } => match values[source as usize] {
+                    Some(value) => value,
+                    None => absent(lane as u32, site, source),
+                },
                 Exchange::Sum => sum,
                 Exchange::Ballot => ballot,
             });

@@ -1,6 +1,7 @@
-//! The emulator as a device: the GPU's plans and kernels, on a small imaginary chip.
+//! The emulator as a device: the GPU's plans and kernels, on a small imaginary chip, with
+//! the checker on.
 
-use warpfold_emulator::{Grid, Memory, launch_entry};
+use warpfold_emulator::{Grid, Memory, Traffic, launch_entry};
 use warpfold_kernels::BLOCK;
 
 use crate::plan::{Buffers, Chip, Plan, Strategy, TALLY_OFFSET, ZEROED_BYTES};
@@ -27,14 +28,21 @@ pub(crate) fn solve(
         zeroed: memory.zeroed(ZEROED_BYTES),
         scratch: memory.scratch(plan.scratch_bytes()),
     };
+    let mut traffic = Traffic::default();
     for launch in &plan.launches {
         let grid =
             Grid { blocks: launch.blocks, block: (BLOCK, 1), shared_bytes: launch.shared_bytes };
-        launch_entry(&mut memory, launch.entry.name, grid, launch.bind(&buffers).bytes()).map_err(
-            |fault| Error::Emulator { kernel: launch.entry.name, cause: fault.to_string() },
-        )?;
+        let failed = |cause: String| Error::Emulator { kernel: launch.entry.name, cause };
+        let report =
+            launch_entry(&mut memory, launch.entry.name, grid, launch.bind(&buffers).bytes())
+                .map_err(|fault| failed(fault.to_string()))?;
+        if !report.is_clean() {
+            let findings: Vec<_> = report.findings.iter().map(ToString::to_string).collect();
+            return Err(failed(findings.join("; ")));
+        }
+        traffic += report.traffic;
     }
     result.copy_from_slice(memory.read(buffers.output, result.len()));
     let redone: u32 = bytemuck::pod_read_unaligned(memory.read(buffers.zeroed + TALLY_OFFSET, 4));
-    Ok(Trace { entries: plan.entries(), redone: redone.into() })
+    Ok(Trace { entries: plan.entries(), redone: redone.into(), traffic })
 }

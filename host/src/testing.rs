@@ -11,6 +11,9 @@ pub struct Trace {
     pub entries: Vec<&'static str>,
     /// How many times it took the exact slow path, each for one or more outputs.
     pub redone: u64,
+    /// What their accesses cost, if the device is the emulator.
+    #[cfg(feature = "emulator")]
+    pub traffic: warpfold_emulator::Traffic,
 }
 
 /// As [`Device::reduce`], following `strategy` where it can.

@@ -54,7 +54,7 @@ fn a_thread_that_skips_a_barrier_is_named() {
             t.sync_threads();
         }
     });
-    assert!(matches!(found, Violation::Deadlock { site, absent: 40 } if site.line() == line));
+    assert!(matches!(found, Violation::SkippedBarrier { site, absent: 40 } if site.line() == line));
 }
 
 #[test]

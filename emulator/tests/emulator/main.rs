@@ -2,9 +2,10 @@
 
 #![allow(clippy::undocumented_unsafe_blocks, reason = "the emulator checks every access")]
 
+mod checker;
 mod faults;
-mod lab;
 mod semantics;
+mod traffic;
 
 use warpfold_emulator::{Grid, Memory};
 use warpfold_kernels::simt::Address;

@@ -48,6 +48,11 @@ impl Gpu {
                 "download the result",
             )?;
         }
-        Ok(Trace { entries: plan.entries(), redone: workspace.times_redone()?.into() })
+        Ok(Trace {
+            entries: plan.entries(),
+            redone: workspace.times_redone()?.into(),
+            #[cfg(feature = "emulator")]
+            traffic: Default::default(),
+        })
     }
 }
