@@ -21,7 +21,7 @@ sanitize() {
     for binary in tests/*; do
         [[ $("$binary" --ignored --list --format=terse sanitizer) ]] || continue
         checked=1
-        for tool in ${*:-memcheck racecheck}; do
+        for tool in ${*:-memcheck racecheck synccheck initcheck}; do
             "${COMPUTE_SANITIZER:-compute-sanitizer}" --tool "$tool" --error-exitcode 1 \
                 "$binary" --ignored --test-threads=1 sanitizer
         done
@@ -30,7 +30,7 @@ sanitize() {
 }
 
 case "${1:-all}" in
-    all) ./warpfold devices; tests; bench; sanitize ;;
+    all) ./warpfold devices; tests; bench; ./warpfold-lab lessons; sanitize ;;
     tests | bench | sanitize) "$@" ;;
     *) echo "usage: run [all | tests [FILTER] | bench [FILTER] | sanitize [TOOL...]]" >&2; exit 2 ;;
 esac

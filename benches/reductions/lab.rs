@@ -1,140 +1,101 @@
-//! The lab kernels on the GPU. Each is checked against the host before it is timed.
+//! The lab's variants on the GPU. Each is checked against the host before it is timed.
+
+use std::rc::Rc;
 
 use warpfold::{
-    DType,
-    gpu::{
-        Gpu,
-        cust::prelude::{DeviceBuffer, Module},
-    },
+    DType, Layout, Op, Reduction,
+    gpu::{Workspace, cust::prelude::DeviceBuffer},
 };
 use warpfold_kernels::{
-    for_each_lab_entry,
-    lab::{Params, SHARED_BYTES, THREADS, read::TILE_WORDS},
+    lab::{THREADS, read::TILE_WORDS, warp_sum::ROUNDS},
     simt::WARP,
 };
+use warpfold_lab::{Card, Experiment, Stage, random_words, variants, wrapping_sum};
 
-use crate::{
-    Result, data,
-    timing::{Session, Timer, median},
-};
+use crate::{Result, timing::Session};
 
 /// 1 GiB: far more than any L2 cache holds.
 const WORDS: usize = 1 << 28;
-const ROWS: usize = WORDS / WARP as usize;
-const WARP_SUMS: [&str; 3] = ["shuffle_down", "butterfly", "shared_tree"];
 /// With 256 threads in each, this many blocks fill a multiprocessor.
 const RESIDENT_BLOCKS: u32 = 8;
+/// Times that the warp steps fill the chip, so that the launch itself hardly counts.
+const STEP_WAVES: u32 = 8;
 
-/// Random words on the GPU, and what their rows add up to.
+/// Random words, on the host and on the GPU.
 pub struct Lab<'a> {
-    timer: &'a Timer,
-    multiprocessors: u32,
+    card: &'a Card,
+    words: Rc<Vec<u32>>,
+    sum: u32,
     input: DeviceBuffer<u32>,
-    row_sums: Vec<u32>,
 }
 
 impl<'a> Lab<'a> {
-    pub fn new(gpu: &Gpu, timer: &'a Timer) -> Result<Self> {
-        let data = data::random(DType::U32, 4 * WORDS);
-        let words: &[u32] = bytemuck::cast_slice(&data);
+    pub fn new(card: &'a Card) -> Result<Self> {
+        let words = Rc::new(random_words(WORDS));
         Ok(Self {
-            timer,
-            multiprocessors: gpu.multiprocessors(),
-            input: DeviceBuffer::from_slice(words)?,
-            row_sums: words.chunks(WARP as usize).map(wrapping_sum).collect(),
+            card,
+            sum: wrapping_sum(&words),
+            input: DeviceBuffer::from_slice(&words)?,
+            words,
         })
     }
 
     /// The card's read rate in bytes per second: that of the load-only kernel on its best grid.
     pub fn read_rate(&self) -> Result<f64> {
-        const LAUNCHES: u64 = 20;
-        let total = wrapping_sum(&self.row_sums);
         let tiles = (WORDS as u64 / TILE_WORDS) as u32;
-        let by_chip = [2, 4, 6, 8, 16, 32].map(|blocks| blocks * self.multiprocessors);
+        let by_chip = [2, 4, 6, 8, 16, 32].map(|blocks| blocks * self.card.gpu.multiprocessors());
         let mut best = 0.0;
         for blocks in by_chip.into_iter().chain([tiles / 4, tiles]) {
-            let kernel = Kernel::new(self, "read", blocks, (blocks * THREADS / WARP) as usize)?;
-            if wrapping_sum(&kernel.result()?) != total {
+            let stage = Stage::new("read", blocks, (blocks * THREADS / WARP) as usize);
+            // SAFETY: the output has a word for each warp.
+            let loaded = unsafe { self.card.load(&[stage], &self.input) }?;
+            if wrapping_sum(&loaded.output()?) != self.sum {
                 return Err(format!("the read kernel's sum is wrong on {blocks} blocks").into());
             }
-            let mut times = [0.0; 5];
-            for time in &mut times {
-                *time = self.timer.time(LAUNCHES, || kernel.launch())?.as_secs_f64();
-            }
-            let rate = (4 * WORDS as u64 * LAUNCHES) as f64 / median(&mut times);
+            let rate = (4 * WORDS) as f64 / loaded.seconds()?;
             println!("read rate on {blocks:>5} blocks: {:.0} GB/s", rate / 1e9);
             best = rate.max(best);
         }
         Ok(best)
     }
 
-    pub fn bench_warp_sums(&self, session: &mut Session) {
-        for name in WARP_SUMS {
-            session.bench("warp", name, 4 * WORDS, || {
-                let kernel = Kernel::new(self, name, RESIDENT_BLOCKS * self.multiprocessors, ROWS)?;
-                if kernel.result()? != self.row_sums {
-                    return Err("its sums differ from the host's".into());
-                }
-                Ok(move || kernel.launch())
-            });
+    pub fn bench(&self, session: &mut Session) -> Result<()> {
+        let blocks = RESIDENT_BLOCKS * self.card.gpu.multiprocessors();
+        for variant in variants::sums(&self.words, blocks) {
+            session.bench("sum", &variant.name, 4 * WORDS, || self.launcher(&variant, &self.input));
         }
-    }
-}
-
-/// A lab kernel with its grid and its output.
-struct Kernel<'a> {
-    lab: &'a Lab<'a>,
-    entry: String,
-    module: Module,
-    blocks: u32,
-    output: DeviceBuffer<u32>,
-}
-
-impl<'a> Kernel<'a> {
-    /// `outputs` is how many words the kernel writes on this grid.
-    fn new(lab: &'a Lab, name: &str, blocks: u32, outputs: usize) -> Result<Self> {
-        let entry = format!("lab_{name}");
-        let module = Module::from_ptx(ptx(&entry).ok_or("no such lab kernel")?, &[])?;
-        Ok(Self {
-            lab,
-            entry,
-            module,
-            blocks,
-            output: DeviceBuffer::from_slice(&vec![0; outputs])?,
-        })
+        session.bench("sum", "production", 4 * WORDS, || self.production());
+        for step in variants::warp_steps(STEP_WAVES * blocks) {
+            // These bytes are summed in registers, so their rate can pass memory's.
+            let bytes = 4 * step.input.len() * ROUNDS as usize;
+            let input = DeviceBuffer::from_slice(&step.input)?;
+            session.bench("warp", &step.name, bytes, || self.launcher(&step, &input));
+        }
+        Ok(())
     }
 
-    fn launch(&self) -> Result<()> {
-        let mut params = Params {
-            input: self.lab.input.as_device_ptr().as_raw(),
-            words: WORDS as u64,
-            output: self.output.as_device_ptr().as_raw(),
-        };
-        let function = self.module.get_function(&self.entry)?;
-        let (stream, arguments) = (&self.lab.timer.stream, [(&raw mut params).cast()]);
-        // SAFETY: every lab kernel takes this struct and this block, and the output fits its grid.
-        Ok(unsafe { stream.launch(&function, self.blocks, THREADS, SHARED_BYTES, &arguments) }?)
+    fn launcher<'b>(
+        &'b self,
+        variant: &Experiment,
+        input: &'b DeviceBuffer<u32>,
+    ) -> Result<impl FnMut() -> Result<()> + use<'b>> {
+        // SAFETY: the variants keep their kernels' contracts, as the emulator shows.
+        let loaded = unsafe { self.card.load(&variant.stages, input) }?;
+        variant.verify(&loaded.output()?)?;
+        Ok(move || loaded.launch())
     }
 
-    fn result(&self) -> Result<Vec<u32>> {
-        self.launch()?;
-        self.lab.timer.stream.synchronize()?;
-        Ok(self.output.as_host_vec()?)
+    /// The library's sum of the same words. It keeps all 64 bits.
+    fn production(&self) -> Result<impl FnMut() -> Result<()>> {
+        let Card { gpu, stream, .. } = self.card;
+        let plan = gpu.plan(DType::U32, &Layout::c_order(&[WORDS])?, &Reduction::new(Op::Sum))?;
+        let mut workspace = Workspace::new(gpu, [&plan])?;
+        let mut output = DeviceBuffer::from_slice(&[0_u64])?;
+        plan.launch(&self.input, &mut output, &mut workspace, stream)?;
+        stream.synchronize()?;
+        if output.as_host_vec()?[0] as u32 != self.sum {
+            return Err("its sum differs from the host's".into());
+        }
+        Ok(move || Ok(plan.launch(&self.input, &mut output, &mut workspace, stream)?))
     }
-}
-
-fn ptx(entry: &str) -> Option<&'static str> {
-    macro_rules! return_if_named {
-        ($name:expr, $kernel:path) => {
-            if entry == $name {
-                return Some(include_str!(concat!("../ptx/", $name, ".ptx")));
-            }
-        };
-    }
-    for_each_lab_entry!(return_if_named);
-    None
-}
-
-fn wrapping_sum(words: &[u32]) -> u32 {
-    words.iter().fold(0, |sum, &word| sum.wrapping_add(word))
 }

@@ -18,7 +18,7 @@ const POOL_BYTES: usize = 1 << 30;
 const ALIGNMENT: usize = 256;
 
 pub fn bench(gpu: &Gpu, mut cases: Vec<Case>, session: &mut Session) {
-    let stream = &session.timer.stream;
+    let stream = &session.card.stream;
     cases.sort_by_key(|case| case.dtype.name());
     for cases in cases.chunk_by(|a, b| a.dtype == b.dtype) {
         let pool_bytes = cases.iter().map(spacing).fold(POOL_BYTES, usize::max);

@@ -1,4 +1,4 @@
-//! Times the warp-sum variants and the library on GPU 0, against the card's read rate.
+//! Times the lab's variants and the library on GPU 0, against the card's read rate.
 //!
 //! `cargo bench` runs the variants and the headline cases of `cases.json`. A filter, given before
 //! any option, picks among all the cases: `cargo bench rows`, or `cargo bench .` for every one.
@@ -10,15 +10,13 @@ mod lab;
 mod library;
 mod timing;
 
-use std::{env, error::Error, time::Duration};
+use std::{env, time::Duration};
 
 use criterion::Criterion;
-use warpfold::gpu::Gpu;
+use warpfold_lab::{Card, Result};
 
 use cases::Case;
-use timing::{Session, Timer};
-
-type Result<T> = std::result::Result<T, Box<dyn Error>>;
+use timing::Session;
 
 fn main() -> Result<()> {
     let mut criterion = Criterion::default()
@@ -31,25 +29,25 @@ fn main() -> Result<()> {
     if !has_filter() {
         cases.retain(Case::is_headline);
     }
-    match Gpu::new(0) {
-        Ok(gpu) => on_gpu(&gpu, &mut criterion, cases),
+    match Card::open() {
+        Ok(card) => on_gpu(&card, &mut criterion, cases),
         Err(error) => {
-            println!("Only the CPU is timed: {error}\n");
+            println!("No kernel is timed, only the CPU: {error}");
+            warpfold_lab::tables::counts()?;
+            println!();
             cpu::bench(&mut criterion, cases)
         }
     }
 }
 
-fn on_gpu(gpu: &Gpu, criterion: &mut Criterion, cases: Vec<Case>) -> Result<()> {
-    gpu.make_current()?;
-    let timer = Timer::new()?;
-    let mut session = Session::new(criterion, &timer);
-    let lab = lab::Lab::new(gpu, &timer)?;
+fn on_gpu(card: &Card, criterion: &mut Criterion, cases: Vec<Case>) -> Result<()> {
+    let mut session = Session::new(criterion, card);
+    let lab = lab::Lab::new(card)?;
     let read_rate = lab.read_rate()?;
-    lab.bench_warp_sums(&mut session);
+    lab.bench(&mut session)?;
     drop(lab);
-    library::bench(gpu, cases, &mut session);
-    session.print_table(gpu.name(), read_rate);
+    library::bench(&card.gpu, cases, &mut session);
+    session.print_table(read_rate);
     Ok(())
 }
 

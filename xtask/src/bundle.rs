@@ -14,7 +14,7 @@ use crate::root;
 const MAX_BYTES: u64 = 50_000_000;
 
 pub fn run(profile: &str) -> Result<()> {
-    let packages = ["--package=warpfold", "--package=warpfold-benches"];
+    let packages = ["--package=warpfold", "--package=warpfold-benches", "--package=warpfold-lab"];
     let artifacts =
         build(profile, &[&packages[..], &["--bins", "--test=*", "--bench=*"]].concat())?;
     let bundle = root().join("target/gpu-bundle");

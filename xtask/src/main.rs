@@ -8,7 +8,12 @@ mod compiler;
 mod dist;
 mod ptx;
 
-use std::{io::Write, path::Path, process::ExitCode};
+use std::{
+    ffi::OsString,
+    io::Write,
+    path::Path,
+    process::{Command, ExitCode},
+};
 
 use anyhow::{Context, Result, bail, ensure};
 use pico_args::Arguments;
@@ -19,6 +24,7 @@ usage: cargo xtask TASK
   check-ptx [--only SUBSTRING]            assemble it with ptxas; print registers and spills
   show-ptx NAME                           print one kernel's PTX
   dist                                    pack the CLI, its completions and the manual for release
+  lab [COMMAND]                           run the lessons and the checker; `lab help` says more
   gpu-bundle [--profile PROFILE]          pack the CLI, GPU tests and benchmarks for a GPU machine";
 
 fn main() -> ExitCode {
@@ -47,6 +53,7 @@ fn parse(mut args: Arguments) -> Result<Box<dyn FnOnce() -> Result<()>>> {
             Box::new(move || show_ptx(&name))
         }
         Some("dist") => Box::new(dist::run),
+        Some("lab") => return Ok(Box::new(move || lab(args.finish()))),
         Some("gpu-bundle") => {
             let profile: Option<String> = args.opt_value_from_str("--profile")?;
             Box::new(move || bundle::run(profile.as_deref().unwrap_or("release")))
@@ -65,6 +72,14 @@ fn show_ptx(name: &str) -> Result<()> {
         bail!("no kernel is named {name:?}; there are: {}", names.join(", "));
     };
     Ok(std::io::stdout().write_all(kernel.read()?.as_bytes())?)
+}
+
+/// The lab needs the library and the emulator, which xtask would be slow to build with.
+fn lab(arguments: Vec<OsString>) -> Result<()> {
+    let mut cargo = Command::new(env!("CARGO"));
+    cargo.current_dir(root()).args(["run", "--package=warpfold-lab", "--"]).args(arguments);
+    ensure!(cargo.status().context("cannot run cargo")?.success(), "the lab failed");
+    Ok(())
 }
 
 /// The root of the workspace.

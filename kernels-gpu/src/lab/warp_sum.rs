@@ -1,43 +1,40 @@
-//! Three ways to add up one value from each lane of a warp. Each halves the work five times.
+//! Four ways to add up one value from each lane of a warp.
 
-use super::{Params, THREADS};
+use super::{Params, grid_index};
+use crate::math::opaque;
 use crate::simt::{FULL_MASK, Simt, WARP};
 
 /// How far apart the two lanes of a pair are, in each step.
 const DISTANCES: [u32; 5] = [16, 8, 4, 2, 1];
+/// Sums that [`repeat`] takes for each load.
+pub const ROUNDS: u32 = 256;
 
 /// A way to sum over a warp.
 pub trait WarpSum {
-    /// In lane 0, the wrapping sum of the warp's values.
+    /// In lane 0, the wrapping sum of the warp's values. The whole warp calls it together.
     ///
     /// # Safety
-    /// The whole block calls it together, and leaves its shared memory to it.
-    unsafe fn sum<S: Simt>(simt: &S, value: u32) -> u32;
+    /// For [`SharedTree`], the whole block does, and leaves its shared memory to it.
+    unsafe fn sum(simt: &impl Simt, value: u32) -> u32;
+}
 
-    /// Writes the sum of each row of 32 words. The last row may be short.
-    ///
-    /// A warp has only one small load in flight, so the time shows the latency of
-    /// [`sum`](Self::sum) on top of memory's, and stays well short of the card's read rate.
-    ///
-    /// # Safety
-    /// The input is readable, and the output has room for a word for each row.
-    #[inline(always)]
-    unsafe fn run<S: Simt>(simt: &S, params: &Params) {
-        // The loop tests the block's first word, not the thread's own, so that threads past the
-        // end still come to every shuffle and barrier.
-        let mut first = u64::from(simt.block_idx_x()) * u64::from(THREADS);
-        while first < params.words {
-            let index = first + u64::from(simt.thread_idx_x());
-            let inside = index < params.words;
-            // SAFETY: only words and rows inside the buffers are touched, each by one thread.
-            unsafe {
-                let value = if inside { simt.load_input(params.input + 4 * index) } else { 0 };
-                let sum = Self::sum(simt, value);
-                if inside && simt.lane_id() == 0 {
-                    simt.store_global(params.output + 4 * (index / u64::from(WARP)), sum);
-                }
-            }
-            first += u64::from(simt.grid_dim_x()) * u64::from(THREADS);
+/// The warp step alone: each warp writes the total, over every `round` below [`ROUNDS`], of the sum
+/// of its lanes' `word ^ round`. Memory then takes next to none of the time.
+///
+/// # Safety
+/// The input has a word for each thread, and the output one for each warp.
+#[inline(always)]
+pub unsafe fn repeat<W: WarpSum>(simt: &impl Simt, params: &Params) {
+    let index = grid_index(simt);
+    // SAFETY: the caller's contract; every thread takes every round.
+    unsafe {
+        let (word, mut total) = (params.load(simt, index), 0u32);
+        // A count that the compiler cannot see keeps the loop rolled, and the PTX short.
+        for round in 0..opaque(ROUNDS) {
+            total = total.wrapping_add(W::sum(simt, word ^ round));
+        }
+        if simt.lane_id() == 0 {
+            params.store(simt, index / u64::from(WARP), total);
         }
     }
 }
@@ -47,7 +44,7 @@ pub struct ShuffleDown;
 
 impl WarpSum for ShuffleDown {
     #[inline(always)]
-    unsafe fn sum<S: Simt>(simt: &S, mut value: u32) -> u32 {
+    unsafe fn sum(simt: &impl Simt, mut value: u32) -> u32 {
         for distance in DISTANCES {
             value = value.wrapping_add(simt.shuffle_down(FULL_MASK, value, distance));
         }
@@ -60,11 +57,21 @@ pub struct Butterfly;
 
 impl WarpSum for Butterfly {
     #[inline(always)]
-    unsafe fn sum<S: Simt>(simt: &S, mut value: u32) -> u32 {
+    unsafe fn sum(simt: &impl Simt, mut value: u32) -> u32 {
         for distance in DISTANCES {
             value = value.wrapping_add(simt.shuffle_xor(FULL_MASK, value, distance));
         }
         value
+    }
+}
+
+/// One instruction, `redux.sync`. Every supported card has it, but only for 32-bit integers.
+pub struct Redux;
+
+impl WarpSum for Redux {
+    #[inline(always)]
+    unsafe fn sum(simt: &impl Simt, value: u32) -> u32 {
+        simt.redux_add(FULL_MASK, value)
     }
 }
 
@@ -73,7 +80,7 @@ pub struct SharedTree;
 
 impl WarpSum for SharedTree {
     #[inline(always)]
-    unsafe fn sum<S: Simt>(simt: &S, mut value: u32) -> u32 {
+    unsafe fn sum(simt: &impl Simt, mut value: u32) -> u32 {
         let (slot, lane) = (4 * simt.thread_idx_x(), simt.lane_id());
         for distance in DISTANCES {
             // The upper half of the remaining lanes hands its values to the lower half.

@@ -1,0 +1,72 @@
+//! The library's own kernels, on a plan or two of each family.
+
+use warpfold::{
+    DType, Device, Layout, Op, Reduction, TensorView,
+    testing::{Kernel, Strategy, Trace, reduce_traced},
+};
+
+use crate::{Result, random_words, variants::COUNTED_WORDS};
+
+/// A reduction of a matrix of 4-byte elements along one axis, with its kernel and split forced so
+/// that chips of any size plan it alike.
+pub struct Job {
+    /// Its name on the command line.
+    pub name: &'static str,
+    op: Op,
+    dtype: DType,
+    shape: [usize; 2],
+    axis: isize,
+    kernel: Kernel,
+    ways: u32,
+}
+
+const fn job(
+    name: &'static str,
+    op: Op,
+    shape: [usize; 2],
+    axis: isize,
+    kernel: Kernel,
+    ways: u32,
+) -> Job {
+    Job { name, op, dtype: DType::F32, shape, axis, kernel, ways }
+}
+
+/// The sum that the variants take.
+pub const FLAT_SUM: Job =
+    Job { dtype: DType::U32, ..job("production", Op::Sum, [1, COUNTED_WORDS], 1, Kernel::Rows, 4) };
+
+/// Every job.
+pub const ALL: [Job; 7] = [
+    FLAT_SUM,
+    job("rows_l2", Op::L2, [64, 4096], 1, Kernel::Rows, 1),
+    job("rows_split_argmax", Op::ArgMax, [2, 1 << 17], 1, Kernel::Rows, 16),
+    job("tiles_columns_sum", Op::Sum, [1024, 256], 0, Kernel::Tiles, 4),
+    job("tiles_short_rows_max", Op::Max, [16384, 17], 1, Kernel::Tiles, 1),
+    job("strided_columns_sum", Op::Sum, [1024, 256], 0, Kernel::Strided, 4),
+    job("strided_rows_min", Op::Min, [256, 1024], 1, Kernel::Strided, 1),
+];
+
+impl Job {
+    /// Bytes in its input.
+    pub fn input_bytes(&self) -> u64 {
+        4 * (self.shape[0] * self.shape[1]) as u64
+    }
+
+    /// Runs it on `device`. It fails unless the result has the same bits as the CPU's.
+    pub fn run(&self, device: &Device) -> Result<Trace> {
+        let mut words = random_words(self.shape[0] * self.shape[1]);
+        if self.dtype == DType::F32 {
+            words.iter_mut().for_each(|word| *word = f32::from(*word as i8).to_bits());
+        }
+        let layout = Layout::c_order(&self.shape)?;
+        let view = || TensorView::new(bytemuck::cast_slice(&words), self.dtype, layout.clone());
+        let reduction = Reduction::new(self.op).axes([self.axis]);
+        let strategy =
+            Strategy { kernel: Some(self.kernel), ways: Some(self.ways), ..Strategy::default() };
+        let (result, trace) = reduce_traced(device, view()?, &reduction, strategy)?;
+        if result.bytes() != Device::cpu().reduce(view()?, &reduction)?.bytes() {
+            return Err(format!("{}: {device} and the CPU disagree", self.name).into());
+        }
+        Ok(trace)
+    }
+}
