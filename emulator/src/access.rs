@@ -27,6 +27,16 @@ pub enum Action {
     AtomicAdd,
 }
 
+impl Action {
+    /// How it counts in the name of a race.
+    pub(crate) fn kind(self) -> &'static str {
+        match self {
+            Self::Read | Self::CachedRead => "read",
+            Self::Write | Self::AtomicAdd => "write",
+        }
+    }
+}
+
 /// One thread's access to memory.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]

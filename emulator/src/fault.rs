@@ -92,7 +92,7 @@ pub enum Violation {
     },
     /// Two accesses touch the same byte, one changes it, and nothing orders them. Two atomics do
     /// not race. A cached read races with any write of the same launch.
-    #[error("race: {access} is not ordered after {earlier}")]
+    #[error("{}-after-{} race: {access} is not ordered with {earlier}", .access.action.kind(), .earlier.action.kind())]
     Race {
         /// The access that the emulator ran second.
         access: Access,

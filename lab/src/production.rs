@@ -18,6 +18,8 @@ pub struct Job {
     axis: isize,
     kernel: Kernel,
     ways: u32,
+    /// Whether huge terms cancel in each row, which forces the exact slow path.
+    cancels: bool,
 }
 
 const fn job(
@@ -28,7 +30,7 @@ const fn job(
     kernel: Kernel,
     ways: u32,
 ) -> Job {
-    Job { name, op, dtype: DType::F32, shape, axis, kernel, ways }
+    Job { name, op, dtype: DType::F32, shape, axis, kernel, ways, cancels: false }
 }
 
 /// The sum that the variants take.
@@ -36,14 +38,16 @@ pub const FLAT_SUM: Job =
     Job { dtype: DType::U32, ..job("production", Op::Sum, [1, COUNTED_WORDS], 1, Kernel::Rows, 4) };
 
 /// Every job.
-pub const ALL: [Job; 7] = [
+pub const ALL: [Job; 9] = [
     FLAT_SUM,
     job("rows_l2", Op::L2, [64, 4096], 1, Kernel::Rows, 1),
     job("rows_split_argmax", Op::ArgMax, [2, 1 << 17], 1, Kernel::Rows, 16),
     job("tiles_columns_sum", Op::Sum, [1024, 256], 0, Kernel::Tiles, 4),
     job("tiles_short_rows_max", Op::Max, [16384, 17], 1, Kernel::Tiles, 1),
+    job("tiles_even_rows_max", Op::Max, [32768, 6], 1, Kernel::Tiles, 1),
     job("strided_columns_sum", Op::Sum, [1024, 256], 0, Kernel::Strided, 4),
     job("strided_rows_min", Op::Min, [256, 1024], 1, Kernel::Strided, 1),
+    Job { cancels: true, ..job("redo_sum", Op::Sum, [2, 1 << 16], 1, Kernel::Rows, 4) },
 ];
 
 impl Job {
@@ -58,6 +62,11 @@ impl Job {
         if self.dtype == DType::F32 {
             words.iter_mut().for_each(|word| *word = f32::from(*word as i8).to_bits());
         }
+        if self.cancels {
+            for row in words.chunks_mut(self.shape[1]) {
+                (row[0], row[self.shape[1] - 1]) = (1e30_f32.to_bits(), (-1e30_f32).to_bits());
+            }
+        }
         let layout = Layout::c_order(&self.shape)?;
         let view = || TensorView::new(bytemuck::cast_slice(&words), self.dtype, layout.clone());
         let reduction = Reduction::new(self.op).axes([self.axis]);
@@ -66,6 +75,9 @@ impl Job {
         let (result, trace) = reduce_traced(device, view()?, &reduction, strategy)?;
         if result.bytes() != Device::cpu().reduce(view()?, &reduction)?.bytes() {
             return Err(format!("{}: {device} and the CPU disagree", self.name).into());
+        }
+        if self.cancels != (trace.redone > 0) {
+            return Err(format!("{}: took the slow path {} times", self.name, trace.redone).into());
         }
         Ok(trace)
     }
