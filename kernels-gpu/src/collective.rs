@@ -154,12 +154,9 @@ pub unsafe fn arrives_last<S: Simt>(simt: &S, ticket: Address, blocks: u32) -> b
     simt.sync_threads();
     let mut is_last = false;
     if simt.thread_idx_x() == 0 {
-        // The barriers on either side extend these fences to the whole block.
-        simt.device_fence();
-        // SAFETY: the caller vouches for the ticket.
-        is_last = unsafe { simt.atomic_add(ticket, 1) } == blocks - 1;
+        // SAFETY: the caller vouches for the ticket. The barriers extend the fences to the whole block.
+        is_last = unsafe { simt.fenced_atomic_add(ticket, 1) } == blocks - 1;
         if is_last {
-            simt.device_fence();
             // SAFETY: every other block has taken its ticket.
             unsafe { simt.store_global(ticket, 0_u32) };
         }

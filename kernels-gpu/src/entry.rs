@@ -10,32 +10,32 @@ use crate::fold::Fold;
 macro_rules! for_each_fold {
     ($callback:path $(, $extra:path)?) => {
         $crate::for_each_fold! { @rows [$callback $(, $extra)?]
-            sum:            bracket::Total<false>    [F8 F16 BF16 F32]                   [rows tiles strided]
-            squares:        bracket::Total<true>     [F8 F16 BF16 F32]                   [rows tiles strided]
-            var:            moments::Variance<>      [F8 F16 BF16 F32]                   [rows tiles strided]
-            logsumexp:      logsumexp::LogSumExp<>   [F8 F16 BF16 F32]                   [rows tiles strided]
-            prod:           product::Product<>       [F8 F16 BF16 F32 F64]               [rows tiles strided]
-            wide_sum:       wide::WideTotal<false>   [F16 BF16 F32 F64]                  [rows tiles strided]
+            sum:            bracket::Total<false>    [F8 F16 BF16 F32]                   [rows short tiles strided]
+            squares:        bracket::Total<true>     [F8 F16 BF16 F32]                   [rows short tiles strided]
+            var:            moments::Variance<>      [F8 F16 BF16 F32]                   [rows short tiles strided]
+            logsumexp:      logsumexp::LogSumExp<>   [F8 F16 BF16 F32]                   [rows short tiles strided]
+            prod:           product::Product<>       [F8 F16 BF16 F32 F64]               [rows short tiles strided]
+            wide_sum:       wide::WideTotal<false>   [F16 BF16 F32 F64]                  [rows short tiles strided]
             wide_sum:       wide::WideTotal<false>   [F8]                                [strided]
-            wide_squares:   wide::WideTotal<true>    [F16 BF16 F32 F64]                  [rows tiles strided]
+            wide_squares:   wide::WideTotal<true>    [F16 BF16 F32 F64]                  [rows short tiles strided]
             wide_squares:   wide::WideTotal<true>    [F8]                                [strided]
-            wide_var:       wide::WideVariance<>     [F32 F64]                           [rows tiles strided]
+            wide_var:       wide::WideVariance<>     [F32 F64]                           [rows short tiles strided]
             wide_var:       wide::WideVariance<>     [F8 F16 BF16]                       [strided]
-            wide_logsumexp: logsumexp::WideLogSumExp<> [F64]                             [rows tiles strided]
+            wide_logsumexp: logsumexp::WideLogSumExp<> [F64]                             [rows short tiles strided]
             wide_logsumexp: logsumexp::WideLogSumExp<> [U8 I8 X16 X32 X64 F8 F16 BF16 F32] [strided]
-            sum:            integer::IntegerTotal<>  [U8 I8 X16 X32 X64]                 [rows tiles strided]
-            var:            integer::IntegerMoments<> [U8 I8 X16 X32 X64]                [rows tiles strided]
-            prod:           integer::IntegerProduct<> [U8 I8 X16 X32 X64]                [rows tiles strided]
-            stats:          stats::NarrowStats<>     [F8 F16 BF16 F32]                   [rows tiles strided]
-            wide_stats:     stats::WideStats<>       [F64]                               [rows tiles strided]
+            sum:            integer::IntegerTotal<>  [U8 I8 X16 X32 X64]                 [rows short tiles strided]
+            var:            integer::IntegerMoments<> [U8 I8 X16 X32 X64]                [rows short tiles strided]
+            prod:           integer::IntegerProduct<> [U8 I8 X16 X32 X64]                [rows short tiles strided]
+            stats:          stats::NarrowStats<>     [F8 F16 BF16 F32]                   [rows short tiles strided]
+            wide_stats:     stats::WideStats<>       [F64]                               [rows short tiles strided]
             wide_stats:     stats::WideStats<>       [F8 F16 BF16 F32]                   [strided]
-            stats:          stats::IntegerStats<>    [U8 I8 X16 X32 X64]                 [rows tiles strided]
+            stats:          stats::IntegerStats<>    [U8 I8 X16 X32 X64]                 [rows short tiles strided]
             exact_sum:      exact::ExactSum<>        [F8 F16 BF16 F32]                   [strided redo]
             exact_squares:  exact::ExactSquares<>    [F8 F16 BF16 F32]                   [strided redo]
             exact_stats:    stats::ExactStats<>      [F8 F16 BF16 F32]                   [strided redo]
-            range:          range::Range<>           [U8 I8 X16 X32 X64 F8 F16 BF16 F32 F64] [rows tiles strided]
-            arg:            arg::Arg<>               [U8 I8 X16 X32 X64 F8 F16 BF16 F32 F64] [rows tiles strided]
-            count:          count::Count<>           [U8 I8 X16 X32 X64 F8 F16 BF16 F32 F64] [rows tiles strided]
+            range:          range::Range<>           [U8 I8 X16 X32 X64 F8 F16 BF16 F32 F64] [rows short tiles strided]
+            arg:            arg::Arg<>               [U8 I8 X16 X32 X64 F8 F16 BF16 F32 F64] [rows short tiles strided]
+            count:          count::Count<>           [U8 I8 X16 X32 X64 F8 F16 BF16 F32 F64] [rows short tiles strided]
         }
     };
     (@rows $call:tt $($name:ident: $module:ident::$fold:ident<$($flag:literal)?> $elements:tt $kernels:tt)*) => {
@@ -82,6 +82,11 @@ pub struct Entry {
     pub blocks_per_multiprocessor: u32,
 }
 
+/// The short kernel never merges across warps, so it needs fewer registers than its fold allows for.
+const fn resident_blocks(kernel: &str, usual: u32) -> u32 {
+    if matches!(kernel.as_bytes(), b"short") { usual * 3 / 2 } else { usual }
+}
+
 /// Every entry.
 pub fn entries() -> impl Iterator<Item = Entry> + Clone {
     const COUNT: usize = {
@@ -105,7 +110,10 @@ pub fn entries() -> impl Iterator<Item = Entry> + Clone {
                     name: $name,
                     params_size: size_of::<crate::kernel::$kernel::Params>(),
                     state_size: size_of::<<$fold as Fold>::State>(),
-                    blocks_per_multiprocessor: <$fold as Fold>::RESIDENT_BLOCKS,
+                    blocks_per_multiprocessor: resident_blocks(
+                        stringify!($kernel),
+                        <$fold as Fold>::RESIDENT_BLOCKS,
+                    ),
                 };
                 count += 1;
             };

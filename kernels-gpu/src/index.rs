@@ -128,6 +128,12 @@ impl Axes {
         this
     }
 
+    /// The step of the one axis, if there is no other.
+    #[inline(always)]
+    pub fn only_step(&self) -> Option<Offset> {
+        (self.inner_len as u32 == 0).then_some(self.outermost)
+    }
+
     /// The offset of position `index`.
     #[inline(always)]
     pub fn locate(&self, mut index: u64) -> Offset {

@@ -93,6 +93,18 @@ fn shared(offset: u32) -> u32 {
     base + offset
 }
 
+/// The L2 policy for input. It is read once, and would otherwise push out the kernel's own code and
+/// scratch memory, which the end of a launch then waits for.
+#[inline(always)]
+fn evict_first() -> u64 {
+    let policy: u64;
+    // SAFETY: it only writes its result.
+    unsafe {
+        asm!("createpolicy.fractional.L2::evict_first.b64 {};", out(reg64) policy, options(pure, nomem, nostack))
+    };
+    policy
+}
+
 macro_rules! special_registers {
     ($($method:ident => $read:path,)*) => {$(
         #[inline(always)]
@@ -170,11 +182,11 @@ impl Simt for Gpu {
         unsafe {
             asm!(
                 "{{ .reg .pred p; setp.ne.u32 p, {}, 0;",
-                "@p ld.global.nc.L1::no_allocate.v4.u32 {{{}, {}, {}, {}}}, [{}]; }}",
+                "@p ld.global.nc.L1::no_allocate.L2::cache_hint.v4.u32 {{{}, {}, {}, {}}}, [{}], {}; }}",
                 in(reg32) u32::from(wanted),
                 // Registers that might never be written would be held for the whole kernel.
                 inout(reg32) words[0], inout(reg32) words[1], inout(reg32) words[2], inout(reg32) words[3],
-                in(reg64) address, options(nostack)
+                in(reg64) address, in(reg64) evict_first(), options(nostack)
             );
         }
         words
@@ -198,6 +210,16 @@ impl Simt for Gpu {
         // SAFETY: the caller vouches for the address.
         unsafe {
             asm!("atom.relaxed.gpu.global.add.u32 {}, [{}], {};", out(reg32) before, in(reg64) address, in(reg32) value, options(nostack));
+        }
+        before
+    }
+
+    #[inline(always)]
+    unsafe fn fenced_atomic_add(&self, address: Address, value: u32) -> u32 {
+        let before: u32;
+        // SAFETY: the caller vouches for the address.
+        unsafe {
+            asm!("atom.acq_rel.gpu.global.add.u32 {}, [{}], {};", out(reg32) before, in(reg64) address, in(reg32) value, options(nostack));
         }
         before
     }
@@ -229,7 +251,10 @@ impl Simt for Gpu {
     unsafe fn copy_to_shared(&self, offset: u32, address: Address) {
         // SAFETY: the caller vouches for both ends.
         unsafe {
-            asm!("cp.async.cg.shared.global [{}], [{}], 16;", in(reg32) shared(offset), in(reg64) address, options(nostack));
+            asm!(
+                "cp.async.cg.shared.global.L2::cache_hint [{}], [{}], 16, {};",
+                in(reg32) shared(offset), in(reg64) address, in(reg64) evict_first(), options(nostack)
+            );
         }
     }
 

@@ -86,6 +86,19 @@ pub trait Simt {
     /// `address` is aligned and writable, and plain accesses to it are ordered with this one.
     unsafe fn atomic_add(&self, address: Address, value: u32) -> u32;
 
+    /// [`atomic_add`](Self::atomic_add) between two fences, which a GPU does in one instruction.
+    ///
+    /// # Safety
+    /// As that method.
+    #[track_caller]
+    unsafe fn fenced_atomic_add(&self, address: Address, value: u32) -> u32 {
+        self.device_fence();
+        // SAFETY: the caller's contract.
+        let before = unsafe { self.atomic_add(address, value) };
+        self.device_fence();
+        before
+    }
+
     /// Reads shared memory.
     ///
     /// # Safety

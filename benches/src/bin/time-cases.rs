@@ -106,25 +106,22 @@ impl Case {
     }
 }
 
-/// Random `f32`s of every magnitude in which each output's large elements cancel: those in
-/// neighbouring positions along the one reduced axis are opposite, and a small one is left over.
+/// Random `f32`s of every magnitude, in which the second half of each output's elements cancels the
+/// first, along the one reduced axis.
 fn doubtful_input(case: &Case) -> Vec<f32> {
     let axis = case.axes[0] as usize;
-    let (length, inner) = (case.shape[axis], case.shape[axis + 1..].iter().product::<usize>());
-    let mut values = vec![0.0; case.shape.iter().product()];
-    values.par_chunks_mut(1 << 16).enumerate().for_each(|(chunk, values)| {
-        for (value, index) in values.iter_mut().zip(chunk << 16..) {
-            let position = index / inner % length;
-            let bits =
-                ((index - position % 2 * inner) as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 40;
-            let exponent =
-                if position + 1 == length && length % 2 == 1 { 1 } else { 20 + bits % 220 };
-            *value = f32::from_bits(
-                (position as u32) << 31 | (exponent as u32) << 23 | bits as u32 >> 1,
-            );
+    let (half, inner) = (case.shape[axis] / 2, case.shape[axis + 1..].iter().product::<usize>());
+    let value = |index: usize| {
+        let position = index / inner % case.shape[axis];
+        let twin = if position < half { index } else { index - half * inner };
+        let bits = fastrand::Rng::with_seed(twin as u64).u32(20 << 23..230 << 23);
+        if position == 2 * half {
+            0.0
+        } else {
+            f32::from_bits(u32::from(position >= half) << 31 | bits)
         }
-    });
-    values
+    };
+    (0..case.shape.iter().product()).into_par_iter().map(value).collect()
 }
 
 fn fill(pool: &mut DeviceBuffer<u8>, dtype: DType) -> Result<()> {

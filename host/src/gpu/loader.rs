@@ -71,6 +71,7 @@ forward! {
     cuModuleLoadDataEx(module: P, image: P, count: c_uint, options: P, values: P);
     cuModuleGetFunction(function: P, module: P, name: *const c_char);
     cuModuleUnload(module: P);
+    cuFuncSetAttribute(function: P, attribute: c_int, value: c_int);
     cuFuncGetAttribute(value: P, attribute: c_int, function: P);
     cuOccupancyMaxActiveBlocksPerMultiprocessor(blocks: P, function: P, threads: c_int, shared: usize);
     cuLaunchKernel(

@@ -5,8 +5,10 @@ use std::io::Read;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use cust::module::Module;
-use cust::sys::CUfunction;
+use cust::sys::{self, CUfunction};
 
+use super::driver::status;
+use crate::plan::MAX_SHARED_BYTES;
 use crate::{Error, Result};
 
 /// A compiled kernel, whose module is never unloaded.
@@ -42,7 +44,11 @@ fn compile(name: &str) -> Result<Function, String> {
     reader.read_to_string(&mut ptx).map_err(|error| error.to_string())?;
     let module =
         Box::leak(Box::new(Module::from_ptx(ptx, &[]).map_err(|error| format!("{error:?}"))?));
-    Ok(Function(module.get_function(name).map_err(|error| format!("{error:?}"))?.to_raw()))
+    let function = module.get_function(name).map_err(|error| format!("{error:?}"))?.to_raw();
+    let limit = sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
+    // SAFETY: the function is live, and every supported GPU allows a block this much.
+    status(unsafe { sys::cuFuncSetAttribute(function, limit, MAX_SHARED_BYTES as i32) })?;
+    Ok(Function(function))
 }
 
 fn compressed_ptx(name: &str) -> &'static [u8] {

@@ -2,7 +2,7 @@
 //! shared memory.
 
 use warpfold_kernels::index::{Axes, Axis, Divisor, Offset};
-use warpfold_kernels::kernel::tiles::{Boxes, Size};
+use warpfold_kernels::kernel::boxes::{Boxes, Size};
 
 use super::{SECTOR, VECTOR};
 use crate::problem::memory_order;

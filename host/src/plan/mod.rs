@@ -2,6 +2,7 @@
 //! copies or transposes the input.
 
 mod boxes;
+mod cost;
 mod explain;
 mod redo;
 mod split;
@@ -30,6 +31,11 @@ const SECTOR: u64 = 32;
 pub(crate) const TALLY_OFFSET: u64 = split::MAX_BLOCKS * 4;
 const FLAGS_OFFSET: u64 = TALLY_OFFSET + 128;
 pub(crate) const ZEROED_BYTES: usize = (FLAGS_OFFSET + redo::MAX_FLAGS * 4) as usize;
+
+/// The most shared memory that a block asks for.
+pub(crate) const MAX_SHARED_BYTES: u64 = 56 << 10;
+/// The driver keeps this much more for each block.
+const RESERVED_SHARED_BYTES: u64 = 1024;
 
 /// What the planner knows of a GPU.
 #[derive(Clone, Copy, Debug)]
@@ -62,7 +68,7 @@ pub(crate) struct Buffers {
 )]
 pub(crate) enum Params {
     Walk(kernel::walk::Params),
-    Tiles(kernel::tiles::Params),
+    Tiles(kernel::boxes::Params),
 }
 
 impl Params {
@@ -75,13 +81,13 @@ impl Params {
 
     fn job(&self) -> &Job {
         let (Self::Walk(kernel::walk::Params { job, .. })
-        | Self::Tiles(kernel::tiles::Params { job, .. })) = self;
+        | Self::Tiles(kernel::boxes::Params { job, .. })) = self;
         job
     }
 
     fn job_mut(&mut self) -> &mut Job {
         let (Self::Walk(kernel::walk::Params { job, .. })
-        | Self::Tiles(kernel::tiles::Params { job, .. })) = self;
+        | Self::Tiles(kernel::boxes::Params { job, .. })) = self;
         job
     }
 }
@@ -177,33 +183,37 @@ fn is_columnar(problem: &Problem) -> bool {
     stride(&problem.kept) < stride(&problem.reduced)
 }
 
+/// Whether the innermost reduced axis starts and ends on vector boundaries, wherever it lies, in a
+/// buffer that starts on one.
+fn is_aligned(problem: &Problem) -> bool {
+    let Some((run, others)) = problem.reduced.split_first() else { return false };
+    let strides = problem.kept.iter().chain(others).map(|axis| axis.step.data as u64);
+    strides
+        .chain([run.extent * problem.element_size(), problem.span.start as u64])
+        .all(|bytes| bytes.is_multiple_of(VECTOR))
+}
+
 fn choose_kernel(problem: &Problem, tuning: &Tuning) -> Kernel {
-    let axes = || problem.kept.iter().chain(&problem.reduced);
-    let shares_sectors = axes().any(|axis| (1..SECTOR as i64).contains(&axis.step.data));
+    let mut axes = problem.kept.iter().chain(&problem.reduced);
+    let shares_sectors = axes.any(|axis| (1..SECTOR as i64).contains(&axis.step.data));
+    let long_enough = if is_aligned(problem) {
+        tuning.min_aligned_run_bytes
+    } else {
+        tuning.min_misaligned_run_bytes
+    };
     if problem.input_bytes() <= tuning.small_input_bytes || !shares_sectors {
-        return Kernel::Strided;
+        Kernel::Strided
+    } else if has_contiguous_runs(problem)
+        && problem.reduced[0].extent * problem.element_size() >= long_enough
+    {
+        Kernel::Rows
+    } else {
+        Kernel::Tiles
     }
-    if has_contiguous_runs(problem) {
-        let run = &problem.reduced[0];
-        let run_bytes = run.extent * problem.element_size();
-        let mut offsets = axes()
-            .filter(|&axis| axis != run)
-            .map(|axis| axis.step.data as u64)
-            .chain([run_bytes, problem.span.start as u64]);
-        let enough =
-            match (offsets.all(|offset| offset.is_multiple_of(VECTOR)), problem.reduced.len()) {
-                (true, 1) => tuning.min_aligned_row * problem.element_size().min(4),
-                (true, _) => tuning.min_aligned_run_bytes,
-                (false, _) => tuning.min_misaligned_run_bytes,
-            };
-        if run_bytes >= enough {
-            return Kernel::Rows;
-        }
-    }
-    Kernel::Tiles
 }
 
 /// Plans one launch of one entry.
+#[derive(Clone, Copy)]
 struct Planner<'a> {
     problem: &'a Problem,
     chip: Chip,
@@ -221,9 +231,7 @@ impl<'a> Planner<'a> {
 
     /// Blocks that the chip can run at once, if each has `shared_bytes`.
     fn capacity(&self, shared_bytes: u64) -> u64 {
-        /// The driver keeps this much of each block's shared memory.
-        const RESERVED: u64 = 1024;
-        let fitting = u64::from(self.chip.shared_bytes) / (shared_bytes + RESERVED);
+        let fitting = u64::from(self.chip.shared_bytes) / (shared_bytes + RESERVED_SHARED_BYTES);
         let wanted =
             self.strategy.tuning.resident_blocks.unwrap_or(self.entry.blocks_per_multiprocessor);
         fitting.min(wanted.into()) * u64::from(self.chip.multiprocessors)

@@ -5,7 +5,7 @@
 pub enum Kernel {
     /// Contiguous runs, read into registers.
     Rows,
-    /// Short rows and columns, through shared memory.
+    /// Boxes in shared memory: the short kernel or the tiles kernel, whichever suits.
     Tiles,
     /// Any strides.
     Strided,
@@ -42,10 +42,7 @@ pub struct Strategy {
 pub struct Tuning {
     /// Up to here the time is one trip to memory whatever the kernel, so the simplest is best.
     pub small_input_bytes: u64,
-    /// Aligned rows of this many elements (of up to 4 bytes) keep enough loads in flight without
-    /// shared memory, where their even pitch would also collide in its banks.
-    pub min_aligned_row: u64,
-    /// Where an output has many runs, each must pay for locating it.
+    /// A run that is read into registers must pay for locating it, and for merging its lanes.
     pub min_aligned_run_bytes: u64,
     /// The loose ends of a misaligned run cost a second trip to memory.
     pub min_misaligned_run_bytes: u64,
@@ -53,8 +50,6 @@ pub struct Tuning {
     pub loads_per_thread: u64,
     /// Loads for each thread of a block, over all its outputs, to pay for starting it.
     pub loads_per_block_thread: u64,
-    /// The size of a box. Several blocks must fit on a multiprocessor, so that some load while others add.
-    pub box_bytes: u64,
     /// Blocks to plan for on each multiprocessor, in place of what the entry guarantees.
     pub resident_blocks: Option<u32>,
     /// The only number of outputs in a box to consider.
@@ -65,12 +60,12 @@ impl Default for Tuning {
     fn default() -> Self {
         Self {
             small_input_bytes: 2 << 20,
-            min_aligned_row: 8,
-            min_aligned_run_bytes: 256,
+
+            min_aligned_run_bytes: 512,
             min_misaligned_run_bytes: 4096,
-            loads_per_thread: 8,
-            loads_per_block_thread: 8,
-            box_bytes: 32 << 10,
+            loads_per_thread: 48,
+            loads_per_block_thread: 16,
+
             resident_blocks: None,
             box_outputs: None,
         }

@@ -35,8 +35,7 @@ impl Planner<'_> {
             Some(longest) => others.remove(if follows_memory { 0 } else { longest }),
             None => Axis { extent: self.problem.options.count, ..Axis::UNIT },
         };
-        let members =
-            self.members(run.extent, &others, BATCH * self.strategy.tuning.loads_per_thread);
+        let members = self.members(run.extent, &others, self.strategy.tuning.loads_per_thread);
         let team = if is_columnar {
             let slots = (u64::from(BLOCK) / members).max(WARP.into()).min(self.problem.outputs);
             let layers = floor_power_of_two(u64::from(BLOCK) / slots).min(members);

@@ -3,14 +3,17 @@
 //! | kernel | reads | suits |
 //! |---|---|---|
 //! | [`rows`] | 16 bytes at a time, into registers | long or aligned runs of one output's elements |
-//! | [`tiles`] | 16 bytes at a time, into shared memory | short rows, columns, and any mix of the two |
+//! | [`short`] | 16 bytes at a time, into shared memory | short rows: outputs that fit there whole |
+//! | [`tiles`] | as `short`, in two buffers | columns, and any mix of kept and reduced axes |
 //! | [`strided`] | one element at a time | any strides, and small inputs |
 //! | [`redo`] | as `strided` | outputs whose rounding another launch left in doubt |
 //!
 //! The blocks of a grid count through the ways of a [`Split`], then through tiles of outputs.
 
+pub mod boxes;
 pub mod redo;
 pub mod rows;
+pub mod short;
 pub mod strided;
 pub mod tiles;
 pub mod walk;

@@ -1,255 +1,10 @@
-//! Short rows, columns and any mix of the two.
-//!
-//! A block copies a box of the tensor to shared memory in aligned 16-byte pieces, whatever the
-//! axes mean, and each thread then picks out the elements of its own output. Strides in shared
-//! memory equal those in global memory modulo 16, so misaligned rows need no special case.
+//! Columns, and any outputs whose elements fill more than one box. Each thread keeps one output's
+//! state while boxes stream past it: one is read from shared memory while the next arrives.
 
-use bytemuck::{CheckedBitPattern, NoUninit, Pod, Zeroable};
-
-use super::Job;
-use crate::BLOCK;
-use crate::element::Element;
-use crate::fold::{Fold, Ranks, Value};
-use crate::index::{Axes, Divisor, Offset};
-use crate::math::rarely;
-use crate::number::Number;
-use crate::options::Options;
-use crate::simt::{Address, Simt, Vector};
-
-const VECTOR: u32 = size_of::<Vector>() as u32;
-/// Elements that a thread reads from shared memory before it absorbs them.
-pub const TILE: u32 = 8;
-
-/// The parameters of the kernel. Offsets inside a box are in shared memory.
-#[derive(Clone, Copy, Debug, NoUninit, CheckedBitPattern)]
-#[repr(C)]
-pub struct Params {
-    /// The buffers, the fold's options and the sharing of outputs.
-    pub job: Job,
-    /// How a box is copied.
-    pub copy: Copying,
-    /// From one element of a line to the next. Lines lie along the box's longest reduced axis.
-    pub line_step: Offset,
-    /// Boxes along the kept axes: the grid has a tile for each. Its sizes count outputs.
-    pub tiles: Boxes,
-    /// Boxes along the reduced axes, which a tile takes in turn. Its sizes are those of
-    /// [`Size::inner`] elements in each of [`Size::outer`] lines.
-    pub steps: Boxes,
-    /// The outputs in a box. There are more than slots only if one box holds all their elements.
-    pub outputs: Axes,
-    /// The lines of one output in a box.
-    pub lines: Axes,
-    /// The contiguous runs that make up a box: `data` is in shared memory, `tag` in global memory.
-    pub runs: Axes,
-}
-
-/// How a box is copied.
-#[derive(Clone, Copy, Debug, Pod, Zeroable)]
-#[repr(C)]
-pub struct Copying {
-    /// Bytes from the input's first element to the end of its last. Nothing outside is read.
-    pub input_span: u64,
-    /// The same for a box.
-    pub box_span: u64,
-    /// log2 of the threads that share a run.
-    pub lane_bits: u64,
-}
-
-/// How much of a box is inside the tensor.
-#[derive(Clone, Copy, Debug, Pod, Zeroable)]
-#[repr(C)]
-pub struct Size {
-    /// Outputs, or elements in a line.
-    pub inner: u32,
-    /// Lines.
-    pub outer: u32,
-    /// Runs that need copying.
-    pub runs: u32,
-    /// Bytes of each that need copying.
-    pub run_bytes: u32,
-}
-
-/// The boxes that cover the axes of one kind. One axis is cut into pieces; each other is either
-/// whole in the box or outside it.
-#[derive(Clone, Copy, Debug, Pod, Zeroable)]
-#[repr(C)]
-pub struct Boxes {
-    /// Boxes in all.
-    pub count: u64,
-    /// Pieces of the axis that is cut.
-    pub pieces: Divisor,
-    /// From one piece to the next.
-    pub piece_step: Offset,
-    /// The size of a box.
-    pub size: Size,
-    /// The size of one that holds the last piece.
-    pub last_size: Size,
-    /// The axes outside the box.
-    pub outside: Axes,
-}
-
-impl Boxes {
-    #[inline(always)]
-    fn locate(&self, index: u64) -> (Offset, Size) {
-        let (outside, piece) = self.pieces.divide(index);
-        let (size, last) = (self.size, self.last_size);
-        let is_last = piece + 1 == self.pieces.get();
-        // By arithmetic: a choice would be compiled as one between pointers into the parameters.
-        let pick = |size: u32, last: u32| size - u32::from(is_last) * (size - last);
-        let size = Size {
-            inner: pick(size.inner, last.inner),
-            outer: pick(size.outer, last.outer),
-            runs: pick(size.runs, last.runs),
-            run_bytes: pick(size.run_bytes, last.run_bytes),
-        };
-        (self.piece_step.times(piece) + self.outside.locate(outside), size)
-    }
-}
-
-/// Starts copying the box at `origin`, so that its first element lands at `origin % 16`. Runs may
-/// stick out of their axes, and are then copied as far as the input reaches.
-///
-/// # Safety
-/// The input is readable, and no thread is using shared memory.
-#[inline(always)]
-unsafe fn copy_box<S: Simt>(simt: &S, params: &Params, origin: Address, runs: u32, run_bytes: u32) {
-    let Copying { input_span, box_span, lane_bits } = params.copy;
-    let lane_bits = lane_bits as u32;
-    let input = params.job.input..params.job.input + input_span;
-    let vector = u64::from(VECTOR);
-    let is_at_edge = origin & !(vector - 1) < input.start
-        || (origin + box_span).next_multiple_of(vector) > input.end;
-    let thread = simt.thread_idx_x();
-    let mut run = thread >> lane_bits;
-    while run < runs {
-        let (shared, global) = params.runs.locate_small(run);
-        let start = origin.wrapping_add_signed(global);
-        let skew = start as u32 % VECTOR;
-        let mut done = (thread & ((1 << lane_bits) - 1)) * VECTOR;
-        let (from, to) = (start & !(vector - 1), origin as u32 % VECTOR + shared - skew);
-        if is_at_edge {
-            rarely();
-            while done < skew + run_bytes {
-                // SAFETY: the planner gave each run its own vectors of shared memory.
-                unsafe { copy_clipped(simt, to + done, from + u64::from(done), &input) };
-                done += VECTOR << lane_bits;
-            }
-        }
-        while done < skew + run_bytes {
-            // SAFETY: as above, and the whole box is inside the input.
-            unsafe { simt.copy_to_shared(to + done, from + u64::from(done)) };
-            done += VECTOR << lane_bits;
-        }
-        run += BLOCK >> lane_bits;
-    }
-}
-
-/// Copies what lies inside `input` of the vector at `from`.
-///
-/// # Safety
-/// `input` is readable, and the vector of shared memory at `to` is this thread's to write.
-#[inline(always)]
-unsafe fn copy_clipped<S: Simt>(
-    simt: &S,
-    to: u32,
-    from: Address,
-    input: &core::ops::Range<Address>,
-) {
-    let (start, end) = (from.max(input.start), (from + u64::from(VECTOR)).min(input.end));
-    // SAFETY: the caller's contract.
-    unsafe {
-        if start + u64::from(VECTOR) == end {
-            simt.copy_to_shared(to, from);
-        } else {
-            for address in start..end {
-                simt.store_shared(to + (address - from) as u32, simt.load_input::<u8>(address));
-            }
-        }
-    }
-}
-
-/// A thread's way along one line of a box. The members of a slot take its elements in turn.
-struct Cursor {
-    /// In shared memory, and from one of this thread's elements to the next.
-    address: u32,
-    gap: u32,
-    ranks: Ranks,
-    /// Elements of the line from here on, this thread's and others'.
-    left: i32,
-    members: u32,
-}
-
-impl Cursor {
-    /// Absorbs the next `N` elements, if there are that many.
-    ///
-    /// # Safety
-    /// The line is in shared memory.
-    #[inline(always)]
-    unsafe fn take<F: Fold, S: Simt, const N: usize>(
-        &mut self,
-        simt: &S,
-        state: &mut F::State,
-        options: &Options,
-    ) -> bool {
-        if self.left <= ((N as u32 - 1) * self.members) as i32 {
-            return false;
-        }
-        let mut tile = [Value::<F>::ZERO; N];
-        for value in &mut tile {
-            // SAFETY: the element is in the line.
-            let bits: <F::Element as Element>::Bits = unsafe { simt.load_shared_at(self.address) };
-            *value = F::Element::widen(bits.into(), options.input);
-            self.address += self.gap;
-        }
-        F::absorb(state, &mut tile, self.ranks, options);
-        self.ranks.first += self.ranks.step * N as i64;
-        self.left -= (N as u32 * self.members) as i32;
-        true
-    }
-}
-
-/// Absorbs member `member`'s share of one output's elements in a box.
-///
-/// # Safety
-/// The box is in shared memory, where the output's first element is at `address`.
-#[inline(always)]
-unsafe fn absorb_box<F: Fold, S: Simt>(
-    simt: &S,
-    params: &Params,
-    (address, rank): (u32, i64),
-    size: Size,
-    member: u32,
-    state: &mut F::State,
-) {
-    let (options, members, step) =
-        (&params.job.options, params.job.team.members(), params.line_step);
-    let (address, rank) =
-        (address + step.data as u32 * member, rank + step.tag * i64::from(member));
-    let (mut line, mut offset) = (0, (0, 0));
-    loop {
-        let mut cursor = Cursor {
-            address: address + offset.0,
-            gap: step.data as u32 * members,
-            ranks: Ranks { first: rank + offset.1, step: step.tag * i64::from(members) },
-            left: size.inner as i32 - member as i32,
-            members,
-        };
-        // SAFETY: the caller's contract.
-        unsafe {
-            while cursor.take::<F, S, { TILE as usize }>(simt, state, options) {}
-            if cursor.left > 0 {
-                cursor.take::<F, S, 4>(simt, state, options);
-                cursor.take::<F, S, 2>(simt, state, options);
-                cursor.take::<F, S, 1>(simt, state, options);
-            }
-        }
-        line += 1;
-        if line == size.outer {
-            return;
-        }
-        offset = params.lines.locate_small(line);
-    }
-}
+pub use super::boxes::Params;
+use super::boxes::{Size, absorb_box, copy_box};
+use crate::fold::Fold;
+use crate::simt::Simt;
 
 /// The kernel.
 ///
@@ -261,50 +16,36 @@ pub unsafe fn run<F: Fold, S: Simt>(simt: &S, params: &Params) {
     let seat = job.team.seat(simt.thread_idx_x());
     let (tile, way) = job.tile_and_way(simt);
     let (corner, kept) = params.tiles.locate(tile.into());
-    // A spare thread's slot is past every output.
-    let slot = if seat.layer < job.team.layers { seat.slot } else { kept.inner };
+    let has_output = seat.layer < job.team.layers && seat.slot < kept.inner;
+    let (offset, tag) = params.outputs.locate_small(if has_output { seat.slot } else { 0 });
+    let output =
+        if has_output && seat.member == 0 { job.first_output + corner.tag + tag } else { -1 };
+
     let mut state = F::identity();
-    let mut step = u64::from(way);
+    let (mut step, mut buffer) = (u64::from(way), 0);
+    // The box that has arrived: at first, one with no elements.
+    let mut arrived = ((0, 0), Size { inner: 0, outer: 0, ..kept });
     loop {
-        let (along, size) = params.steps.locate(step);
-        let origin = job.input.wrapping_add_signed(corner.data + along.data);
-        // SAFETY: a barrier has passed since the last box was read.
-        unsafe {
-            copy_box(
-                simt,
-                params,
-                origin,
-                kept.runs.min(size.runs),
-                kept.run_bytes.min(size.run_bytes),
-            )
-        };
-        step += job.split.ways.get();
-        let is_last_step = step >= params.steps.count;
-        let base = simt.shared_base() + origin as u32 % VECTOR;
+        let (first, size) = arrived;
+        let is_last = step >= params.steps.count;
+        if !is_last {
+            let (along, size) = params.steps.locate(step);
+            let origin = job.input.wrapping_add_signed(corner.data + along.data);
+            // SAFETY: a barrier has passed since this buffer was read.
+            let address = unsafe { copy_box(simt, params, origin, (kept, size), buffer) };
+            arrived = ((address + offset, job.first_rank + along.tag), size);
+        }
+        if has_output {
+            // SAFETY: that box has arrived, and this is one of its outputs.
+            unsafe { absorb_box::<F, S>(simt, params, first, size, seat.member, &mut state) };
+        }
+        if is_last {
+            break;
+        }
+        (step, buffer) = (step + job.split.ways.get(), params.buffer_bytes - buffer);
         simt.await_copies();
         simt.sync_threads();
-
-        let mut done = 0;
-        loop {
-            let mut output = -1;
-            if done + slot < kept.inner {
-                let (offset, tag) = params.outputs.locate_small(done + slot);
-                let first = (base + offset, job.first_rank + along.tag);
-                // SAFETY: the box has arrived, and this is one of its outputs.
-                unsafe { absorb_box::<F, S>(simt, params, first, size, seat.member, &mut state) };
-                output = if seat.member == 0 { job.first_output + corner.tag + tag } else { -1 };
-            }
-            if !is_last_step {
-                break;
-            }
-            // SAFETY: the caller's contract. With layers there is one pass, so the box may be lost.
-            unsafe { job.conclude::<F, S, false>(simt, state, output) };
-            done += job.team.slots.get() as u32;
-            if done >= kept.inner {
-                return;
-            }
-            state = F::identity();
-        }
-        simt.sync_threads();
     }
+    // SAFETY: the caller's contract.
+    unsafe { job.conclude::<F, S, false>(simt, state, output) };
 }

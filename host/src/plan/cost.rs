@@ -1,0 +1,134 @@
+//! A rough model of how long the short and tiles kernels take. It only has to rank candidates.
+
+use warpfold_kernels::index::Axes;
+use warpfold_kernels::simt::WARP;
+
+use super::tiles::{Candidate, THREADS, TILE};
+use super::{SECTOR, VECTOR, split};
+
+// What one multiprocessor gets through.
+const BYTES_PER_CYCLE: f64 = 16.0;
+const ISSUED_PER_CYCLE: f64 = 2.6;
+
+// Bytes that memory could have delivered while it turned to another run, or wrote part of a sector.
+const RUN_BYTES: f64 = 32.0;
+const SCATTERED_STORE_BYTES: f64 = 64.0;
+
+// Cycles of waiting.
+const MEMORY_LATENCY: f64 = 2000.0;
+const HANDOVER_LATENCY: f64 = 6000.0;
+const L2_LATENCY: f64 = 800.0;
+const INSTRUCTION_LATENCY: f64 = 7.0;
+
+// Instructions of one warp.
+const PER_BLOCK: u64 = 100;
+const PER_BOX: u64 = 90;
+const PER_RUN: u64 = 14;
+const PER_COPY: u64 = 9;
+const PER_LINE: u64 = 24;
+const PER_TILE: u64 = 12;
+const PER_ELEMENT: u64 = 5;
+const PER_LOAD: u64 = 2;
+const PER_OUTPUT: u64 = 90;
+const PER_LANE_MERGE: u64 = 30;
+const PER_LAYER_MERGE: u64 = 120;
+const PER_EXTRA_AXIS: u64 = 22;
+
+impl Candidate<'_> {
+    /// Bytes that a thread reads from shared memory at once.
+    fn load_bytes(&self) -> u64 {
+        if self.has_vector_lines { VECTOR } else { self.planner.problem.element_size() }
+    }
+
+    /// The most words in one bank when the first warp makes its first load.
+    fn bank_conflicts(&self) -> u64 {
+        let outputs = Axes::new(self.outputs());
+        let gap = if self.has_vector_lines {
+            VECTOR
+        } else {
+            self.staging.axes[self.line].step.data as u64
+        };
+        let word_size = self.load_bytes().max(4);
+        let mut words: Vec<u64> = (0..WARP)
+            .map(|thread| self.team.seat(thread))
+            .filter(|seat| u64::from(seat.slot) < outputs.count && seat.layer < self.team.layers)
+            .map(|seat| {
+                (u64::from(outputs.locate_small(seat.slot).0) + gap * u64::from(seat.member))
+                    / word_size
+            })
+            .collect();
+        words.sort_unstable();
+        words.dedup();
+        let mut banks = [0; WARP as usize];
+        words.iter().for_each(|word| banks[(word % (128 / word_size)) as usize] += 1);
+        banks.into_iter().max().unwrap_or(1)
+    }
+
+    /// Roughly how long it takes.
+    pub(super) fn cycles(&self) -> f64 {
+        let Candidate { planner, kept, reduced, staging, team, ways, .. } = self;
+        let (members, slots) = (u64::from(team.members()), team.slots.get());
+        let (passes, steps) = (kept.len().div_ceil(slots), reduced.count().div_ceil(*ways));
+        let warp_passes = (kept.len() * members).div_ceil(WARP.into());
+        let locating = |axes: usize| axes.saturating_sub(1) as u64 * PER_EXTRA_AXIS;
+
+        // Instructions of one warp: to copy a block's boxes, and to make one pass over them.
+        let copy_lanes = 1 << self.copy_lane_bits();
+        let copies = staging.run_bytes.div_ceil(VECTOR).div_ceil(copy_lanes);
+        let per_run = PER_RUN + locating(staging.runs.len()) + copies * PER_COPY;
+        let copying = PER_BLOCK
+            + steps * (PER_BOX + staging.run_count().div_ceil(THREADS / copy_lanes) * per_run);
+        let (line_length, per_load) =
+            (staging.axes[self.line].extent, self.load_bytes() / planner.problem.element_size());
+        let (lines, loads) =
+            (reduced.len() / line_length, line_length.div_ceil(members * per_load));
+        let tiles = if self.has_vector_lines {
+            loads
+        } else {
+            loads / TILE + u64::from((loads % TILE).count_ones())
+        };
+        let per_line = PER_LINE
+            + locating(reduced.inside.len() - 1)
+            + tiles * PER_TILE
+            + loads * (PER_LOAD + per_load * PER_ELEMENT);
+        let merging = u64::from(team.lane_bits) * PER_LANE_MERGE
+            + u64::from(team.layers.next_power_of_two().ilog2()) * PER_LAYER_MERGE;
+        let absorbing = self
+            .tiny()
+            .map_or(steps * lines * per_line, |tiny| tiny.len * (PER_LOAD + PER_ELEMENT));
+        let per_pass = absorbing + locating(kept.inside.len()) + merging + PER_OUTPUT;
+
+        // Cycles that one block takes of each resource.
+        let mut strides =
+            staging.runs.iter().map(|axis| axis.step.tag as u64).chain([staging.run_bytes]);
+        let overfetch = if strides.all(|bytes| bytes.is_multiple_of(SECTOR)) { 0 } else { SECTOR };
+        let fetched = (steps * staging.run_count()) as f64
+            * ((staging.run_bytes + overfetch) as f64 + RUN_BYTES);
+        let stores_scatter =
+            kept.inside.iter().all(|axis| axis.step.tag.abs() != 1 || axis.extent < 4);
+        let stored = kept.len() as f64
+            * if stores_scatter {
+                SCATTERED_STORE_BYTES
+            } else {
+                planner.problem.output_size() as f64
+            };
+        let memory = (fetched + stored) / BYTES_PER_CYCLE;
+        let issue = (copying * THREADS / u64::from(WARP) + per_pass * warp_passes) as f64
+            / ISSUED_PER_CYCLE;
+        let banks = (steps
+            * (warp_passes * lines * loads * self.bank_conflicts() + staging.shared_bytes / 128))
+            as f64;
+        let working = (copying + passes * per_pass) as f64 * INSTRUCTION_LATENCY;
+        let latency = MEMORY_LATENCY + working.max((steps - 1) as f64 * MEMORY_LATENCY);
+
+        let blocks = (kept.count() * ways) as f64;
+        let each = blocks / f64::from(planner.chip.multiprocessors);
+        let waves = (blocks / planner.capacity(self.shared_bytes()) as f64).max(1.0);
+        // Resources overlap, but never perfectly.
+        let cubes = [memory * each, issue * each, banks * each, latency * waves]
+            .map(|cycles| cycles.powi(3));
+        let gathering = planner.fan_in(*ways, members).div_ceil(4 * members) as f64 * L2_LATENCY;
+        cubes.iter().sum::<f64>().cbrt()
+            + f64::from(split::levels(*ways, members)) * (HANDOVER_LATENCY + gathering)
+    }
+}

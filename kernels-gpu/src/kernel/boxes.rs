@@ -1,0 +1,311 @@
+//! What the [`short`](super::short) and [`tiles`](super::tiles) kernels share.
+//!
+//! A block copies a box of the tensor to shared memory in aligned 16-byte pieces, whatever the
+//! axes mean, and each thread then picks out the elements of its own output. Strides in shared
+//! memory equal those in global memory modulo 16, so misaligned rows need no special case.
+
+use bytemuck::{CheckedBitPattern, NoUninit, Pod, Zeroable};
+
+use super::Job;
+use crate::BLOCK;
+use crate::element::Element;
+use crate::fold::{Fold, Ranks, Value};
+use crate::index::{Axes, Divisor, Offset};
+
+use crate::number::Number;
+use crate::options::Options;
+use crate::simt::{Address, Simt, Vector};
+
+const VECTOR: u32 = size_of::<Vector>() as u32;
+/// Elements that a thread reads from shared memory before it absorbs them.
+pub const TILE: u32 = 8;
+
+/// The parameters of both kernels. Offsets inside a box are in shared memory.
+#[derive(Clone, Copy, Debug, NoUninit, CheckedBitPattern)]
+#[repr(C)]
+pub struct Params {
+    /// The buffers, the fold's options and the sharing of outputs.
+    pub job: Job,
+    /// How a box is copied.
+    pub copy: Copying,
+    /// From one element of a line to the next. Lines lie along the box's longest reduced axis.
+    pub line_step: Offset,
+    /// Nonzero if lines are whole vectors, given a box that starts at a multiple of 16 bytes.
+    pub has_vector_lines: u32,
+    /// Shared memory for one box.
+    pub buffer_bytes: u32,
+    /// A shortcut for the short kernel.
+    pub tiny: Tiny,
+    /// Boxes along the kept axes: the grid has a tile for each. Its sizes count outputs.
+    pub tiles: Boxes,
+    /// Boxes along the reduced axes, which a tile takes in turn. Its sizes are those of
+    /// [`Size::inner`] elements in each of [`Size::outer`] lines.
+    pub steps: Boxes,
+    /// The outputs in a box. Only the short kernel takes more than it has slots.
+    pub outputs: Axes,
+    /// The lines of one output in a box.
+    pub lines: Axes,
+    /// The contiguous runs that make up a box: `data` is in shared memory, `tag` in global memory.
+    pub runs: Axes,
+}
+
+/// Outputs of 2 to 4 elements, none to be skipped, each with one thread. Walking lines would cost
+/// several times what adding them does, so their elements are listed.
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+pub struct Tiny {
+    /// How many elements, or 0 if the outputs are not of this kind.
+    pub len: u64,
+    /// Each element in order of rank, from the one with the lowest address.
+    pub offsets: [u32; 4],
+}
+
+/// How a box is copied.
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+pub struct Copying {
+    /// Bytes from the input's first element to the end of its last. Nothing outside is read.
+    pub input_span: u64,
+    /// The same for a box.
+    pub box_span: u64,
+    /// log2 of the threads that share a run.
+    pub lane_bits: u64,
+}
+
+/// How much of a box is inside the tensor.
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+pub struct Size {
+    /// Outputs, or elements in a line.
+    pub inner: u32,
+    /// Lines.
+    pub outer: u32,
+    /// Runs that need copying.
+    pub runs: u32,
+    /// Bytes of each that need copying.
+    pub run_bytes: u32,
+}
+
+/// The boxes that cover the axes of one kind. One axis is cut into pieces; each other is either
+/// whole in the box or outside it.
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+pub struct Boxes {
+    /// Boxes in all.
+    pub count: u64,
+    /// Pieces of the axis that is cut.
+    pub pieces: Divisor,
+    /// From one piece to the next.
+    pub piece_step: Offset,
+    /// The size of a box.
+    pub size: Size,
+    /// The size of one that holds the last piece.
+    pub last_size: Size,
+    /// The axes outside the box.
+    pub outside: Axes,
+}
+
+impl Boxes {
+    /// Where box `index` starts, and its size.
+    #[inline(always)]
+    pub(super) fn locate(&self, index: u64) -> (Offset, Size) {
+        let (outside, piece) = self.pieces.divide(index);
+        let (size, last) = (self.size, self.last_size);
+        let is_last = piece + 1 == self.pieces.get();
+        // By arithmetic: a choice would be compiled as one between pointers into the parameters.
+        let pick = |size: u32, last: u32| size - u32::from(is_last) * (size - last);
+        let size = Size {
+            inner: pick(size.inner, last.inner),
+            outer: pick(size.outer, last.outer),
+            runs: pick(size.runs, last.runs),
+            run_bytes: pick(size.run_bytes, last.run_bytes),
+        };
+        (self.piece_step.times(piece) + self.outside.locate(outside), size)
+    }
+}
+
+/// Starts copying the box at `origin`, whose sizes along the two kinds of axes are given, to the
+/// buffer at offset `buffer`. Runs may stick out of their axes, and are then copied as far as the
+/// input reaches. Returns the shared address at which the first element lands.
+///
+/// # Safety
+/// The input is readable, and no thread is using the buffer.
+#[inline(always)]
+pub(super) unsafe fn copy_box<S: Simt>(
+    simt: &S,
+    params: &Params,
+    origin: Address,
+    (kept, reduced): (Size, Size),
+    buffer: u32,
+) -> u32 {
+    let Copying { input_span, box_span, lane_bits } = params.copy;
+    let (lane_bits, vector, thread) = (lane_bits as u32, u64::from(VECTOR), simt.thread_idx_x());
+    let (runs, run_bytes) = (kept.runs.min(reduced.runs), kept.run_bytes.min(reduced.run_bytes));
+    let input = params.job.input..params.job.input + input_span;
+    let is_at_edge = (origin & !(vector - 1) < input.start)
+        | ((origin + box_span).next_multiple_of(vector) > input.end);
+    let first = buffer + origin as u32 % VECTOR;
+    // Copies this thread's vectors of the run that goes from `start` to `shared`.
+    let each_vector = |start: Address, shared: u32, is_clipped: bool| {
+        let skew = start as u32 % VECTOR;
+        let (from, to) = (start & !(vector - 1), shared - skew);
+        let mut done = (thread & ((1 << lane_bits) - 1)) * VECTOR;
+        while done < skew + run_bytes {
+            // SAFETY: the planner gave each run its own vectors of shared memory, and a box that
+            // is not at an edge is wholly inside the input.
+            unsafe {
+                if is_clipped {
+                    copy_clipped(simt, to + done, from + u64::from(done), &input);
+                } else {
+                    simt.copy_to_shared(to + done, from + u64::from(done));
+                }
+            }
+            done += VECTOR << lane_bits;
+        }
+    };
+
+    let (mut run, sweep) = (thread >> lane_bits, BLOCK >> lane_bits);
+    if let Some(step) = params.runs.only_step().filter(|_| !is_at_edge) {
+        while run < runs {
+            each_vector(
+                origin.wrapping_add_signed(step.tag * i64::from(run)),
+                first + step.data as u32 * run,
+                false,
+            );
+            run += sweep;
+        }
+    }
+    while run < runs {
+        let (shared, global) = params.runs.locate_small(run);
+        each_vector(origin.wrapping_add_signed(global), first + shared, is_at_edge);
+        run += sweep;
+    }
+    simt.shared_base() + first
+}
+
+/// Copies what lies inside `input` of the vector at `from`.
+///
+/// # Safety
+/// `input` is readable, and the vector of shared memory at `to` is this thread's to write.
+#[inline(always)]
+unsafe fn copy_clipped<S: Simt>(
+    simt: &S,
+    to: u32,
+    from: Address,
+    input: &core::ops::Range<Address>,
+) {
+    let (start, end) = (from.max(input.start), (from + u64::from(VECTOR)).min(input.end));
+    // SAFETY: the caller's contract.
+    unsafe {
+        if start + u64::from(VECTOR) == end {
+            simt.copy_to_shared(to, from);
+        } else {
+            for address in start..end {
+                simt.store_shared(to + (address - from) as u32, simt.load_input::<u8>(address));
+            }
+        }
+    }
+}
+
+/// A thread's way along one line of a box. The members of a slot take its elements in turn.
+struct Cursor {
+    /// In shared memory, and from one of this thread's elements to the next.
+    address: u32,
+    gap: u32,
+    ranks: Ranks,
+    /// Elements of the line from here on, this thread's and others'.
+    left: i32,
+    members: u32,
+}
+
+impl Cursor {
+    /// Absorbs the next `N` elements, if there are that many.
+    ///
+    /// # Safety
+    /// The line is in shared memory.
+    #[inline(always)]
+    unsafe fn take<F: Fold, S: Simt, const N: usize>(
+        &mut self,
+        simt: &S,
+        state: &mut F::State,
+        options: &Options,
+    ) -> bool {
+        if self.left <= ((N as u32 - 1) * self.members) as i32 {
+            return false;
+        }
+        let mut tile = [Value::<F>::ZERO; N];
+        for value in &mut tile {
+            // SAFETY: the element is in the line.
+            let bits: <F::Element as Element>::Bits = unsafe { simt.load_shared_at(self.address) };
+            *value = F::Element::widen(bits.into(), options.input);
+            self.address += self.gap;
+        }
+        F::absorb(state, &mut tile, self.ranks, options);
+        self.ranks.first += self.ranks.step * N as i64;
+        self.left -= (N as u32 * self.members) as i32;
+        true
+    }
+}
+
+/// Absorbs member `member`'s share of one output's elements in a box.
+///
+/// # Safety
+/// The box is in shared memory, where the output's first element is at `address`.
+#[inline(always)]
+pub(super) unsafe fn absorb_box<F: Fold, S: Simt>(
+    simt: &S,
+    params: &Params,
+    (address, rank): (u32, i64),
+    size: Size,
+    member: u32,
+    state: &mut F::State,
+) {
+    let (options, members, step) =
+        (&params.job.options, params.job.team.members(), params.line_step);
+    let (mut line, mut address_and_rank) = (0, (address, rank));
+    loop {
+        let (start, first_rank) = address_and_rank;
+        if (params.has_vector_lines != 0) & start.is_multiple_of(VECTOR) {
+            let per_vector = F::Element::PER_VECTOR;
+            let mut index = member * per_vector as u32;
+            while index < size.inner {
+                // SAFETY: the vector is aligned, and in the line.
+                let vector =
+                    unsafe { simt.load_shared_at(start + index * F::Element::SIZE as u32) };
+                let ranks =
+                    Ranks { first: first_rank + step.tag * i64::from(index), step: step.tag };
+                F::absorb(
+                    state,
+                    &mut F::Element::unpack(vector, options.input)[..per_vector],
+                    ranks,
+                    options,
+                );
+                index += members * per_vector as u32;
+            }
+        } else {
+            let mut cursor = Cursor {
+                address: start + step.data as u32 * member,
+                gap: step.data as u32 * members,
+                ranks: Ranks {
+                    first: first_rank + step.tag * i64::from(member),
+                    step: step.tag * i64::from(members),
+                },
+                left: size.inner as i32 - member as i32,
+                members,
+            };
+            // SAFETY: the caller's contract.
+            unsafe {
+                while cursor.take::<F, S, { TILE as usize }>(simt, state, options) {}
+                cursor.take::<F, S, 4>(simt, state, options);
+                cursor.take::<F, S, 2>(simt, state, options);
+                cursor.take::<F, S, 1>(simt, state, options);
+            }
+        }
+        line += 1;
+        if line >= size.outer {
+            return;
+        }
+        let (data, tag) = params.lines.locate_small(line);
+        address_and_rank = (address + data, rank + tag);
+    }
+}

@@ -1,0 +1,99 @@
+//! Short rows, and any outputs whose elements all fit in one box. A block copies one box and
+//! finishes its outputs, several for each thread; other blocks keep memory busy meanwhile.
+
+pub use super::boxes::Params;
+use super::boxes::{absorb_box, copy_box};
+use crate::BLOCK;
+use crate::collective::merge_lanes;
+use crate::element::Element;
+use crate::fold::{Fold, Ranks, Value};
+use crate::math::opaque;
+use crate::number::Number;
+use crate::options::Options;
+use crate::simt::Simt;
+
+/// The state of the `N` elements of the [tiny](super::boxes::Tiny) output at `address`.
+///
+/// # Safety
+/// They are in shared memory.
+#[inline(always)]
+unsafe fn tiny_state<F: Fold, S: Simt, const N: usize>(
+    simt: &S,
+    params: &Params,
+    address: u32,
+) -> F::State {
+    let options = Options { skip_nan: 0, ..params.job.options };
+    let (mut state, mut tile) = (F::identity(), [Value::<F>::ZERO; N]);
+    for (index, value) in tile.iter_mut().enumerate() {
+        // SAFETY: the caller's contract.
+        let bits: <F::Element as Element>::Bits =
+            unsafe { simt.load_shared_at(address + params.tiny.offsets[index]) };
+        *value = F::Element::widen(bits.into(), options.input);
+    }
+    F::absorb(&mut state, &mut tile, Ranks { first: 0, step: 1 }, &options);
+    state
+}
+
+/// The kernel. Its team has no layers and no spare threads, and its split has one way.
+///
+/// # Safety
+/// `params` describes live buffers, and the launch has the grid and shared memory planned for it.
+#[cfg_attr(target_arch = "nvptx64", inline(always))]
+pub unsafe fn run<F: Fold, S: Simt>(simt: &S, params: &Params) {
+    let (job, size, lane_bits) = (&params.job, params.steps.size, params.job.team.lane_bits);
+    let (corner, kept) = params.tiles.locate(simt.block_idx_x().into());
+    // SAFETY: nothing has used shared memory yet.
+    let address = unsafe {
+        copy_box(simt, params, job.input.wrapping_add_signed(corner.data), (kept, size), 0)
+    };
+    let (slot, member) =
+        (simt.thread_idx_x() >> lane_bits, simt.thread_idx_x() & ((1 << lane_bits) - 1));
+    // Or LLVM would work it out again for every output.
+    let first_output = (job.first_output + corner.tag) as u64;
+    let first_output = (u64::from(opaque((first_output >> 32) as u32)) << 32
+        | u64::from(opaque(first_output as u32))) as i64;
+    simt.await_copies();
+    simt.sync_threads();
+
+    if let Some(step) = params.outputs.only_step().filter(|_| params.tiny.len as u32 != 0) {
+        let mut index = slot;
+        while index < kept.inner {
+            let address = address + step.data as u32 * index;
+            // SAFETY: the box has arrived, and this is one of its outputs, and this thread's alone.
+            unsafe {
+                let state = match params.tiny.len as u32 {
+                    2 => tiny_state::<F, S, 2>(simt, params, address),
+                    3 => tiny_state::<F, S, 3>(simt, params, address),
+                    _ => tiny_state::<F, S, 4>(simt, params, address),
+                };
+                job.emit::<F, S>(simt, first_output + step.tag * i64::from(index), &state);
+            }
+            index += BLOCK;
+        }
+        return;
+    }
+
+    // A warp goes on while its first lane has an output. Lanes with none repeat the last one.
+    let lead = simt.lane_id() >> lane_bits;
+    let mut index = slot;
+    while index < kept.inner + lead {
+        let (offset, tag) = params.outputs.locate_small(index.min(kept.inner - 1));
+        let mut state = F::identity();
+        // SAFETY: the box has arrived, and this is one of its outputs, which only member 0 writes.
+        unsafe {
+            absorb_box::<F, S>(
+                simt,
+                params,
+                (address + offset, job.first_rank),
+                size,
+                member,
+                &mut state,
+            );
+            state = merge_lanes::<F, S>(simt, lane_bits, state);
+            if (index < kept.inner) & (member == 0) {
+                job.emit::<F, S>(simt, first_output + tag, &state);
+            }
+        }
+        index += BLOCK >> lane_bits;
+    }
+}
