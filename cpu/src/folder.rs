@@ -65,6 +65,19 @@ pub trait Folder {
     /// # Safety
     /// As [`Output::emit`].
     unsafe fn finish(&mut self, places: Places, output: &Output);
+
+    /// As [`settle`](Self::settle) and then [`finish`](Self::finish), where each lane has taken
+    /// the whole of one output.
+    ///
+    /// # Safety
+    /// As [`Output::emit`].
+    unsafe fn finish_lanes(
+        &mut self,
+        rows: &[Offset],
+        map: &LaneMap,
+        places: Places,
+        output: &Output,
+    );
 }
 
 struct FolderOf<L: Lanes> {
@@ -75,7 +88,7 @@ struct FolderOf<L: Lanes> {
     states: Vec<State<L>>,
     sets: Vec<L>,
     settled: Vec<State<L>>,
-    reversed: Vec<Value<L::Fold>>,
+    reversed: Vec<L::Input>,
 }
 
 /// A folder that works with lanes `L`.
@@ -166,7 +179,7 @@ impl<L: Lanes> Folder for FolderOf<L> {
     unsafe fn across(&mut self, panel: Panel) {
         let range = panel.lanes.start / LANES..panel.lanes.end.div_ceil(LANES);
         if self.sets.len() < range.end {
-            self.sets.resize(range.end, L::new([Number::ZERO; LANES], &self.options));
+            self.sets.resize(range.end, L::new(bytemuck::Zeroable::zeroed(), &self.options));
         }
         let (skips_nan, sets, options) = (self.skips_nan(), &mut self.sets[range], &self.options);
         self.isa.run(
@@ -204,6 +217,48 @@ impl<L: Lanes> Folder for FolderOf<L> {
                     }
                 }
                 self.settled = settled;
+            },
+        );
+    }
+
+    unsafe fn finish_lanes(
+        &mut self,
+        rows: &[Offset],
+        map: &LaneMap,
+        places: Places,
+        output: &Output,
+    ) {
+        let Options { input, result, fields, keeps_state, .. } = self.options;
+        let keeps_kind = match input.is_float() {
+            true => result.is_float() && result.size() == size_of::<Value<L::Fold>>(),
+            false => !result.is_float(),
+        };
+        let (sets, options) = (&self.sets, self.options);
+        let has_short_cut = keeps_kind && fields == 1 && keeps_state == 0;
+        self.isa.run(
+            #[inline(always)]
+            move || {
+                for ((set, offsets), ranks) in
+                    sets.iter().zip(places.offsets.chunks(LANES)).zip(map.ranks.chunks(LANES))
+                {
+                    let places = Places { offsets, ..places };
+                    if has_short_cut && let Some(results) = set.results(rows.len(), &options) {
+                        // SAFETY: the caller's contract.
+                        unsafe { output.store_all(&results, places, &options) };
+                        continue;
+                    }
+                    let mut states = [L::Fold::identity(); LANES];
+                    for (lane, (state, rank)) in states.iter_mut().zip(ranks).enumerate() {
+                        *state = set.state(
+                            lane,
+                            rows.len(),
+                            |row| rows[row as usize].tag + rank,
+                            &options,
+                        );
+                    }
+                    // SAFETY: the caller's contract.
+                    unsafe { output.emit::<L::Fold>(&states, places, &options) };
+                }
             },
         );
     }

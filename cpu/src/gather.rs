@@ -1,6 +1,6 @@
 //! Copying elements that lie apart into rows, which also transposes short reductions.
 
-use crate::isa::{LINE, prefetch};
+use crate::isa::{Isa, LINE, prefetch};
 use crate::lanes::GROUP;
 
 /// Bytes in a row of a panel in scratch memory. A group of them fills half of a small L1 cache.
@@ -24,7 +24,17 @@ impl Scattered<'_> {
     ///
     /// # Safety
     /// The elements must be readable, and those rows aligned and writable.
-    pub unsafe fn gather(self, size: usize, to: *mut u8) {
+    #[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
+    pub unsafe fn gather(self, size: usize, to: *mut u8, isa: Isa) {
+        #[cfg(target_arch = "x86_64")]
+        if isa.has_avx2()
+            && size == 4
+            && self.offsets.len() >= GROUP
+            && self.rows_are_neighbours(size)
+        {
+            // SAFETY: the caller's contract, and the tests above.
+            return unsafe { self.transpose_words(to) };
+        }
         // SAFETY: the caller's contract.
         unsafe {
             match size {
@@ -32,6 +42,45 @@ impl Scattered<'_> {
                 2 => self.gather_as::<u16>(to),
                 4 => self.gather_as::<u32>(to),
                 _ => self.gather_as::<u64>(to),
+            }
+        }
+    }
+
+    /// Whether each lane's elements are a whole group, side by side.
+    #[cfg(target_arch = "x86_64")]
+    fn rows_are_neighbours(&self, size: usize) -> bool {
+        (0..GROUP)
+            .all(|index| self.rows.get(index) == Some(&self.rows[0].wrapping_add(index * size)))
+    }
+
+    /// Transposes squares of eight lanes by eight rows, in registers.
+    ///
+    /// # Safety
+    /// As [`gather`](Self::gather), for eight or more lanes of neighbouring 4-byte elements.
+    #[cfg(target_arch = "x86_64")]
+    #[target_feature(enable = "avx2")]
+    unsafe fn transpose_words(self, to: *mut u8) {
+        use std::arch::x86_64::*;
+        let last = self.offsets.len() - GROUP;
+        for first in (0..last).step_by(GROUP).chain([last]) {
+            let offsets = &self.offsets[first..][..GROUP];
+            offsets
+                .iter()
+                .for_each(|&offset| prefetch(self.ahead.wrapping_offset(offset as isize), 1));
+            for row in [0, 4] {
+                // SAFETY: the caller's contract.
+                unsafe {
+                    let quad = |lane: usize| self.rows[row].offset(offsets[lane] as isize).cast();
+                    let pair = |lane: usize| _mm256_loadu2_m128i(quad(lane + 4), quad(lane));
+                    let (a, b, c, d) = (pair(0), pair(1), pair(2), pair(3));
+                    let low = (_mm256_unpacklo_epi32(a, b), _mm256_unpacklo_epi32(c, d));
+                    let high = (_mm256_unpackhi_epi32(a, b), _mm256_unpackhi_epi32(c, d));
+                    let place = |row: usize| to.add(row * PANEL_PITCH + first * 4).cast();
+                    for (row, (left, right)) in [(row, low), (row + 2, high)] {
+                        _mm256_storeu_si256(place(row), _mm256_unpacklo_epi64(left, right));
+                        _mm256_storeu_si256(place(row + 1), _mm256_unpackhi_epi64(left, right));
+                    }
+                }
             }
         }
     }

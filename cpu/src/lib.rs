@@ -66,13 +66,13 @@ unsafe fn reduce_with(isa: Isa, fold: &str, task: &Task, output: &mut [u8]) -> u
     let doubts = Mutex::default();
     let output = Output::new(output, &doubts);
     // SAFETY: the caller's contract.
-    unsafe { walk::run(Recipe::named(fold), isa, task, &output) };
+    unsafe { walk::run(Recipe::named(fold, task.options.input), isa, task, &output) };
     let doubts = std::mem::take(&mut *doubts.lock().unwrap_or_else(PoisonError::into_inner));
     if doubts.is_empty() {
         return 0;
     }
 
-    let exact = Recipe::named(&format!("exact_{fold}"));
+    let exact = Recipe::named(&format!("exact_{fold}"), task.options.input);
     let (listed, outputs) = (doubts.len() as u64, plan::count(task.kept));
     if doubts.len() > MAX_LISTED_DOUBTS || listed * LONE_OUTPUT_COST > outputs {
         // SAFETY: the caller's contract.

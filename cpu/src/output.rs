@@ -5,7 +5,10 @@ use std::sync::{Mutex, PoisonError};
 
 use warpfold_kernels::fold::Fold;
 use warpfold_kernels::index::Offset;
+use warpfold_kernels::number::Number;
 use warpfold_kernels::options::Options;
+
+use crate::lanes::{LANES, each};
 
 /// With more outputs in doubt than this, all are redone.
 pub const MAX_LISTED_DOUBTS: usize = 1 << 16;
@@ -30,6 +33,8 @@ pub struct Places<'a> {
     pub origin: Offset,
     /// Each output, from the first.
     pub offsets: &'a [Offset],
+    /// Whether they follow one another in the result.
+    pub are_consecutive: bool,
 }
 
 impl<'a> Output<'a> {
@@ -70,6 +75,39 @@ impl<'a> Output<'a> {
         }
     }
 
+    /// Writes results that are finished already: integers, or floats of the result's type.
+    ///
+    /// # Safety
+    /// As [`emit`](Self::emit).
+    #[inline(always)]
+    pub unsafe fn store_all<V: Number>(
+        &self,
+        results: &[V; LANES],
+        places: Places,
+        options: &Options,
+    ) {
+        let size = options.result_size;
+        let index = |offset: &Offset| (places.origin.tag + offset.tag) as usize;
+        let (first, bits) = (index(&places.offsets[0]), |value: V| value.encode(options.result));
+        // SAFETY: the caller's contract.
+        unsafe {
+            if !places.are_consecutive || places.offsets.len() < LANES {
+                for (&value, offset) in results.iter().zip(places.offsets) {
+                    self.store(index(offset), bits(value), size);
+                }
+            } else if V::NAN.is_some() || size as usize == size_of::<V>() {
+                self.write_row(first, *results);
+            } else {
+                match size {
+                    1 => self.write_row(first, each(|lane| bits(results[lane]) as u8)),
+                    2 => self.write_row(first, each(|lane| bits(results[lane]) as u16)),
+                    4 => self.write_row(first, each(|lane| bits(results[lane]) as u32)),
+                    _ => self.write_row(first, each(|lane| bits(results[lane]))),
+                }
+            }
+        }
+    }
+
     /// Writes the low `size` bytes of `bits` as value number `index`.
     ///
     /// # Safety
@@ -91,8 +129,18 @@ impl<'a> Output<'a> {
     /// As [`store`](Self::store).
     #[inline(always)]
     unsafe fn write<T>(&self, index: usize, value: T) {
-        assert!(index < self.len / size_of::<T>(), "the output is too short");
-        // SAFETY: the index is in bounds, and the caller's contract rules out a race.
-        unsafe { self.start.cast::<T>().add(index).write_unaligned(value) }
+        // SAFETY: the caller's contract.
+        unsafe { self.write_row(index, [value]) }
+    }
+
+    /// Writes `values` from number `first` on.
+    ///
+    /// # Safety
+    /// No other thread may write those values.
+    #[inline(always)]
+    unsafe fn write_row<T, const LEN: usize>(&self, first: usize, values: [T; LEN]) {
+        assert!(first.saturating_add(LEN) <= self.len / size_of::<T>(), "the output is too short");
+        // SAFETY: the values are in bounds, and the caller's contract rules out a race.
+        unsafe { self.start.cast::<T>().add(first).cast::<[T; LEN]>().write_unaligned(values) }
     }
 }

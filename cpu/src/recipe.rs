@@ -1,6 +1,6 @@
 //! Which lanes run each fold.
 
-use warpfold_kernels::element::{Element, F32, X16, X32, X64};
+use warpfold_kernels::element::{Element, F32, I8, U8, X16, X32, X64};
 use warpfold_kernels::fold::arg::Arg;
 use warpfold_kernels::fold::bracket::Total;
 use warpfold_kernels::fold::count::Count;
@@ -24,9 +24,11 @@ use crate::lanes::narrow::{TotalLanes, VarianceLanes};
 use crate::lanes::order::{ArgLanes, Keyed, RangeLanes};
 use crate::lanes::plain::Plain;
 use crate::lanes::stats::StatsLanes;
-use crate::lanes::tally::{CountLanes, IntegerTotalLanes, MediumMomentLanes, SmallMomentLanes};
+use crate::lanes::tally::{
+    CountLanes, IntegerTotalLanes, LongTotalLanes, MediumMomentLanes, SmallMomentLanes,
+};
 use crate::lanes::wide::{ProductLanes, WideTotalLanes, WideVarianceLanes};
-use crate::widen::{Stretch, Widen};
+use crate::widen::{Stretch, Widen, copy_all};
 
 /// All that a walker needs of a fold and its element.
 #[derive(Clone, Copy)]
@@ -52,13 +54,41 @@ impl Recipe {
         }
     }
 
+    /// The recipe for lanes that take elements as they are stored.
+    const fn stored<L: Lanes>() -> Self {
+        let size = size_of::<L::Input>();
+        Self { element_size: size, value_size: size, widen: copy_all, folder: new_folder::<L> }
+    }
+
     /// Whether an element is its own value.
     pub fn is_native(&self) -> bool {
         self.element_size == self.value_size
     }
 
-    /// The recipe for the fold that `for_each_fold!` calls `name`.
-    pub fn named(name: &str) -> Self {
+    /// The recipe for the fold that `for_each_fold!` calls `name`, on elements of type `dtype`.
+    pub fn named(name: &str, dtype: DType) -> Self {
+        // Widening would be most of the work for these.
+        macro_rules! try_stored {
+            ($($dtype:pat => $class:ty, $stored:ty, $total:ty;)*) => {
+                match dtype {
+                    $(
+                        $dtype if name.starts_with("range_") => return Self::stored::<RangeLanes<$class, $stored>>(),
+                        $dtype if name.starts_with("sum_") => return Self::stored::<$total>(),
+                    )*
+                    _ => {}
+                }
+            };
+        }
+        try_stored! {
+            DType::Bool | DType::U8 => U8, u8, IntegerTotalLanes<U8, u8>;
+            DType::I8 => I8, i8, IntegerTotalLanes<I8, i8>;
+            DType::U16 => X16, u16, IntegerTotalLanes<X16, u16>;
+            DType::I16 => X16, i16, IntegerTotalLanes<X16, i16>;
+            DType::U32 => X32, u32, IntegerTotalLanes<X32, u32>;
+            DType::I32 => X32, i32, IntegerTotalLanes<X32, i32>;
+            DType::U64 => X64, u64, LongTotalLanes<u64>;
+            DType::I64 => X64, i64, LongTotalLanes<i64>;
+        }
         macro_rules! try_fold {
             ($name:expr, $fold:ty, $kernels:tt) => {
                 if name == $name {
@@ -75,7 +105,10 @@ impl Recipe {
 pub trait OnCpu: Fold<Element: Widen> {
     /// Lanes of the same fold over the shared element class. [`Plain`] ones suit any fold that
     /// ignores ranks.
-    type Lanes: Lanes<Fold: Fold<State = Self::State, Element: Element<Value = Value<Self>>>>;
+    type Lanes: Lanes<
+            Input = Value<Self>,
+            Fold: Fold<State = Self::State, Element: Element<Value = Value<Self>>>,
+        >;
 }
 
 impl<E: Widen<Value = f32>> OnCpu for Total<E, false> {
@@ -99,9 +132,13 @@ impl<E: Widen<Value: Float + Keyed>> OnCpu for WideStats<E> {
 }
 impl<E: Widen<Value: Integer + Keyed, Shared: Moments>> OnCpu for IntegerStats<E>
 where
-    <E::Shared as Moments>::Lanes: Lanes<Fold = IntegerMoments<E::Shared>>,
+    <E::Shared as Moments>::Lanes: Lanes<Input = E::Value, Fold = IntegerMoments<E::Shared>>,
 {
-    type Lanes = StatsLanes<E::Shared, IntegerTotalLanes<E::Shared>, <E::Shared as Moments>::Lanes>;
+    type Lanes = StatsLanes<
+        E::Shared,
+        IntegerTotalLanes<E::Shared, E::Value>,
+        <E::Shared as Moments>::Lanes,
+    >;
 }
 impl<E: Widen<Value = f32>> OnCpu for Variance<E> {
     type Lanes = VarianceLanes;
@@ -122,19 +159,19 @@ impl<E: Widen> OnCpu for WideLogSumExp<E> {
     type Lanes = Plain<WideLogSumExp<E::Shared>>;
 }
 impl<E: Widen<Value: Integer>> OnCpu for IntegerTotal<E> {
-    type Lanes = IntegerTotalLanes<E::Shared>;
+    type Lanes = IntegerTotalLanes<E::Shared, E::Value>;
 }
 impl<E: Widen<Value: Integer>> OnCpu for IntegerProduct<E> {
     type Lanes = Plain<IntegerProduct<E::Shared>>;
 }
 impl<E: Widen<Value: Integer, Shared: Moments>> OnCpu for IntegerMoments<E>
 where
-    <E::Shared as Moments>::Lanes: Lanes<Fold = IntegerMoments<E::Shared>>,
+    <E::Shared as Moments>::Lanes: Lanes<Input = E::Value, Fold = IntegerMoments<E::Shared>>,
 {
     type Lanes = <E::Shared as Moments>::Lanes;
 }
 impl<E: Widen<Value: Keyed>> OnCpu for Range<E> {
-    type Lanes = RangeLanes<E::Shared>;
+    type Lanes = RangeLanes<E::Shared, E::Value>;
 }
 impl<E: Widen> OnCpu for Arg<E> {
     type Lanes = ArgLanes<E::Shared>;

@@ -1,19 +1,19 @@
 //! What a test of results alone cannot see.
 
 use fastrand::Rng;
-use warpfold_kernels::element::Element;
+use warpfold_kernels::element::{Element, F32};
 use warpfold_kernels::fold::bracket::Bracket;
+use warpfold_kernels::fold::exact::{ExactTotal, SQUARE_DIGITS, SUM_DIGITS};
 use warpfold_kernels::fold::{Fold, Ranks};
 use warpfold_kernels::index::{Axis, Offset};
 use warpfold_kernels::math::{pow2, rounding};
 use warpfold_kernels::options::{DType, Op, Options};
 
 use crate::isa::Isa;
+use crate::lanes::exact::ExactLanes;
 use crate::lanes::narrow::TotalLanes;
-use crate::lanes::{Ahead, LANES, Lanes, MAX_DEPTH, MAX_RUN, fold_run};
-
+use crate::lanes::{Ahead, GROUP, LANES, Lanes, MAX_DEPTH, MAX_RUN, fold_run};
 use crate::plan::{GRAIN, count, list};
-
 use crate::{Task, reduce_with};
 
 fn options(op: Op, input: DType, count: u64) -> Options {
@@ -27,7 +27,7 @@ fn options(op: Op, input: DType, count: u64) -> Options {
         result_size: 8,
         skip_nan: 0,
         last_index: 0,
-        fields: 1,
+        fields: op.fields().len().max(1) as u32,
         keeps_state: 0,
     }
 }
@@ -35,8 +35,7 @@ fn options(op: Op, input: DType, count: u64) -> Options {
 /// The brackets of `values` as a run and, if they fit, as one lane.
 fn brackets<const SQUARES: bool>(values: &[f32]) -> Vec<Bracket>
 where
-    TotalLanes<SQUARES>:
-        Lanes<Fold: Fold<State = Bracket, Element = warpfold_kernels::element::F32>>,
+    TotalLanes<SQUARES>: Lanes<Input = f32, Fold: Fold<State = Bracket, Element = F32>>,
 {
     let options = options(Op::Sum, DType::F32, values.len() as u64);
     let ranks = Ranks { first: 0, step: 0 };
@@ -96,6 +95,44 @@ fn ties_are_exact() {
     }
 }
 
+/// A full lane of large values, which leave as much rounding error as can be, and small ones at
+/// each distance below them.
+fn check_exact_lanes<const DIGITS: usize>(rng: &mut Rng) {
+    let (options, ranks) = (options(Op::Sum, DType::F32, 0), Ranks { first: 0, step: 0 });
+    let carried = |total| {
+        ExactTotal::<F32, DIGITS>::merge(total, ExactTotal::<F32, DIGITS>::identity()).digits
+    };
+    for gap in 0..100 {
+        let top = rng.u32(gap..255);
+        let mut value = |field: u32| f32::from_bits(field << 23 | rng.u32(1 << 22..1 << 23));
+        let field = |row| top - [0, 0, gap.min(21), gap][row % 4];
+        let rows: Vec<[f32; LANES]> =
+            (0..MAX_DEPTH).map(|row| [(); LANES].map(|()| value(field(row)))).collect();
+        let mut lanes = ExactLanes::<DIGITS>::new(rows[0], &options);
+        for group in rows.chunks(GROUP) {
+            lanes.absorb::<false>(group.iter().map(|&row| (0, row)), &options);
+        }
+        for lane in 0..LANES {
+            let mut total = ExactTotal::<F32, DIGITS>::identity();
+            rows.iter().for_each(|row| {
+                ExactTotal::<F32, DIGITS>::absorb(&mut total, &mut [row[lane]], ranks, &options)
+            });
+            assert_eq!(
+                carried(lanes.state(lane, MAX_DEPTH, |_| 0, &options)),
+                carried(total),
+                "{top} {gap}"
+            );
+        }
+    }
+}
+
+#[test]
+fn exact_lanes_lose_no_bit_at_any_span() {
+    let mut rng = Rng::with_seed(4);
+    check_exact_lanes::<SUM_DIGITS>(&mut rng);
+    check_exact_lanes::<SQUARE_DIGITS>(&mut rng);
+}
+
 /// A random view of up to `limit` elements.
 struct View {
     bytes: Vec<u8>,
@@ -144,11 +181,12 @@ impl View {
     }
 
     fn reduce(&self, name: &str, isa: Isa, options: Options, ways: Option<u32>) -> Vec<u64> {
-        let mut results = vec![0; count(&self.axes[0]) as usize];
-        let output = bytemuck::cast_slice_mut(&mut results);
+        let size = options.result_size as usize;
+        let mut output = vec![0; count(&self.axes[0]) as usize * options.fields as usize * size];
         // SAFETY: `new` made room for every element, and a distinct tag for each output.
-        unsafe { reduce_with(isa, name, &self.task(options, ways), output) };
-        results
+        unsafe { reduce_with(isa, name, &self.task(options, ways), &mut output) };
+        let bits = |bytes: &[u8]| bytes.iter().rfold(0, |bits, &byte| bits << 8 | u64::from(byte));
+        output.chunks(size).map(bits).collect()
     }
 
     /// The results by the fold's own tile step, an element at a time.
@@ -172,18 +210,19 @@ impl View {
                 let value = F::Element::widen(u64::from_le_bytes(bits), options.input);
                 F::absorb(&mut state, &mut [value], Ranks { first: element.tag, step: 0 }, options);
             }
-            F::finish(&state, 0, options).unwrap()
+            (0..options.fields).map(move |field| F::finish(&state, field, options).unwrap())
         };
-        outputs.iter().map(result).collect()
+        outputs.iter().flat_map(result).collect()
     }
 }
 
 fn check_fold(name: &str, reduce_plainly: fn(&View, &Options) -> Vec<u64>, rng: &mut Rng) {
-    let (fold, element) = name.trim_start_matches("wide_").split_once('_').unwrap();
+    let (fold, element) =
+        name.trim_start_matches("wide_").trim_start_matches("exact_").split_once('_').unwrap();
     let ops: &[Op] = match fold {
         "sum" => &[Op::Sum, Op::Mean, Op::L1],
         "squares" => &[Op::L2],
-        "range" => &[Op::Min, Op::Max],
+        "range" => &[Op::Min, Op::Max, Op::MinMax],
         "arg" => &[Op::ArgMin, Op::ArgMax],
         "count" => &[Op::All, Op::CountNonzero],
         _ => &[Op::from_name(fold).unwrap()],
@@ -194,16 +233,24 @@ fn check_fold(name: &str, reduce_plainly: fn(&View, &Options) -> Vec<u64>, rng: 
         let limit = 1 << rng.u32(..16);
         let view = View::new(rng, dtype, limit);
         let op = ops[rng.usize(..ops.len())];
-        let options =
-            Options { skip_nan: rng.u32(..2), ..options(op, dtype, count(&view.axes[1])) };
+        let is_narrow_total =
+            dtype.is_float() && !name.starts_with("wide_") && matches!(fold, "sum" | "squares");
+        let result = if is_narrow_total { DType::F32 } else { DType::F64 };
+        let options = Options {
+            skip_nan: rng.u32(..2),
+            result,
+            result_size: result.size() as u32,
+            ..options(op, dtype, count(&view.axes[1]))
+        };
         let ways = rng.bool().then(|| rng.u32(1..6));
         let results = view.reduce(name, Isa::best(), options, ways);
         let case = format!("{name} {:?} {options:?} {ways:?}", view.axes);
         assert!(results == view.reduce(name, Isa::PORTABLE, options, ways), "{case}");
 
         let tolerance = match op {
+            _ if is_narrow_total => 0.0,
             Op::LogSumExp => 1e-6,
-            Op::Var | Op::Prod | Op::L2 => 1e-11,
+            Op::Var | Op::Prod | Op::L2 | Op::Stats => 1e-11,
             _ if dtype.is_float() && fold == "sum" => 1e-15,
             _ => 0.0,
         };
@@ -220,7 +267,7 @@ fn every_instruction_set_gives_the_same_bits_and_follows_the_fold() {
     let mut rng = Rng::with_seed(2);
     macro_rules! check {
         ($name:expr, $fold:ty, $kernels:tt) => {
-            check_fold($name, View::reduce_plainly::<$fold>, &mut rng);
+            check_fold($name, View::reduce_plainly::<<$fold as Fold>::Exact>, &mut rng);
         };
     }
     warpfold_kernels::for_each_fold!(check);

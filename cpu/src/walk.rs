@@ -31,6 +31,10 @@ struct Job<'a> {
     is_contiguous: bool,
     /// Whether they are also aligned values already.
     is_in_place: bool,
+    /// Whether each lane takes the whole of one output, and so need not be settled.
+    has_whole_lanes: bool,
+    /// Whether a tile's outputs follow one another in the result.
+    has_consecutive_outputs: bool,
     /// Where a run's elements are, if they lie apart.
     run_offsets: Vec<i64>,
 }
@@ -55,7 +59,13 @@ pub unsafe fn run(recipe: Recipe, isa: Isa, task: &Task, output: &Output) {
     if ways == 1 {
         let whole = |walker: &mut Walker, tile| {
             walker.fold(tile, 0);
-            finish(walker, tile);
+            match &job.plan.direction {
+                // SAFETY: as in `finish`.
+                Direction::Across(map) if job.has_whole_lanes => unsafe {
+                    walker.folder.finish_lanes(&walker.rows, map, job.places(tile), output)
+                },
+                _ => finish(walker, tile),
+            }
         };
         if is_small {
             let mut walker = Walker::new(&job);
@@ -100,12 +110,31 @@ impl<'a> Job<'a> {
         let is_aligned = task.input.addr().is_multiple_of(recipe.element_size)
             && task.kept.iter().chain(task.reduced).all(|axis| axis.step.data % size == 0);
         let is_in_place = is_contiguous && is_aligned && recipe.is_native();
-        Self { task, plan, recipe, isa, is_contiguous, is_in_place, run_offsets }
+        let has_whole_lanes = matches!(&plan.direction, Direction::Across(map) if map.is_one_to_one)
+            && plan.ways == 1
+            && count(task.reduced) <= MAX_DEPTH as u64;
+        let has_consecutive_outputs =
+            plan.outputs.iter().zip(0..).all(|(output, index)| output.tag == index);
+        Self {
+            task,
+            plan,
+            recipe,
+            isa,
+            is_contiguous,
+            is_in_place,
+            has_whole_lanes,
+            has_consecutive_outputs,
+            run_offsets,
+        }
     }
 
     fn places(&self, tile: usize) -> Places<'_> {
         let (origin, offsets) = self.plan.tile(tile as u64);
-        Places { origin: origin + Offset { data: 0, tag: self.task.first_output }, offsets }
+        Places {
+            origin: origin + Offset { data: 0, tag: self.task.first_output },
+            offsets,
+            are_consecutive: self.has_consecutive_outputs,
+        }
     }
 
     fn address(&self, offset: i64) -> *const u8 {
@@ -224,7 +253,9 @@ impl<'a> Walker<'a> {
             self.take_in_place(&panel, in_place);
             self.take_copied(&panel, in_place, map);
         }
-        self.folder.settle(rows, map, width);
+        if !job.has_whole_lanes {
+            self.folder.settle(rows, map, width);
+        }
     }
 
     /// Takes the lanes before `end` of a panel of the input.
@@ -297,7 +328,7 @@ impl<'a> Walker<'a> {
         let mut rows = std::array::from_fn(|row| to.wrapping_add(row * PANEL_PITCH).cast_const());
         // SAFETY: the caller's contract; both buffers have the same room.
         unsafe {
-            elements.gather(recipe.element_size, to);
+            elements.gather(recipe.element_size, to, self.job.isa);
             if !recipe.is_native() {
                 for (index, row) in rows[..elements.rows.len()].iter_mut().enumerate() {
                     *row = self.widen(*row, elements.offsets.len(), index);

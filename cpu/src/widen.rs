@@ -49,6 +49,15 @@ unsafe fn convert<E: Element>(stretch: Stretch, isa: Isa, widen: impl Fn(u64) ->
     );
 }
 
+/// Copies elements that are their own values.
+///
+/// # Safety
+/// As [`Widen::widen_all`].
+pub unsafe fn copy_all(Stretch { from, to, count }: Stretch, dtype: DType, _: Isa) {
+    // SAFETY: the caller's contract.
+    unsafe { from.copy_to_nonoverlapping(to, count * dtype.size()) }
+}
+
 macro_rules! share {
     ($($element:ty => $shared:ty),*) => {$(
         impl Widen for $element {

@@ -8,7 +8,7 @@ use warpfold_kernels::math::{Double, exponent_field};
 use warpfold_kernels::number::Number;
 use warpfold_kernels::options::{Op, Options};
 
-use super::{LANES, Lanes, MAX_DEPTH, Row, Rows, TWO_PASS_BATCH, fenced, or_filler, tree};
+use super::{LANES, Lanes, MAX_DEPTH, Row, Rows, TWO_PASS_BATCH, all, fenced, or_filler, tree};
 
 /// The bits of the greatest magnitude, and those of the least less one, so that zero comes last.
 #[derive(Clone, Copy)]
@@ -23,10 +23,7 @@ impl Magnitudes {
     /// Whether every lane is finite, and spans at most `binades`.
     #[inline(always)]
     fn are_within(&self, binades: u32) -> bool {
-        let lanes = self.greatest.iter().zip(&self.least);
-        lanes.fold(true, |all, (greatest, least)| {
-            all & (greatest >> 23 <= ((least >> 23) + binades).min(254))
-        })
+        all(|lane| self.greatest[lane] >> 23 <= ((self.least[lane] >> 23) + binades).min(254))
     }
 }
 
@@ -76,6 +73,7 @@ impl<const DIGITS: usize> ExactLanes<DIGITS> {
 
 impl<const DIGITS: usize> Lanes for ExactLanes<DIGITS> {
     type Fold = ExactTotal<F32, DIGITS>;
+    type Input = f32;
     const BATCH: usize = TWO_PASS_BATCH;
     /// Joining the lanes costs as much as this many elements do.
     const MIN_RUN: usize = 64;

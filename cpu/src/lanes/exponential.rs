@@ -79,6 +79,7 @@ fn exponentials(sum: f64, peak: f32) -> Exponentials {
 
 impl Lanes for LogSumExpLanes {
     type Fold = LogSumExp<F32>;
+    type Input = f32;
     const BATCH: usize = TWO_PASS_BATCH;
 
     #[inline(always)]

@@ -12,6 +12,7 @@ pub mod wide;
 
 use std::hint::{black_box, select_unpredictable};
 
+use bytemuck::{Pod, Zeroable};
 use warpfold_kernels::element::MAX_TILE;
 use warpfold_kernels::fold::{Fold, Ranks, Value};
 use warpfold_kernels::number::Number;
@@ -31,7 +32,7 @@ const TWO_PASS_BATCH: usize = 16;
 pub const MAX_RUN: usize = 4096;
 
 /// One value for each lane.
-pub type Row<L> = [Value<<L as Lanes>::Fold>; LANES];
+pub type Row<L> = [<L as Lanes>::Input; LANES];
 /// The state that lanes end as.
 pub type State<L> = <<L as Lanes>::Fold as Fold>::State;
 
@@ -52,6 +53,8 @@ impl<V, I: Iterator<Item = (u32, [V; LANES])> + Clone> Rows<V> for I {}
 pub trait Lanes: Copy + 'static {
     /// The fold.
     type Fold: Fold;
+    /// What rows hold: the fold's values, or integers as they are stored, which fill a vector better.
+    type Input: Pod + Into<Value<Self::Fold>>;
     /// The most rows that [`absorb`](Self::absorb) takes at once; at least [`GROUP`].
     const BATCH: usize = MAX_DEPTH;
     /// Shorter runs go to the fold's own tile step. At least [`LANES`].
@@ -62,15 +65,15 @@ pub trait Lanes: Copy + 'static {
 
     /// Whether `value` is taken, and not left out.
     #[inline(always)]
-    fn counts<const SKIP: bool>(value: Value<Self::Fold>, _: &Options) -> bool {
-        !(SKIP && value.is_nan())
+    fn counts<const SKIP: bool>(value: Self::Input, _: &Options) -> bool {
+        !(SKIP && value.into().is_nan())
     }
 
     /// Lanes that have taken nothing, and whose first values are like `first`.
     fn new(first: Row<Self>, options: &Options) -> Self;
 
     /// Takes rows in. `SKIP` leaves NaNs out.
-    fn absorb<const SKIP: bool>(&mut self, rows: impl Rows<Value<Self::Fold>>, options: &Options);
+    fn absorb<const SKIP: bool>(&mut self, rows: impl Rows<Self::Input>, options: &Options);
 
     /// The state of one lane after `depth` rows. `rank` gives its rank at a row's position.
     fn state(
@@ -84,8 +87,16 @@ pub trait Lanes: Copy + 'static {
     /// What changes nothing in the place of a value already `taken`. `first` is as in
     /// [`joined`](Self::joined).
     #[inline(always)]
-    fn padding(_first: Value<Self::Fold>, _taken: Value<Self::Fold>) -> Value<Self::Fold> {
-        Number::ZERO
+    fn padding(_first: Self::Input, _taken: Self::Input) -> Self::Input {
+        Zeroable::zeroed()
+    }
+
+    /// A short cut past [`state`](Self::state) and the fold's `finish`, for lanes that have each
+    /// taken a whole output: their results, if all are plain to see. It is asked only for integer
+    /// results of integers, and for floats of the value's own type.
+    #[inline(always)]
+    fn results(&self, _depth: usize, _: &Options) -> Option<[Value<Self::Fold>; LANES]> {
+        None
     }
 
     /// The state of a run of `len` values. All lanes were made from the `first` that counts, and a
@@ -122,12 +133,18 @@ fn tree<T: Copy>(mut lanes: [T; LANES], combine: impl Fn(T, T) -> T) -> T {
 
 /// As `array::from_fn`, but certain to be inlined.
 #[inline(always)]
-fn each<T: Copy>(value: impl Fn(usize) -> T) -> [T; LANES] {
+pub fn each<T: Copy>(value: impl Fn(usize) -> T) -> [T; LANES] {
     let mut lanes = [value(0); LANES];
     for (lane, slot) in lanes.iter_mut().enumerate() {
         *slot = value(lane);
     }
     lanes
+}
+
+/// Whether `holds` for every lane, with no early exit to keep it from becoming vector instructions.
+#[inline(always)]
+fn all(holds: impl Fn(usize) -> bool) -> bool {
+    (0..LANES).fold(true, |all, lane| all & holds(lane))
 }
 
 /// `value`, or `filler` if it is a NaN to leave out, which is then counted in `skipped`.
@@ -141,7 +158,7 @@ fn or_filler<V: Number, const SKIP: bool>(value: V, filler: V, skipped: &mut u32
 /// The state of 1 to [`MAX_RUN`] values whose ranks do not fall.
 #[inline(always)]
 pub fn fold_run<L: Lanes, const SKIP: bool>(
-    values: &[Value<L::Fold>],
+    values: &[L::Input],
     ranks: Ranks,
     ahead: Ahead,
     options: Options,
@@ -181,7 +198,7 @@ pub fn fold_run<L: Lanes, const SKIP: bool>(
 /// The state of `values`, by the fold's own tile step.
 #[inline(always)]
 fn fold_tiles<L: Lanes>(
-    values: &[Value<L::Fold>],
+    values: &[L::Input],
     mut ranks: Ranks,
     mut ahead: Ahead,
     options: &Options,
@@ -190,14 +207,14 @@ fn fold_tiles<L: Lanes>(
     // Unrolled tiles are worth their code only where long runs come here.
     let (tiles, rest) =
         if L::MIN_RUN > MAX_RUN { values.as_chunks::<MAX_TILE>() } else { (&[][..], values) };
-    for mut tile in tiles.iter().copied() {
+    for tile in tiles {
         prefetch(ahead.start, MAX_TILE * ahead.pace);
         ahead.start = ahead.start.wrapping_add(MAX_TILE * ahead.pace);
-        L::Fold::absorb(&mut state, &mut tile, ranks, options);
+        L::Fold::absorb(&mut state, &mut tile.map(Into::into), ranks, options);
         ranks.first += MAX_TILE as i64 * ranks.step;
     }
     for &value in rest {
-        L::Fold::absorb(&mut state, &mut [value], ranks, options);
+        L::Fold::absorb(&mut state, &mut [value.into()], ranks, options);
         ranks.first += ranks.step;
     }
     state

@@ -8,7 +8,7 @@ use warpfold_kernels::math::{fma, pow2};
 use warpfold_kernels::number::Number;
 use warpfold_kernels::options::{Op, Options};
 
-use super::{LANES, Lanes, Row, Rows, TWO_PASS_BATCH, each, or_filler, tree};
+use super::{LANES, Lanes, Row, Rows, TWO_PASS_BATCH, all, each, fenced, or_filler, tree};
 
 /// Sums rounded to nearest, with what it takes to bound their error or to prove that there is none.
 #[derive(Clone, Copy)]
@@ -62,6 +62,7 @@ where
     Total<F32, SQUARES>: HasExact<F32>,
 {
     type Fold = Total<F32, SQUARES>;
+    type Input = f32;
     const BATCH: usize = TWO_PASS_BATCH;
 
     #[inline(always)]
@@ -102,6 +103,36 @@ where
     }
 
     #[inline(always)]
+    fn results(&self, depth: usize, options: &Options) -> Option<[f32; LANES]> {
+        let (mut low, mut high) = ([0.0; LANES], [0.0; LANES]);
+        for lane in 0..LANES {
+            let bracket = self.state(lane, depth, |_| 0, options);
+            (low[lane], high[lane]) = (bracket.low, bracket.high);
+        }
+        let (low, high) = fenced((low, high));
+        let (low, high) = match options.op {
+            Op::Sum | Op::L1 | Op::SumSq => (low, high),
+            // A midpoint times the count is an `f64`, so no other `f64`'s quotient rounds to one.
+            Op::Mean => {
+                let counts = each(|lane| f64::from(depth as i32 - self.skipped[lane] as i32));
+                (each(|lane| low[lane] / counts[lane]), each(|lane| high[lane] / counts[lane]))
+            }
+            // The bounds are within 2^-43 of each other.
+            Op::L2 => {
+                let roots = each(|lane| high[lane].sqrt());
+                (
+                    each(|lane| roots[lane] * (1.0 - pow2(-40))),
+                    each(|lane| roots[lane] * (1.0 + pow2(-40))),
+                )
+            }
+            _ => return None,
+        };
+        let (low, high) = (each(|lane| low[lane] as f32), each(|lane| high[lane] as f32));
+        all(|lane| (low[lane].to_bits() == high[lane].to_bits()) & !low[lane].is_nan())
+            .then_some(low)
+    }
+
+    #[inline(always)]
     fn joined(&self, len: usize, _: Ranks, _: &Options) -> Bracket {
         Rounded {
             sum: tree(self.sum, |a, b| a + b),
@@ -137,6 +168,7 @@ pub(super) fn against_pivot<const SKIP: bool>(value: f64, pivot: &mut f64) -> (f
 
 impl Lanes for VarianceLanes {
     type Fold = Variance<F32>;
+    type Input = f32;
 
     #[inline(always)]
     fn new(first: Row<Self>, _: &Options) -> Self {

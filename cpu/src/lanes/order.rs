@@ -1,5 +1,8 @@
 //! Extremes, and where they are.
 
+use std::marker::PhantomData;
+
+use bytemuck::Pod;
 use warpfold_kernels::element::Element;
 use warpfold_kernels::fold::arg::{Arg, Leader};
 use warpfold_kernels::fold::range::Range;
@@ -7,27 +10,50 @@ use warpfold_kernels::fold::{Fold, Ranks};
 use warpfold_kernels::number::Number;
 use warpfold_kernels::options::{Op, Options};
 
-use super::{LANES, Lanes, Row, Rows, State, each, tree};
+use super::{LANES, Lanes, Row, Rows, State, all, each, tree};
 
 /// A value that maps to an integer of the same order, with -0 below +0 and NaNs at both ends.
-pub trait Keyed: Number {
+pub trait Keyed: Pod {
     /// That integer's type.
     type Key: Ord + Copy;
+    /// The least value and the greatest.
+    const ENDS: [Self; 2];
     /// The map.
     fn key(self) -> Self::Key;
     /// Its inverse.
     fn from_key(key: Self::Key) -> Self;
 }
 
-macro_rules! keyed {
-    ($($value:ty => $key:ty, $flipped:expr;)*) => {$(
-        impl Keyed for $value {
+macro_rules! keyed_integers {
+    ($($integer:ty),*) => {$(
+        impl Keyed for $integer {
+            type Key = Self;
+            const ENDS: [Self; 2] = [Self::MIN, Self::MAX];
+
+            #[inline(always)]
+            fn key(self) -> Self {
+                self
+            }
+
+            #[inline(always)]
+            fn from_key(key: Self) -> Self {
+                key
+            }
+        }
+    )*};
+}
+keyed_integers!(u8, i8, u16, i16, u32, i32, u64, i64, i128);
+
+macro_rules! keyed_floats {
+    ($($float:ty => $key:ty),*) => {$(
+        impl Keyed for $float {
             type Key = $key;
+            const ENDS: [Self; 2] = [Self::NEG_INFINITY, Self::INFINITY];
 
             #[inline(always)]
             fn key(self) -> $key {
                 let bits: $key = bytemuck::cast(self);
-                if bits < 0 { bits ^ $flipped } else { bits }
+                if bits < 0 { bits ^ <$key>::MAX } else { bits }
             }
 
             #[inline(always)]
@@ -37,73 +63,79 @@ macro_rules! keyed {
         }
     )*};
 }
-
-keyed! {
-    i32 => i32, 0;
-    i64 => i64, 0;
-    i128 => i128, 0;
-    f32 => i32, i32::MAX;
-    f64 => i64, i64::MAX;
-}
-
-type Key<E> = <<E as Element>::Value as Keyed>::Key;
+keyed_floats!(f32 => i32, f64 => i64);
 
 /// The least and the greatest key.
-pub struct RangeLanes<E: Element<Value: Keyed>> {
-    least: [Key<E>; LANES],
-    greatest: [Key<E>; LANES],
+pub struct RangeLanes<E, I: Keyed> {
+    least: [I::Key; LANES],
+    greatest: [I::Key; LANES],
+    element: PhantomData<E>,
 }
 
-super::copy!([E: Element<Value: Keyed>] RangeLanes<E>);
+super::copy!([E, I: Keyed] RangeLanes<E, I>);
 
 #[inline(always)]
-fn range<V: Keyed>(least: V::Key, greatest: V::Key) -> [V; 2] {
-    let ends = [V::from_key(least), V::from_key(greatest)];
+fn range<I: Keyed + Into<V>, V: Number>(least: I::Key, greatest: I::Key) -> [V; 2] {
+    let ends: [V; 2] = [I::from_key(least).into(), I::from_key(greatest).into()];
     V::NAN.filter(|_| ends[0].is_nan() | ends[1].is_nan()).map_or(ends, |nan| [nan; 2])
 }
 
-impl<E: Element<Value: Keyed>> RangeLanes<E> {
-    /// Whether no lane has taken an infinity or a NaN.
+impl<E, I: Keyed> RangeLanes<E, I> {
+    /// Whether no lane of floats has taken an infinity or a NaN.
     #[inline(always)]
     pub fn is_finite(&self) -> bool {
-        let (lowest, highest) = (E::Value::LOWEST.key(), E::Value::HIGHEST.key());
-        let ends = self.least.iter().zip(&self.greatest);
-        ends.fold(true, |all, (&least, &greatest)| all & (lowest < least) & (greatest < highest))
+        let [lowest, highest] = I::ENDS.map(I::key);
+        all(|lane| (lowest < self.least[lane]) & (self.greatest[lane] < highest))
     }
 }
 
-impl<E: Element<Value: Keyed>> Lanes for RangeLanes<E> {
+impl<E: Element, I: Keyed + Into<E::Value>> Lanes for RangeLanes<E, I> {
     type Fold = Range<E>;
+    type Input = I;
 
     #[inline(always)]
     fn new(_: Row<Self>, _: &Options) -> Self {
-        Self { least: [E::Value::HIGHEST.key(); LANES], greatest: [E::Value::LOWEST.key(); LANES] }
+        let [lowest, highest] = I::ENDS.map(I::key);
+        Self { least: [highest; LANES], greatest: [lowest; LANES], element: PhantomData }
     }
 
     #[inline(always)]
-    fn absorb<const SKIP: bool>(&mut self, rows: impl Rows<E::Value>, _: &Options) {
+    fn absorb<const SKIP: bool>(&mut self, rows: impl Rows<I>, _: &Options) {
         for (_, row) in rows {
             for (lane, &value) in row.iter().enumerate() {
-                let key_or = |end: E::Value| if SKIP && value.is_nan() { end } else { value }.key();
-                self.least[lane] = self.least[lane].min(key_or(Number::HIGHEST));
-                self.greatest[lane] = self.greatest[lane].max(key_or(Number::LOWEST));
+                let key_or = |end: I| if SKIP && value.into().is_nan() { end } else { value }.key();
+                self.least[lane] = self.least[lane].min(key_or(I::ENDS[1]));
+                self.greatest[lane] = self.greatest[lane].max(key_or(I::ENDS[0]));
             }
         }
     }
 
     #[inline(always)]
     fn state(&self, lane: usize, _: usize, _: impl Fn(u32) -> i64, _: &Options) -> State<Self> {
-        range(self.least[lane], self.greatest[lane])
+        range::<I, _>(self.least[lane], self.greatest[lane])
     }
 
     #[inline(always)]
-    fn padding(_: E::Value, taken: E::Value) -> E::Value {
+    fn padding(_: I, taken: I) -> I {
         taken
     }
 
     #[inline(always)]
+    fn results(&self, _: usize, options: &Options) -> Option<[E::Value; LANES]> {
+        let least = each(|lane| I::from_key(self.least[lane]).into());
+        let greatest = each(|lane| I::from_key(self.greatest[lane]).into());
+        // Neither a NaN nor a lane that has taken nothing is in order.
+        match options.op {
+            _ if !all(|lane| least[lane] <= greatest[lane]) => None,
+            Op::Min => Some(least),
+            Op::Max => Some(greatest),
+            _ => None,
+        }
+    }
+
+    #[inline(always)]
     fn joined(&self, _: usize, _: Ranks, _: &Options) -> State<Self> {
-        range(tree(self.least, Ord::min), tree(self.greatest, Ord::max))
+        range::<I, _>(tree(self.least, Ord::min), tree(self.greatest, Ord::max))
     }
 }
 
@@ -124,6 +156,7 @@ fn displaces<V: Number, const SKIP: bool>(value: V, best: V) -> bool {
 
 impl<E: Element> Lanes for ArgLanes<E> {
     type Fold = Arg<E>;
+    type Input = E::Value;
 
     #[inline(always)]
     fn new(_: Row<Self>, options: &Options) -> Self {

@@ -14,6 +14,7 @@ super::copy!([F: Fold] Plain<F>);
 
 impl<F: Fold> Lanes for Plain<F> {
     type Fold = F;
+    type Input = Value<F>;
     const BATCH: usize = MAX_TILE;
     const MIN_RUN: usize = usize::MAX;
 

@@ -7,13 +7,13 @@ use warpfold_kernels::number::Number;
 use warpfold_kernels::options::{Op, Options};
 
 use super::order::{Keyed, RangeLanes};
-use super::{LANES, Lanes, Row, Rows, State, TWO_PASS_BATCH, each, fenced, tree};
+use super::{LANES, Lanes, Row, Rows, State, TWO_PASS_BATCH, all, each, fenced, tree};
 
 /// The lanes of [`Statistics`] over element `E`, from those of its total and its spread.
 pub struct StatsLanes<E: Element<Value: Keyed>, T, M> {
     total: T,
     moments: M,
-    range: RangeLanes<E>,
+    range: RangeLanes<E, E::Value>,
     nans: [u32; LANES],
     infinities: [u32; LANES],
     zeros: [u32; LANES],
@@ -37,11 +37,12 @@ fn finite_or_nan<V: Number>(row: [V; LANES], options: &Options) -> [V; LANES] {
 
 impl<E: Element<Value: Keyed>, T, M> Lanes for StatsLanes<E, T, M>
 where
-    T: Lanes<Fold: Mean<Element = E>>,
-    M: Lanes<Fold: Spread<Element = E>>,
+    T: Lanes<Input = E::Value, Fold: Mean<Element = E>>,
+    M: Lanes<Input = E::Value, Fold: Spread<Element = E>>,
     <T::Fold as Fold>::Exact: Mean<Exact = <T::Fold as Fold>::Exact>,
 {
     type Fold = Statistics<T::Fold, M::Fold>;
+    type Input = E::Value;
     const BATCH: usize = {
         assert!(TWO_PASS_BATCH <= T::BATCH && TWO_PASS_BATCH <= M::BATCH);
         TWO_PASS_BATCH
@@ -59,7 +60,7 @@ where
             nans: [0; LANES],
             infinities: [0; LANES],
             zeros: [0; LANES],
-            lacks_pivot: first.iter().fold(false, |any, value| any | value.is_nan()),
+            lacks_pivot: !all(|lane| !first[lane].is_nan()),
         }
     }
 
@@ -125,8 +126,8 @@ where
 
 impl<E: Element<Value: Keyed>, T, M> StatsLanes<E, T, M>
 where
-    T: Lanes<Fold: Fold<Element = E>>,
-    M: Lanes<Fold: Fold<Element = E>>,
+    T: Lanes<Input = E::Value, Fold: Fold<Element = E>>,
+    M: Lanes<Input = E::Value, Fold: Fold<Element = E>>,
 {
     /// Takes in rows of which some values are to be left out.
     #[inline(always)]

@@ -2,14 +2,15 @@
 
 use std::marker::PhantomData;
 
-use warpfold_kernels::element::{Element, X16, X32};
+use bytemuck::Pod;
+use warpfold_kernels::element::{Element, X16, X32, X64};
 use warpfold_kernels::fold::Ranks;
 use warpfold_kernels::fold::count::Count;
 use warpfold_kernels::fold::integer::{Integer, IntegerMoments, IntegerTotal, PowerSums};
 use warpfold_kernels::number::Number;
 use warpfold_kernels::options::{Op, Options};
 
-use super::{LANES, Lanes, MAX_RUN, Row, Rows, tree};
+use super::{LANES, Lanes, MAX_RUN, Row, Rows, each, tree};
 
 const _: () = assert!(MAX_RUN * u16::MAX as usize <= i32::MAX as usize);
 
@@ -20,6 +21,7 @@ super::copy!([E] CountLanes<E>);
 
 impl<E: Element> Lanes for CountLanes<E> {
     type Fold = Count<E>;
+    type Input = E::Value;
 
     #[inline(always)]
     fn new(_: Row<Self>, _: &Options) -> Self {
@@ -49,27 +51,31 @@ impl<E: Element> Lanes for CountLanes<E> {
 }
 
 /// Sums in the value type, which has at least 15 bits to spare.
-pub struct IntegerTotalLanes<E: Element>([E::Value; LANES]);
+pub struct IntegerTotalLanes<E: Element, I>([E::Value; LANES], PhantomData<I>);
 
-super::copy!([E: Element] IntegerTotalLanes<E>);
+super::copy!([E: Element, I] IntegerTotalLanes<E, I>);
 
-impl<E: Element<Value: Integer>> Lanes for IntegerTotalLanes<E> {
+impl<E: Element<Value: Integer>, I: Pod + Into<E::Value>> Lanes for IntegerTotalLanes<E, I> {
     type Fold = IntegerTotal<E>;
-    /// No vector adds 128-bit numbers.
-    const MIN_RUN: usize = if E::SIZE == 8 { usize::MAX } else { LANES };
+    type Input = I;
 
     #[inline(always)]
     fn new(_: Row<Self>, _: &Options) -> Self {
-        Self([Number::ZERO; LANES])
+        Self([Number::ZERO; LANES], PhantomData)
     }
 
     #[inline(always)]
-    fn absorb<const SKIP: bool>(&mut self, rows: impl Rows<E::Value>, options: &Options) {
+    fn absorb<const SKIP: bool>(&mut self, rows: impl Rows<I>, options: &Options) {
         for (_, row) in rows {
-            for (sum, value) in self.0.iter_mut().zip(&row) {
-                *sum = *sum + value.abs_if(options.op == Op::L1);
+            for (sum, &value) in self.0.iter_mut().zip(&row) {
+                *sum = *sum + value.into().abs_if(options.op == Op::L1);
             }
         }
+    }
+
+    #[inline(always)]
+    fn results(&self, _: usize, _: &Options) -> Option<[E::Value; LANES]> {
+        Some(self.0)
     }
 
     #[inline(always)]
@@ -80,6 +86,54 @@ impl<E: Element<Value: Integer>> Lanes for IntegerTotalLanes<E> {
     #[inline(always)]
     fn joined(&self, _: usize, _: Ranks, _: &Options) -> i128 {
         tree(self.0, |a, b| a + b).into()
+    }
+}
+
+/// Sums of 64-bit integers. No vector adds 128 bits, so these sum the halves apart.
+#[derive(Clone, Copy)]
+pub struct LongTotalLanes<I> {
+    high: [i64; LANES],
+    low: [i64; LANES],
+    input: PhantomData<I>,
+}
+
+impl<I: Pod + Into<i128>> Lanes for LongTotalLanes<I> {
+    type Fold = IntegerTotal<X64>;
+    type Input = I;
+
+    #[inline(always)]
+    fn new(_: Row<Self>, _: &Options) -> Self {
+        Self { high: [0; LANES], low: [0; LANES], input: PhantomData }
+    }
+
+    #[inline(always)]
+    fn absorb<const SKIP: bool>(&mut self, rows: impl Rows<I>, options: &Options) {
+        for (_, row) in rows {
+            for (lane, &value) in row.iter().enumerate() {
+                let (bits, is_negative) = (bytemuck::cast::<I, u64>(value), value.into() < 0);
+                let (high, low) =
+                    ((bits >> 32) as i64 - (i64::from(is_negative) << 32), i64::from(bits as u32));
+                let flip = -i64::from(is_negative & (options.op == Op::L1));
+                self.high[lane] += (high ^ flip) - flip;
+                self.low[lane] += (low ^ flip) - flip;
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn state(&self, lane: usize, _: usize, _: impl Fn(u32) -> i64, _: &Options) -> i128 {
+        (i128::from(self.high[lane]) << 32) + i128::from(self.low[lane])
+    }
+
+    #[inline(always)]
+    fn results(&self, depth: usize, options: &Options) -> Option<[i128; LANES]> {
+        Some(each(|lane| self.state(lane, depth, |_| 0, options)))
+    }
+
+    #[inline(always)]
+    fn joined(&self, _: usize, _: Ranks, _: &Options) -> i128 {
+        let [high, low] = [self.high, self.low].map(|half| tree(half, |a, b| a + b));
+        (i128::from(high) << 32) + i128::from(low)
     }
 }
 
@@ -97,6 +151,7 @@ fn power_sums(sum: i32, squares: u64) -> PowerSums {
 
 impl Lanes for SmallMomentLanes {
     type Fold = IntegerMoments<X16>;
+    type Input = i32;
 
     #[inline(always)]
     fn new(_: Row<Self>, _: &Options) -> Self {
@@ -139,6 +194,7 @@ fn from_halves(sum: i64, high: u64, low: u64) -> PowerSums {
 
 impl Lanes for MediumMomentLanes {
     type Fold = IntegerMoments<X32>;
+    type Input = i64;
 
     #[inline(always)]
     fn new(_: Row<Self>, _: &Options) -> Self {

@@ -3,6 +3,7 @@
 use std::marker::PhantomData;
 
 use warpfold_kernels::element::Element;
+use warpfold_kernels::fold::Ranks;
 use warpfold_kernels::fold::product::{Product, Scaled};
 use warpfold_kernels::fold::wide::{
     Compensated, Float, Scale, WideMoments, WideTotal, WideVariance, add_distance,
@@ -12,7 +13,7 @@ use warpfold_kernels::number::Number;
 use warpfold_kernels::options::{Op, Options};
 
 use super::narrow::against_pivot;
-use super::{LANES, Lanes, Row, Rows, each, or_filler};
+use super::{LANES, Lanes, Row, Rows, all, each, or_filler, tree};
 
 /// Rows between normalisations of a [`Double`].
 const NORMALIZE_EVERY: usize = 32;
@@ -44,6 +45,20 @@ impl Doubles {
             change(&mut number, lane);
             self.set(lane, number);
         }
+    }
+
+    /// The sum of the lanes.
+    #[inline(always)]
+    fn sum(mut self) -> Double {
+        for gap in [8, 4, 2, 1] {
+            for lane in 0..gap {
+                let mut sum = self.get(lane);
+                sum.low += self.low[lane + gap];
+                sum.accumulate(self.high[lane + gap]);
+                self.set(lane, sum);
+            }
+        }
+        self.get(0).normalized()
     }
 
     /// Normalises, and multiplies by `steps` once, or twice for `squares`.
@@ -81,9 +96,16 @@ impl Peaks {
                 *peak = if magnitude > *peak { magnitude } else { *peak };
             }
         }
-        let factors = each(|lane| Self::factor(self.0[lane]));
-        let inverse = |factor: f64| f64::from_bits((2046 << 52) - factor.to_bits());
-        (factors, each(|lane| factors[lane] * inverse(Self::factor(before[lane]))))
+        (
+            each(|lane| Self::factor(self.0[lane])),
+            each(|lane| Self::step(before[lane], self.0[lane])),
+        )
+    }
+
+    /// What brings a number from the scale of one peak to that of a `higher`.
+    #[inline(always)]
+    fn step(peak: f64, higher: f64) -> f64 {
+        Self::factor(higher) * f64::from_bits((2046 << 52) - Self::factor(peak).to_bits())
     }
 
     #[inline(always)]
@@ -104,6 +126,7 @@ super::copy!([E, const SQUARES: bool] WideTotalLanes<E, SQUARES>);
 
 impl<E: Element<Value: Float>, const SQUARES: bool> Lanes for WideTotalLanes<E, SQUARES> {
     type Fold = WideTotal<E, SQUARES>;
+    type Input = E::Value;
     const BATCH: usize = NORMALIZE_EVERY;
 
     #[inline(always)]
@@ -140,6 +163,25 @@ impl<E: Element<Value: Float>, const SQUARES: bool> Lanes for WideTotalLanes<E, 
             scale: self.peaks.scale(lane),
         }
     }
+
+    #[inline(always)]
+    fn results(&self, _: usize, options: &Options) -> Option<[E::Value; LANES]> {
+        let totals = each(|lane| self.total.high[lane] + self.total.low[lane]);
+        let is_plain =
+            |lane: usize| (Peaks::factor(self.peaks.0[lane]) == 1.0) & !totals[lane].is_nan();
+        (matches!(options.op, Op::Sum | Op::L1 | Op::SumSq) && all(is_plain))
+            .then(|| each(|lane| Float::from_f64(totals[lane])))
+    }
+
+    #[inline(always)]
+    fn joined(&self, _: usize, _: Ranks, _: &Options) -> Compensated {
+        let (mut total, peak) = (self.total, tree(self.peaks.0, |a, b| if a > b { a } else { b }));
+        if !all(|lane| Peaks::factor(self.peaks.0[lane]) == Peaks::factor(peak)) {
+            total.rescale(&each(|lane| Peaks::step(self.peaks.0[lane], peak)), SQUARES);
+        }
+        let skipped = tree(self.skipped, |a, b| a + b).into();
+        Compensated { total: total.sum(), skipped, scale: Scale::of(&[peak]) }
+    }
 }
 
 /// Compensated sums of distances from each lane's first number.
@@ -156,6 +198,7 @@ super::copy!([E, const NORM: bool] WideVarianceLanes<E, NORM>);
 
 impl<E: Element<Value: Float>, const NORM: bool> Lanes for WideVarianceLanes<E, NORM> {
     type Fold = WideVariance<E, NORM>;
+    type Input = E::Value;
     const BATCH: usize = NORMALIZE_EVERY;
     /// Merging the lanes costs as much as this many elements do.
     const MIN_RUN: usize = 128;
@@ -214,6 +257,7 @@ super::copy!([E] ProductLanes<E>);
 
 impl<E: Element<Value: Float>> Lanes for ProductLanes<E> {
     type Fold = Product<E>;
+    type Input = E::Value;
 
     #[inline(always)]
     fn new(_: Row<Self>, _: &Options) -> Self {

@@ -99,6 +99,7 @@ macro_rules! suite {
                 l1_near_ties: near_ties(L1),
                 sumsq_near_ties: near_ties(SumSq),
                 l2_near_ties: near_ties(L2),
+                lone_ties: lone_near_ties(),
                 sum_extremes: extreme_data(Sum),
                 mean_extremes: extreme_data(Mean),
                 l1_extremes: extreme_data(L1),

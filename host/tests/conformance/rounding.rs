@@ -46,6 +46,20 @@ pub fn near_ties(checker: &mut Checker, rng: &mut Rng, op: Op) {
     }
 }
 
+/// One hard output among easy ones, which a device that finishes many at once must still notice.
+pub fn lone_near_ties(checker: &mut Checker, rng: &mut Rng) {
+    let rounds = if checker.target == Target::Cpu { 40 } else { 2 };
+    for op in ROUNDED_OPS.into_iter().flat_map(|op| std::iter::repeat_n(op, rounds)) {
+        let zone = pick(&[Zone::Anywhere, Zone::Anywhere, Zone::Subnormal, Zone::Top], rng);
+        let elements = |output: usize, count, rng: &mut Rng| match output % 17 {
+            0 => Ties::new(op, F32, F32).near(zone, count, rng),
+            _ => Positive.generate(F32, count, rng),
+        };
+        let (view, request) = batch(op, F32, 100, rng.usize(2..20), rng);
+        checker.check(&Case::built(F32, view, request, &zone, rng, elements), &[planned()]);
+    }
+}
+
 /// The full range of exponents, cancellation, subnormals, overflow, infinities and NaN.
 pub fn extreme_data(checker: &mut Checker, rng: &mut Rng, op: Op) {
     let flavours = [FullRange, Scaled, Cancelling, Doubtful, Subnormal, Huge, Sprinkled, NonFinite];
