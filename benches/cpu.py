@@ -1,0 +1,213 @@
+"""Times the CPU device beside NumPy and ndarray, checks the results, and prints Markdown tables.
+
+Needs cargo, NumPy and ml_dtypes.
+"""
+
+import argparse
+import json
+import math
+import os
+import re
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+# These can hold OpenBLAS to an older processor. It reads them when NumPy is imported.
+os.environ.pop("OPENBLAS_CORETYPE", None)
+os.environ.pop("OPENBLAS_L2_SIZE", None)
+
+import ml_dtypes
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Axes = tuple[int, ...]
+Case = dict[str, Any]
+
+HERE = Path(__file__).resolve().parent
+DTYPES: dict[str, Any] = {
+    "u8": np.uint8,
+    "i8": np.int8,
+    "i32": np.int32,
+    "i64": np.int64,
+    "u64": np.uint64,
+    "f16": np.float16,
+    "bf16": ml_dtypes.bfloat16,
+    "f32": np.float32,
+    "f64": np.float64,
+}
+# A large case keeps an eighth of its first long axis, which is still more than a CPU's caches hold.
+LARGE, SHRINK, LONG_AXIS = 1 << 24, 8, 64
+
+
+def logsumexp(x: Array, axis: Axes) -> Any:
+    peak = x.max(axis, keepdims=True)
+    return np.log(np.exp(x - peak).sum(axis)) + peak.squeeze(axis)
+
+
+def stats(x: Array, axis: Axes) -> Any:
+    assert len(axis) == x.ndim, "only the statistics of a whole tensor are written here"
+    x = x.astype(np.float64, copy=False).ravel()
+    is_finite = np.isfinite(x)
+    finite = x if is_finite.all() else x[is_finite]
+    least, greatest = finite.min(), finite.max()
+    nans = np.count_nonzero(np.isnan(x)) if finite.size < x.size else 0
+    moments = [finite.mean(), finite.std(), np.linalg.norm(finite)]
+    counts = [nans, x.size - finite.size - nans, np.count_nonzero(x == 0)]
+    return np.array([least, greatest, max(-least, greatest), *moments, *counts])
+
+
+def l2(x: Array, axis: Axes) -> Any:
+    # Over all axes, NumPy's own norm is a BLAS call; over more than two, it has none.
+    return np.linalg.norm(x) if len(axis) == x.ndim else np.sqrt((x * x).sum(axis))
+
+
+def with_numpy(case: Case, x: Array) -> Any:
+    written: dict[str, Callable[[Array, Axes], Any]] = {
+        "l2": l2,
+        "logsumexp": logsumexp,
+        "stats": stats,
+        "argmax": lambda x, axis: x.argmax(*axis),
+    }
+    name = ("nan" if case.get("skip_nan") else "") + case["op"]
+    return (written.get(name) or getattr(np, name))(x, tuple(case["axes"]))
+
+
+def shrunk(case: Case) -> Case:
+    shape = list(case["shape"])
+    if math.prod(shape) > LARGE:
+        shape[
+            next(axis for axis, extent in enumerate(shape) if extent >= LONG_AXIS)
+        ] //= SHRINK
+    return {**case, "shape": shape}
+
+
+def random_input(case: Case) -> Array:
+    """Standard normal floats, 1% of them NaN where those are skipped; or integers of up to 32 bits."""
+    rng, dtype = np.random.default_rng(0), DTYPES[case["dtype"]]
+    if np.issubdtype(dtype, np.integer):
+        return rng.integers(-(2**31), 2**31, case["shape"], np.int32).astype(dtype)
+    x = rng.standard_normal(
+        case["shape"], np.float64 if dtype == np.float64 else np.float32
+    )
+    if case.get("skip_nan"):
+        x.flat[rng.integers(x.size, size=x.size // 100)] = np.nan
+    return x.astype(dtype, copy=False)
+
+
+def best_of(seconds: float, run: Callable[[], Any]) -> float:
+    """The least time of at least three runs that together take `seconds`."""
+    times: list[float] = []
+    while len(times) < 3 or sum(times) < seconds:
+        start = time.perf_counter()
+        with np.errstate(over="ignore"):
+            run()
+        times.append(time.perf_counter() - start)
+    return min(times)
+
+
+def is_close(got: Array, exact: Array, tolerance: float) -> bool:
+    """Relative to the result, or for one that nearly cancels, to the elements' own size of 1."""
+    return bool(
+        np.allclose(got.astype(np.float64), exact, rtol=tolerance, atol=tolerance)
+    )
+
+
+def measure(case: Case, binary: str, seconds: float) -> dict[str, Any]:
+    x = random_input(case)
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        x.tofile(folder / "input")
+        times = json.loads(
+            subprocess.check_output([binary, json.dumps(case), str(seconds), folder])
+        )
+        ours = np.fromfile(folder / "warpfold", DTYPES[times["result"]])
+        theirs = np.fromfile(folder / "ndarray", x.dtype) if times["ndarray"] else None
+    times["numpy"] = best_of(seconds, lambda: with_numpy(case, x))
+
+    # The conformance suite holds results to the last bit; this shows that the right work was timed.
+    if np.issubdtype(ours.dtype, np.integer):
+        exact = np.ravel(with_numpy(case, x))
+        is_right = np.array_equal(ours, exact)
+    else:
+        exact = np.ravel(with_numpy(case, x.astype(np.float64)))
+        is_right = is_close(
+            ours, exact, max(2 * float(ml_dtypes.finfo(ours.dtype).eps), 1e-9)
+        )
+    if not is_right:
+        sys.exit(f"{case['name']}: warpfold gave {ours}, not {exact}")
+    # Long sums in the input's own type drift far.
+    if theirs is not None and not is_close(theirs, exact, 0.05):
+        sys.exit(f"{case['name']}: ndarray gave {theirs}, not {exact}")
+    return {**times, "bytes": x.nbytes + ours.nbytes}
+
+
+def print_table(cases: list[Case], binary: str, seconds: float) -> None:
+    print(
+        "| case | op | input | axes | ms | GB/s | times NumPy's speed | times ndarray's |"
+    )
+    print("|---|---|---|---|--:|--:|--:|--:|")
+    ratios: dict[str, list[float]] = {"numpy": [], "ndarray": []}
+    for case in cases:
+        times = measure(case, binary, seconds)
+        ours = times["warpfold"]
+        shape, axes = (
+            "×".join(map(str, case["shape"])),
+            ", ".join(map(str, case["axes"])),
+        )
+        cells = [case["name"], case["op"], f"{case['dtype']} {shape}", axes]
+        cells += [f"{1e3 * ours:.3g}", f"{times['bytes'] / ours / 1e9:.1f}"]
+        for peer, seen in ratios.items():
+            seen += [times[peer] / ours] if times[peer] else []
+            cells.append(f"{seen[-1]:.2f}" if times[peer] else "")
+        print("|", " | ".join(cells), "|", flush=True)
+    for label, summary in [
+        ("geometric mean", statistics.geometric_mean),
+        ("worst", min),
+    ]:
+        cells = [f"**{summary(seen):.2f}**" if seen else "" for seen in ratios.values()]
+        print(f"| **{label}** | | | | | |", " | ".join(cells), "|")
+    print()
+
+
+def build() -> str:
+    command = (
+        "cargo build --release -p warpfold-benches --bin time-cpu --message-format=json"
+    )
+    lines = subprocess.check_output(command.split(), cwd=HERE, text=True).splitlines()
+    return next(path for line in lines if (path := json.loads(line).get("executable")))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    defaults = [HERE / "cases.json", HERE / "cpu-cases.json"]
+    parser.add_argument(
+        "files", nargs="*", type=Path, default=defaults, help="JSON lists of cases"
+    )
+    parser.add_argument(
+        "--match", default="", help="a regular expression for the cases' names"
+    )
+    parser.add_argument(
+        "--seconds", type=float, default=0.3, help="spent on each side of a case"
+    )
+    arguments = parser.parse_args()
+    binary, load = build(), os.getloadavg()[0]
+    for file in arguments.files:
+        cases = [
+            case
+            for case in json.loads(file.read_text())
+            if re.search(arguments.match, case["name"])
+        ]
+        if cases:
+            print_table([shrunk(case) for case in cases], binary, arguments.seconds)
+    print(f"NumPy {np.__version__}, {os.cpu_count()} cores.", end=" ")
+    print(f"Load average {load:.1f} before and {os.getloadavg()[0]:.1f} after.")
+
+
+if __name__ == "__main__":
+    main()
