@@ -6,9 +6,10 @@ use warpfold_kernels::options::Options;
 
 use crate::plan::Strategy;
 use crate::problem::{Problem, is_arg};
+use crate::stream::{self, DEFAULT_MEMORY};
 use crate::tensor::allocate;
 use crate::testing::Trace;
-use crate::{Error, Reduction, Result, Tensor, TensorView, auto};
+use crate::{DType, Error, Op, Reduction, Result, Tensor, TensorView, auto};
 
 /// The CPU, a GPU, the emulator, or a choice between the first two. It is cheap to clone, and any
 /// number of threads may use one at once.
@@ -60,10 +61,12 @@ impl Device {
         Self(Kind::Emulator)
     }
 
-    /// The device that this one uses for an input of `bytes`: itself, unless it is `auto`.
-    pub fn choose(&self, bytes: u64) -> Self {
+    /// The device that this one uses for `op` on `bytes` of `dtype`: itself, unless it is `auto`.
+    pub fn choose(&self, op: Op, dtype: DType, bytes: u64) -> Self {
         match self.0 {
-            Kind::Auto if auto::prefers_gpu(bytes) => Self::gpu(0).unwrap_or(Self::cpu()),
+            Kind::Auto if auto::prefers_gpu(op, dtype, bytes) => {
+                Self::gpu(0).unwrap_or(Self::cpu())
+            }
             Kind::Auto => Self::cpu(),
             _ => self.clone(),
         }
@@ -75,7 +78,35 @@ impl Device {
         input: impl Into<TensorView<'a>>,
         reduction: &Reduction,
     ) -> Result<Tensor> {
-        Ok(self.reduce_with(&input.into(), reduction, &Strategy::default())?.0)
+        let input = input.into();
+        match self.reduce_with(&input, reduction, &Strategy::default()) {
+            Err(Error::OutOfGpuMemory { .. }) => {
+                self.reduce_within(input, reduction, DEFAULT_MEMORY)
+            }
+            outcome => Ok(outcome?.0),
+        }
+    }
+
+    /// As [`reduce`](Self::reduce), with at most about `memory` bytes on a GPU at a time. `reduce`
+    /// itself does this for an input that does not fit. The CPU reads the input where it is.
+    pub fn reduce_within<'a>(
+        &self,
+        input: impl Into<TensorView<'a>>,
+        reduction: &Reduction,
+        memory: usize,
+    ) -> Result<Tensor> {
+        let input = input.into();
+        let (dtype, layout) = (input.dtype(), input.layout());
+        let device = self.choose(reduction.op, dtype, layout.span(dtype.size()).len() as u64);
+        if matches!(device.0, Kind::Cpu) {
+            return device.reduce(input, reduction);
+        }
+        match stream::reduce(&device, &input, (dtype, layout), reduction, memory) {
+            Err(error) if matches!(self.0, Kind::Auto) && auto::suits_the_cpu(&error) => {
+                Self::cpu().reduce(input, reduction)
+            }
+            outcome => outcome,
+        }
     }
 
     pub(crate) fn reduce_with(
@@ -110,9 +141,10 @@ impl Device {
     ) -> Result<Trace> {
         match &self.0 {
             Kind::Auto => {
-                let device = self.choose(problem.input_bytes().min(problem.span.len() as u64));
+                let bytes = problem.input_bytes().min(problem.span.len() as u64);
+                let device = self.choose(problem.options.op, input.dtype(), bytes);
                 match device.solve_into(input, problem, strategy, result) {
-                    Err(Error::OutOfGpuMemory { .. } | Error::TooManyAxes { .. }) => {
+                    Err(error) if auto::suits_the_cpu(&error) => {
                         Ok(on_cpu(input, problem, strategy, result))
                     }
                     outcome => outcome,

@@ -52,6 +52,8 @@ pub enum Error {
     BadPartial { problem: String },
     #[error("cannot allocate {bytes} bytes of memory")]
     OutOfMemory { bytes: usize },
+    #[error("the unfinished outputs need {needed} bytes of memory, and the limit is {limit}")]
+    TooLittleMemory { needed: usize, limit: usize },
     #[error("the workspace is on GPU {workspace}, but the plan is for GPU {plan}")]
     WrongGpu { workspace: u32, plan: u32 },
 

@@ -29,6 +29,9 @@ mod partial;
 mod plan;
 mod problem;
 mod reduction;
+// A build with only the CPU and no files has little to stream.
+#[cfg_attr(not(any(feature = "gpu", feature = "files")), allow(dead_code))]
+mod stream;
 mod tensor;
 #[doc(hidden)]
 pub mod testing;

@@ -1,28 +1,36 @@
-//! Tensors in files.
+//! Tensors in files of any size.
 //!
 //! ```
-//! use warpfold::files::{StoredTensor, save_npy};
-//! use warpfold::{Op, Reduction, Tensor, DType};
+//! use warpfold::files::{TensorFile, save_npy};
+//! use warpfold::{DType, Device, Op, Reduction, Tensor};
 //!
 //! let folder = tempfile::tempdir()?;
 //! let path = folder.path().join("x.npy");
 //! save_npy(&path, &Tensor::new(vec![1, 9, 5], DType::U8, vec![3])?)?;
 //!
 //! // SAFETY: nothing else knows of the file.
-//! let stored = unsafe { StoredTensor::open(&path, None) }?;
-//! let greatest = warpfold::reduce(stored.view(), &Reduction::new(Op::Max))?;
+//! let file = unsafe { TensorFile::open(&path, None) }?;
+//! let greatest = file.tensor("x")?.reduce(&Device::auto(), &Reduction::new(Op::Max))?;
 //! assert_eq!(greatest.bytes(), [9]);
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
 mod atomic;
+mod checkpoint;
+mod encoding;
 mod error;
 mod npy;
+mod npz;
+mod open;
+mod safetensors;
+mod source;
 mod stored;
+mod table;
 
 use std::path::Path;
 
 pub use error::FileError;
+pub use open::TensorFile;
 pub use stored::StoredTensor;
 
 use crate::Tensor;
@@ -33,5 +41,5 @@ use crate::Tensor;
 pub fn save_npy(path: impl AsRef<Path>, tensor: &Tensor) -> Result<(), FileError> {
     let path = path.as_ref();
     atomic::write(path, |writer| npy::write(writer, tensor))
-        .map_err(|cause| FileError::new(path, error::Cause::Write(cause)))
+        .map_err(|cause| error::Place::file(path).error(error::Cause::Write(cause)))
 }

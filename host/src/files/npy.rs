@@ -6,12 +6,17 @@ use half::bf16;
 use ndarray_npy::npy::header::{Header, Layout as Order, ReadHeaderError};
 use py_literal::Value;
 
-use super::error::Cause;
-use super::stored::Encoding;
+use super::encoding::Encoding;
+use super::error::{COMPLEX_ADVICE, Cause};
 use crate::{DType, Layout, Tensor};
 
 /// The most that version 1 can hold. Only structured types, which are refused, need more.
-const HEADER_LIMIT: u32 = u16::MAX as u32;
+const HEADER_LIMIT: u64 = u16::MAX as u64;
+/// Only the header of a structured type has more brackets. Deep nesting would swamp the parser.
+const BRACKET_LIMIT: usize = 6;
+const STRUCTURED_ADVICE: &str = "save one field of the structured array";
+
+pub(super) const MAGIC: &[u8] = b"\x93NUMPY";
 
 const NATIVE: char = if cfg!(target_endian = "little") { '<' } else { '>' };
 
@@ -37,39 +42,44 @@ const CODES: [(&str, DType); 16] = [
 
 /// Reads a header, and leaves `reader` at the first element.
 pub(super) fn read_header(reader: &mut impl Read, asked: Option<DType>) -> Result<Encoding, Cause> {
-    // The parser allocates whatever length the file claims, so look at that first.
-    let mut start = Vec::new();
-    reader.take(12).read_to_end(&mut start)?;
-    if !start.starts_with(b"\x93NUMPY") {
-        return Err(Cause::NotNpy);
-    }
-    if let [_, _, _, _, _, _, 2 | 3, _, a, b, c, d] = start[..]
-        && let length = u32::from_le_bytes([a, b, c, d])
-        && length > HEADER_LIMIT
-    {
-        return Err(Cause::LongHeader { length, limit: HEADER_LIMIT });
-    }
-    let header = Header::from_reader(&mut start.chain(reader)).map_err(|error| match error {
-        ReadHeaderError::Io(error) if error.kind() == io::ErrorKind::UnexpectedEof => {
-            Cause::TruncatedHeader
-        }
-        ReadHeaderError::Io(error) => Cause::Read(error),
-        ReadHeaderError::Parse(error) => Cause::BadHeader(error.to_string()),
-    })?;
+    let header =
+        Header::from_reader(&mut &header_bytes(reader)?[..]).map_err(|error| match error {
+            ReadHeaderError::Io(_) => Cause::TruncatedHeader,
+            ReadHeaderError::Parse(error) => Cause::BadHeader(error.to_string()),
+        })?;
     let (dtype, swapped) = element_type(&header.type_descriptor, asked)?;
     let layout = match header.layout {
         Order::Standard => Layout::c_order(&header.shape),
         Order::Fortran => Layout::fortran_order(&header.shape),
     }?;
-    Ok(Encoding { dtype, layout, swapped })
+    Encoding::new(dtype, layout, swapped)
+}
+
+/// A header that is safe to parse: the parser allocates whatever length a file claims.
+fn header_bytes(reader: &mut impl Read) -> Result<Vec<u8>, Cause> {
+    let mut bytes = Vec::new();
+    reader.take(12).read_to_end(&mut bytes)?;
+    let (length, taken) = match *bytes.strip_prefix(MAGIC).ok_or(Cause::NotNpy)? {
+        [1, _, a, b, _, _] => (u16::from_le_bytes([a, b]).into(), 2),
+        [2 | 3, _, a, b, c, d] => (u32::from_le_bytes([a, b, c, d]).into(), 0),
+        // The parser names what is wrong.
+        _ => return Ok(bytes),
+    };
+    if length > HEADER_LIMIT {
+        return Err(Cause::LongHeader { length, limit: HEADER_LIMIT });
+    }
+    reader.take(length.saturating_sub(taken)).read_to_end(&mut bytes)?;
+    if bytes[10..].iter().filter(|byte| b"([{".contains(byte)).count() > BRACKET_LIMIT {
+        return Err(Cause::UnsupportedType { stored: "[...]".into(), advice: STRUCTURED_ADVICE });
+    }
+    Ok(bytes)
 }
 
 /// The type that a descriptor such as `'<f4'` names, and whether its bytes need swapping.
 fn element_type(descriptor: &Value, asked: Option<DType>) -> Result<(DType, bool), Cause> {
     let stored = descriptor.to_string();
     let Value::String(text) = descriptor else {
-        let advice = "save one field of the structured array";
-        return Err(Cause::UnsupportedType { stored, advice });
+        return Err(Cause::UnsupportedType { stored, advice: STRUCTURED_ADVICE });
     };
     let code = text.strip_prefix(['<', '>', '|', '=']).unwrap_or(text);
     let candidates: Vec<DType> =
@@ -82,12 +92,12 @@ fn element_type(descriptor: &Value, asked: Option<DType>) -> Result<(DType, bool
         (_, None) => return Err(Cause::AmbiguousType(stored)),
     };
     let foreign = text.starts_with(['<', '>']) && !text.starts_with(NATIVE);
-    Ok((dtype, foreign && dtype.size() > 1))
+    Ok((dtype, foreign))
 }
 
 fn advice_for(code: &str) -> &'static str {
     match code.chars().next() {
-        Some('c') => "save the real part, the imaginary part or the magnitude of complex data",
+        Some('c') => COMPLEX_ADVICE,
         Some('O') => "objects are never unpickled, so convert them to numbers with astype",
         _ => "convert them with astype to bool, an integer, or a float of at most 64 bits",
     }

@@ -1,109 +1,131 @@
-//! A tensor's bytes, mapped or read. Nothing here depends on the format that described them.
+//! One tensor in a file, whatever the format.
 
+use std::fmt;
 use std::fs::File;
-use std::io::{Read, Seek};
-use std::path::Path;
+use std::io::Read;
+use std::sync::{Arc, Mutex, PoisonError};
 
-use memmap2::{Mmap, MmapOptions};
-use rayon::prelude::*;
+use tempfile::SpooledData;
 
-use super::error::{Cause, FileError};
-use super::npy;
-use crate::{DType, Layout, TensorView};
+use super::encoding::Encoding;
+use super::error::{Cause, FileError, Place};
+use super::npz;
+use super::source::{Access, Elements};
+use crate::device::Kind;
+use crate::stream::{self, DEFAULT_MEMORY, Source};
+use crate::{DType, Device, Reduction, Tensor};
 
-/// How a dense tensor is stored: what a format's header boils down to.
-#[derive(Debug)]
-pub(super) struct Encoding {
-    pub dtype: DType,
-    pub layout: Layout,
-    /// Whether the byte order differs from this machine's.
-    pub swapped: bool,
+/// Where a tensor's data is. A file is opened again for each reduction, so that any number of
+/// them can be waiting.
+pub(super) enum Storage {
+    /// At this offset in the file.
+    Plain(u64),
+    Archived(npz::Entry),
+    Parsed(SpooledData),
+    Pipe(Mutex<Option<Box<dyn Read + Send>>>),
 }
 
-impl Encoding {
-    fn bytes(&self) -> usize {
-        self.layout.len() * self.dtype.size()
-    }
-
-    fn check_size(&self, found: u64) -> Result<(), Cause> {
-        let expected = self.bytes();
-        match found.cmp(&(expected as u64)) {
-            std::cmp::Ordering::Less => Err(Cause::Truncated { expected, found }),
-            std::cmp::Ordering::Equal => Ok(()),
-            std::cmp::Ordering::Greater => Err(Cause::Surplus { expected }),
-        }
-    }
-
-    /// Reads the rest of `reader` into native byte order. The buffer grows with the data that
-    /// arrives, so a header that lies cannot cause a large allocation.
-    fn read(&self, reader: impl Read) -> Result<Vec<u8>, Cause> {
-        let mut bytes = Vec::new();
-        reader.take(self.bytes() as u64 + 1).read_to_end(&mut bytes)?;
-        self.check_size(bytes.len() as u64)?;
-        if self.swapped {
-            bytes.par_chunks_exact_mut(self.dtype.size()).for_each(<[u8]>::reverse);
-        }
-        Ok(bytes)
-    }
-}
-
-#[derive(Debug)]
-enum Bytes {
-    Mapped(Mmap),
-    Read(Vec<u8>),
-}
-
-impl Bytes {
-    fn as_slice(&self) -> &[u8] {
-        match self {
-            Self::Mapped(bytes) => bytes,
-            Self::Read(bytes) => bytes,
-        }
-    }
-}
-
-/// A tensor in a file, ready to be reduced.
-#[derive(Debug)]
+/// A tensor in a file. Its data is read when it is reduced.
+#[derive(Clone)]
 pub struct StoredTensor {
+    place: Place,
     encoding: Encoding,
-    bytes: Bytes,
+    storage: Arc<Storage>,
 }
 
 impl StoredTensor {
-    /// Opens a `.npy` file of any version, axis order and byte order. A plain file in this
-    /// machine's byte order is memory-mapped; anything else is read into memory.
-    ///
-    /// `dtype` names the elements of a file that stores them as raw bytes, as NumPy does for 8-bit
-    /// floats. It converts nothing: a file that names another type is an error.
-    ///
-    /// # Safety
-    /// Nothing may write to the file or truncate it while the result lives.
-    pub unsafe fn open(path: impl AsRef<Path>, dtype: Option<DType>) -> Result<Self, FileError> {
-        let path = path.as_ref();
-        let open = || -> Result<Self, Cause> {
-            let mut file = File::open(path)?;
-            let encoding = npy::read_header(&mut file, dtype)?;
-            let metadata = file.metadata()?;
-            let mut bytes = if metadata.is_file() && !encoding.swapped {
-                let start = file.stream_position()?;
-                encoding.check_size(metadata.len().saturating_sub(start))?;
-                // SAFETY: the caller keeps the file unchanged.
-                Bytes::Mapped(unsafe { MmapOptions::new().offset(start).map(&file) }?)
-            } else {
-                Bytes::Read(encoding.read(file)?)
-            };
-            // NumPy reads any nonzero byte as true, and saves it as it is: Pillow's masks hold 255.
-            if encoding.dtype == DType::Bool && bytes.as_slice().par_iter().any(|&byte| byte > 1) {
-                bytes = Bytes::Read(bytes.as_slice().par_iter().map(|&byte| byte.min(1)).collect());
-            }
-            Ok(Self { encoding, bytes })
-        };
-        open().map_err(|cause| FileError::new(path, cause))
+    pub(super) fn new(place: Place, encoding: Encoding, storage: Storage) -> Self {
+        Self { place, encoding, storage: Arc::new(storage) }
     }
 
-    /// The elements, in the layout they were stored in.
-    pub fn view(&self) -> TensorView<'_> {
-        TensorView::new(self.bytes.as_slice(), self.encoding.dtype, self.encoding.layout.clone())
-            .expect("`open` checked the size")
+    /// The type of the elements.
+    pub fn dtype(&self) -> DType {
+        self.encoding.dtype
+    }
+
+    /// The length of each axis.
+    pub fn shape(&self) -> &[usize] {
+        self.encoding.layout.shape()
+    }
+
+    /// Bytes in all the elements.
+    pub fn size(&self) -> u64 {
+        (self.encoding.layout.len() * self.dtype().size()) as u64
+    }
+
+    /// Whether the data can be read in any order. A pipe or a deflated member cannot.
+    pub fn can_seek(&self) -> bool {
+        match &*self.storage {
+            Storage::Plain(_) | Storage::Parsed(_) => true,
+            Storage::Archived(entry) => !entry.is_deflated,
+            Storage::Pipe(_) => false,
+        }
+    }
+
+    /// Reduces a tensor of any size, in at most 1 GiB of memory besides the result.
+    pub fn reduce(&self, device: &Device, reduction: &Reduction) -> Result<Tensor, FileError> {
+        self.reduce_within(device, reduction, DEFAULT_MEMORY, &|_| ())
+    }
+
+    /// As [`reduce`](Self::reduce), in `memory` bytes on the host and as many on a GPU.
+    ///
+    /// Any thread may call `progress` with a number of bytes just read. They add up to
+    /// [`size`](Self::size). If the data [cannot seek](Self::can_seek) and the unfinished outputs do
+    /// not fit, the error says how much memory is needed.
+    pub fn reduce_within(
+        &self,
+        device: &Device,
+        reduction: &Reduction,
+        memory: usize,
+        progress: &(dyn Fn(u64) + Sync),
+    ) -> Result<Tensor, FileError> {
+        let Self { place, encoding, storage } = self;
+        let reduce = |access: Access| {
+            let elements = Elements { access, encoding, progress };
+            let tensor = (encoding.dtype, &encoding.layout);
+            let on = |device: &Device| stream::reduce(device, &elements, tensor, reduction, memory);
+            match device.0 {
+                // What one thread can read or inflate, the other threads can reduce.
+                Kind::Auto if !elements.can_seek() => on(&Device::cpu()),
+                Kind::Auto => match on(&device.choose(reduction.op(), self.dtype(), self.size())) {
+                    Err(Cause::Tensor(error)) if crate::auto::suits_the_cpu(&error) => {
+                        on(&Device::cpu())
+                    }
+                    outcome => outcome,
+                },
+                _ => on(device),
+            }
+        };
+        let attempt = || match &**storage {
+            Storage::Plain(start) => {
+                let file = File::open(&place.path)?;
+                let found = file.metadata()?.len().saturating_sub(*start);
+                if found < encoding.bytes() {
+                    return Err(Cause::Truncated { expected: encoding.bytes(), found });
+                }
+                reduce(Access::File(&file, *start))
+            }
+            Storage::Archived(entry) => entry.read(&File::open(&place.path)?, reduce),
+            Storage::Parsed(SpooledData::OnDisk(file)) => reduce(Access::File(file, 0)),
+            Storage::Parsed(SpooledData::InMemory(bytes)) => {
+                reduce(Access::Memory(bytes.get_ref()))
+            }
+            Storage::Pipe(pipe) => {
+                let pipe = pipe.lock().unwrap_or_else(PoisonError::into_inner).take();
+                let mut pipe = pipe.ok_or(Cause::PipeUsed)?;
+                let result = reduce(Access::Pipe(Mutex::new(&mut pipe)))?;
+                match pipe.take(1).read_to_end(&mut Vec::new())? {
+                    0 => Ok(result),
+                    _ => Err(Cause::Surplus { expected: encoding.bytes() }),
+                }
+            }
+        };
+        attempt().map_err(|cause| place.error(cause))
+    }
+}
+
+impl fmt::Debug for StoredTensor {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.debug_tuple("StoredTensor").field(&self.place).field(&self.encoding).finish()
     }
 }

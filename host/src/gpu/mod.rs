@@ -30,6 +30,7 @@ mod info;
 mod loader;
 mod memory;
 mod modules;
+mod pinned;
 mod plan;
 mod upload;
 
@@ -38,3 +39,4 @@ pub use cust;
 pub use info::GpuInfo;
 pub use memory::Workspace;
 pub use plan::Plan;
+pub(crate) use upload::Inbox;

@@ -1,17 +1,122 @@
-//! Reducing host memory on a GPU: upload, launch, wait, download.
+//! Reducing on a GPU what is not on it yet: upload, launch, wait, download.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use cust::stream::{Stream, StreamFlags};
 use cust::sys;
+use rayon::prelude::*;
 
 use super::driver::{check, failed};
 use super::memory::Allocation;
+use super::pinned::{Ring, SLOTS};
 use super::{Gpu, Workspace};
 use crate::plan::Strategy;
 use crate::problem::Problem;
+use crate::stream::{PIECE, Runs, Source};
 use crate::testing::Trace;
 use crate::{Result, TensorView};
 
+/// GPU memory left alone when there is little: room for two workspaces and for kernels.
+const RESERVE: usize = 96 << 20;
+/// With less than this, it is better to fail than to crawl.
+const LEAST_MEMORY: usize = 16 << 20;
+
+/// GPU memory for an input, with a stream of its own, so that one inbox can be filled while
+/// another is reduced.
+pub(crate) struct Inbox {
+    gpu: Gpu,
+    input: Allocation,
+    capacity: usize,
+    stream: Stream,
+    /// How many pinned buffers it uses.
+    slots: usize,
+    /// Kept for the next chunk, because freeing GPU memory waits for every upload in flight.
+    output: Option<(Allocation, usize)>,
+    workspace: Option<Workspace>,
+}
+
+impl Inbox {
+    /// `memory`, halved until `gpu` has that much free. Halving keeps chunks from varying with
+    /// small changes in what other programs use.
+    pub fn usable(gpu: &Gpu, mut memory: usize) -> Result<usize> {
+        let free = gpu.memory()?.0.saturating_sub(RESERVE);
+        while memory > free.max(LEAST_MEMORY) {
+            memory /= 2;
+        }
+        Ok(memory)
+    }
+
+    /// Room for `capacity` bytes, which arrive through at most about `staging` bytes of the host's.
+    pub fn new(gpu: &Gpu, capacity: usize, staging: usize) -> Result<Self> {
+        let _entered = gpu.enter()?;
+        let input = Allocation::new(gpu, capacity)?;
+        let stream =
+            Stream::new(StreamFlags::NON_BLOCKING, None).map_err(failed("create a stream"))?;
+        let slots = (staging / 2 / PIECE).min(2 * rayon::current_num_threads()).clamp(2, SLOTS);
+        Ok(Self { gpu: gpu.clone(), input, capacity, stream, slots, output: None, workspace: None })
+    }
+
+    /// Packs `runs` at byte `at`. It returns once `source` is read, with the last copies in flight.
+    pub fn upload<S: Source>(&self, source: &S, runs: &Runs, at: usize) -> Result<(), S::Error> {
+        let (ring, bytes) = (Ring::of(&self.gpu), runs.len());
+        assert!(at + bytes <= self.capacity, "an upload overflows its inbox");
+        // Threads take pieces in turn, not a share each, so that a disk is read in order.
+        let (pieces, next) = (bytes.div_ceil(PIECE), AtomicUsize::new(0));
+        let work = |_| {
+            let _entered = self.gpu.enter()?;
+            let turns = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
+            let sent = turns.take_while(|&piece| piece < pieces).try_for_each(|piece| {
+                let from = piece * PIECE;
+                let to = (self.input.address() + (at + from) as u64, PIECE.min(bytes - from));
+                let fill = |out: &mut [u8]| runs.read(source, from, out);
+                // SAFETY: the GPU is current, the stream is its own, and the piece is in the inbox.
+                unsafe { ring.send(piece % self.slots, to, &self.stream, fill) }
+            });
+            // After a failure, the other threads stop too.
+            next.fetch_max(pieces, Ordering::Relaxed);
+            sent
+        };
+        let threads = if source.can_seek() { (self.slots / 2).min(pieces) } else { 1 };
+        (0..threads).into_par_iter().try_for_each(work)
+    }
+
+    /// Reduces what was uploaded, as `problem` describes it, and waits for the outputs.
+    pub fn solve(
+        &mut self,
+        problem: Problem,
+        strategy: &Strategy,
+        result: &mut [u8],
+    ) -> Result<Trace> {
+        assert!(problem.span.end <= self.capacity && problem.result_bytes() == result.len());
+        if result.is_empty() {
+            return Ok(Trace::default());
+        }
+        let plan = self.gpu.prepare(problem, strategy)?;
+        let _entered = self.gpu.enter()?;
+        let (output, _) = match &mut self.output {
+            Some(output) if output.1 >= result.len() => output,
+            other => other.insert((Allocation::new(&self.gpu, result.len())?, result.len())),
+        };
+        let workspace = match &mut self.workspace {
+            Some(workspace) if workspace.fits(&plan) => workspace,
+            other => other.insert(Workspace::new(&self.gpu, [&plan])?),
+        };
+        let (input, output) = (self.input.address(), output.address());
+        // SAFETY: the input and the output are as long as the plan needs, and outlive the wait.
+        unsafe {
+            plan.launch_raw(input, output, workspace, self.stream.as_inner())?;
+            plan.wait(&self.stream)?;
+            let outcome = sys::cuMemcpyDtoH_v2(result.as_mut_ptr().cast(), output, result.len());
+            check(outcome, "download the result")?;
+        }
+        Ok(Trace { entries: plan.entries(), redone: workspace.times_redone()?.into(),
+#[cfg(feature = "emulator")]
+traffic: Default::default() })
+    }
+}
+
 impl Gpu {
+    /// Uploads all of `input` at once, so that the result has the bits of a resident tensor's.
     pub(crate) fn solve(
         &self,
         input: &TensorView,
@@ -19,40 +124,10 @@ impl Gpu {
         strategy: &Strategy,
         result: &mut [u8],
     ) -> Result<Trace> {
-        if result.is_empty() {
-            return Ok(Trace::default());
-        }
-        let (span, skew) = (input.span(), input.skew());
-        let plan =
-            self.prepare(Problem { span: skew..skew + span.len(), ..problem.clone() }, strategy)?;
         let _entered = self.enter()?;
-        let (copy, output) =
-            (Allocation::new(self, skew + span.len())?, Allocation::new(self, result.len())?);
-        let mut workspace = Workspace::new(self, [&plan])?;
-        let stream =
-            Stream::new(StreamFlags::NON_BLOCKING, None).map_err(failed("create a stream"))?;
-        // SAFETY: each copy fits both its buffers, which outlive it: copies to and from pageable
-        // memory are done with it when they return. The plan was made for `copy` and `output`.
-        unsafe {
-            if !span.is_empty() {
-                let to = copy.address() + skew as u64;
-                check(
-                    sys::cuMemcpyHtoDAsync_v2(to, span.cast(), span.len(), stream.as_inner()),
-                    "upload the input",
-                )?;
-            }
-            plan.launch_raw(copy.address(), output.address(), &mut workspace, stream.as_inner())?;
-            plan.wait(&stream)?;
-            check(
-                sys::cuMemcpyDtoH_v2(result.as_mut_ptr().cast(), output.address(), result.len()),
-                "download the result",
-            )?;
-        }
-        Ok(Trace {
-            entries: plan.entries(),
-            redone: workspace.times_redone()?.into(),
-            #[cfg(feature = "emulator")]
-            traffic: Default::default(),
-        })
+        let span = input.skew()..input.skew() + problem.span.len();
+        let mut inbox = Inbox::new(self, span.end, usize::MAX)?;
+        inbox.upload(input, &Runs::whole(problem.span.clone()), span.start)?;
+        inbox.solve(Problem { span, ..problem.clone() }, strategy, result)
     }
 }

@@ -39,9 +39,10 @@ fn unreadable_files_say_what_to_do() {
         ("complex.npy", "real part"),
         ("object.npy", "never unpickled"),
         ("structured.npy", "one field"),
-        ("expected.json", "not a .npy file"),
+        ("../main.rs", "not a .npy, .npz"),
+        ("expected.json", "weight_map"),
         ("missing.npy", "missing.npy: cannot read"),
-        (".", "cannot read"),
+        (".", "the folder has no"),
         ("\u{1b}[2J.npy", "\\u{1b}[2J.npy"),
     ] {
         assert_refused(&mut warpfold(&format!("reduce sum {line}")), 2, cause);

@@ -1,14 +1,20 @@
 //! Runs the binary as a user would. `make_fixtures.py` saves the fixtures with NumPy.
 
 mod check;
+mod containers;
+mod damage;
 mod files;
 mod options;
 mod output;
+mod stats;
+mod streaming;
+mod tables;
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 
 use serde_json::Value;
+use tempfile::TempDir;
 
 fn fixtures() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/cli/fixtures")
@@ -25,6 +31,21 @@ fn warpfold(line: &str) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_warpfold"));
     command.current_dir(fixtures()).args(line.split_whitespace());
     command
+}
+
+/// A `.safetensors` file with this header and data.
+fn safetensors(header: &Value, data: &[u8]) -> Vec<u8> {
+    let header = header.to_string();
+    [&(header.len() as u64).to_le_bytes(), header.as_bytes(), data].concat()
+}
+
+/// A folder that holds one file, and the command `line` run in it.
+fn with_file(name: &str, contents: &[u8], line: &str) -> (TempDir, Command) {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join(name), contents).unwrap();
+    let mut command = warpfold(line);
+    command.current_dir(folder.path()).arg(name);
+    (folder, command)
 }
 
 /// Runs a command that must end with `status`, and returns its stdout and stderr.

@@ -1,10 +1,11 @@
-"""Save the files under fixtures/. Needs numpy and ml_dtypes."""
+"""Save the files under fixtures/. Needs numpy, ml_dtypes and safetensors."""
 
 import json
 from pathlib import Path
 
 import ml_dtypes
 import numpy as np
+from safetensors.numpy import save_file
 
 FOLDER = Path(__file__).parent / "fixtures"
 ROWS = np.array([[1, 9, 5], [2, 4, 6]])
@@ -32,6 +33,59 @@ def inputs():
     save("complex", ROWS.astype("<c8"))
     save("object", ROWS.astype(object))
     save("structured", np.zeros(2, [("a", "<f4"), ("b", "<i4")]))
+
+
+def archives():
+    members = {
+        "a": ROWS.astype("<f4"),
+        "b": np.asfortranarray(ROWS, ">i4"),
+        "labels": np.array(["x", "y"]),
+    }
+    np.savez(FOLDER / "stored.npz", **members)
+    np.savez_compressed(FOLDER / "deflated.npz", **members)
+    np.savez_compressed(FOLDER / "single.npz", ROWS)
+
+
+def checkpoint():
+    """Saves a sharded checkpoint, and returns its statistics in float64."""
+    noise = np.random.default_rng(0).normal(size=(5, 7))
+    shards = {
+        "model-1.safetensors": {
+            "a.weight": noise.astype("<f4") + 1000,
+            "a.bias": np.array([60000, 60000, 0, -3], "<f2"),
+            "steps": np.array(7, "<i8"),
+            "mask": ROWS > 1,
+        },
+        "model-2.safetensors": {
+            "b.weight": noise.astype(ml_dtypes.bfloat16),
+            "b.bias": np.array([np.nan, 2, -np.inf, 0, 7], "<f8"),
+            "lost": np.full(3, np.nan, "<f4"),
+            "empty": np.zeros((2, 0), "<f4"),
+        },
+    }
+    folder = FOLDER / "sharded"
+    folder.mkdir(exist_ok=True)
+    for file, tensors in shards.items():
+        save_file(tensors, folder / file, {"format": "pt"})
+    index = {"weight_map": {name: file for file in shards for name in shards[file]}}
+    (folder / "model.safetensors.index.json").write_text(json.dumps(index) + "\n")
+    tensors = {name: x.astype("f8") for s in shards.values() for name, x in s.items()}
+    tensors["total"] = np.concatenate([x.ravel() for x in tensors.values()])
+    return {name: statistics(x) for name, x in tensors.items()}
+
+
+def statistics(x):
+    finite = x[np.isfinite(x)]
+    names = ["min", "max", "mean", "std"]
+    return {
+        name: getattr(finite, name)() if finite.size else None for name in names
+    } | {
+        "absmax": np.abs(finite).max(initial=0),
+        "l2": np.linalg.norm(finite),
+        "nan": int(np.isnan(x).sum()),
+        "inf": int(np.isinf(x).sum()),
+        "zero": int((x == 0).sum()),
+    }
 
 
 def results():
@@ -81,6 +135,7 @@ def expectations():
         "f64",
     ]
     expected = {
+        "checkpoint": checkpoint(),
         "random_seed_7": {name: random(name, 4, 7).tolist() for name in names},
         "random_u32_sum": int(random("u32", 200_000, 0).sum()),
         "printed_i16": {
@@ -95,5 +150,6 @@ def expectations():
 
 if __name__ == "__main__":
     inputs()
+    archives()
     results()
     expectations()

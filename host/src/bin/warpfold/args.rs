@@ -16,8 +16,10 @@ use crate::devices::DeviceName;
     after_help = "Exit status: 0 done, 1 a check failed, 2 bad input or usage, 3 device failure."
 )]
 pub enum Command {
-    /// Reduce a .npy file or random data
+    /// Reduce a tensor in a file, or random data
     Reduce(ReduceArgs),
+    /// Print the range, mean, spread and non-finite count of every tensor
+    Stats(StatsArgs),
     /// Describe how a GPU would run a reduction; needs no GPU
     Explain(ExplainArgs),
     /// List what --device can name on this machine
@@ -70,9 +72,8 @@ pub struct ReduceArgs {
     out_dtype: Option<DType>,
     #[command(flatten)]
     pub input: InputArgs,
-    /// Where to run: auto, cpu, gpu, gpu:N or emulator
-    #[arg(long, default_value = "auto")]
-    pub device: DeviceName,
+    #[command(flatten)]
+    pub placement: Placement,
     /// Also save the result; bf16 is saved as f32
     #[arg(short, long, value_name = "OUT.npy")]
     pub output: Option<PathBuf>,
@@ -106,8 +107,12 @@ impl ReduceArgs {
 
 #[derive(Args)]
 pub struct InputArgs {
-    /// A .npy file
+    /// A .npy, .npz, .safetensors, .csv or .tsv file, a checkpoint's index or folder, or - for a
+    /// .npy on standard input
     pub file: Option<PathBuf>,
+    /// Which tensor, if the file has several
+    #[arg(long, value_name = "NAME", conflicts_with = "random")]
+    pub tensor: Option<String>,
     /// The type of random data (f32 by default), or of a file that does not name its own
     #[arg(long, value_name = "T", value_parser = dtype())]
     pub dtype: Option<DType>,
@@ -117,6 +122,37 @@ pub struct InputArgs {
     /// Which random data: a seed gives the same data on every machine
     #[arg(long, value_name = "N", default_value_t = 0, conflicts_with = "file")]
     pub seed: u64,
+}
+
+#[derive(Args)]
+pub struct Placement {
+    /// Where to run: auto, cpu, gpu, gpu:N or emulator
+    #[arg(long, default_value = "auto")]
+    pub device: DeviceName,
+    /// The most memory to use besides the result, on the host and on a GPU, such as 256M
+    #[arg(long, value_name = "SIZE", default_value = "1G", value_parser = memory_size)]
+    pub memory: usize,
+}
+
+#[derive(Args)]
+pub struct StatsArgs {
+    /// Files or checkpoint folders, of any format that reduce takes
+    #[arg(value_name = "FILE", required = true)]
+    pub files: Vec<PathBuf>,
+    /// Only the tensors whose name matches, such as '*.bias'; may be repeated
+    #[arg(long = "match", value_name = "GLOB")]
+    pub patterns: Vec<glob::Pattern>,
+    /// Print a JSON array with one object for each tensor
+    #[arg(long)]
+    pub json: bool,
+    /// Exit with status 1 if there is a NaN or an infinity
+    #[arg(long)]
+    pub fail_on_nonfinite: bool,
+    /// The type of a file that does not name its own
+    #[arg(long, value_name = "T", value_parser = dtype())]
+    pub dtype: Option<DType>,
+    #[command(flatten)]
+    pub placement: Placement,
 }
 
 #[derive(Args)]
@@ -162,6 +198,12 @@ impl FromStr for Shape {
 
 fn list<T: FromStr>(text: &str, separator: char) -> Option<Vec<T>> {
     text.split(separator).map(|item| item.trim().parse().ok()).collect()
+}
+
+fn memory_size(text: &str) -> Result<usize, &'static str> {
+    let bytes = parse_size::Config::new().with_binary().parse_size(text).ok();
+    (bytes.and_then(|bytes| bytes.try_into().ok()).filter(|&bytes| bytes >= 1 << 10))
+        .ok_or("expected a size of at least 1K, such as 256M or 2G")
 }
 
 fn dtype() -> impl TypedValueParser<Value = DType> {

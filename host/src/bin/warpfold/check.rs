@@ -7,7 +7,7 @@ use warpfold::{DType, Device, Op, Reduction, Tensor};
 
 use crate::failure::Failure;
 use crate::float_format::FloatFormat;
-use crate::input::open_file;
+use crate::input::{open_file, pick};
 use crate::text::tuple;
 use crate::value::Value;
 
@@ -19,12 +19,10 @@ pub struct Theirs {
 
 impl Theirs {
     pub fn read(path: &Path) -> Result<Self, Failure> {
-        let stored = open_file(path, None)?;
-        let view = stored.view();
-        let dtype = view.dtype();
+        let stored = pick(&open_file(path, None)?, path, None, "--check takes a file with one")?;
         // The maximum over no axes is a copy in C order.
-        let values = Device::cpu().reduce(view, &Reduction::new(Op::Max).axes([]))?;
-        Ok(Self { values, dtype })
+        let values = stored.reduce(&Device::cpu(), &Reduction::new(Op::Max).axes([]))?;
+        Ok(Self { values, dtype: stored.dtype() })
     }
 
     pub fn compare(&self, ours: &Tensor, max_ulp: u64) -> Report {

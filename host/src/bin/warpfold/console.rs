@@ -23,7 +23,13 @@ pub fn note(message: &str) {
     }
 }
 
-fn printable(text: &str) -> String {
-    let escape = |c: char| if c.is_control() { c.escape_default().to_string() } else { c.into() };
+/// `text` with every character that could act on a terminal spelled out.
+pub fn printable(text: &str) -> String {
+    let escape = |c: char| if is_unsafe(c) { c.escape_default().to_string() } else { c.into() };
     text.chars().map(escape).collect()
+}
+
+/// Whether `c` is a control character, or one that breaks or reorders the rest of a line.
+pub fn is_unsafe(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }

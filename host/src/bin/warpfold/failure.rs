@@ -34,6 +34,18 @@ impl From<warpfold::Error> for Failure {
 
 impl From<FileError> for Failure {
     fn from(error: FileError) -> Self {
-        Self::Input(error.to_string())
+        match error.reduction_error() {
+            Some(cause) if cause.is_device_failure() => Self::Device(cause.to_string()),
+            Some(&warpfold::Error::TooLittleMemory { needed, .. }) => {
+                let size = match needed.div_ceil(1 << 10) {
+                    kibibytes @ ..1024 => format!("{kibibytes}K"),
+                    kibibytes => format!("{}M", kibibytes.div_ceil(1 << 10)),
+                };
+                let advice = "or read a .npy file, which can seek";
+                Self::Input(format!("{error}; pass --memory {size}, {advice}"))
+            }
+            _ if error.needs_dtype() => Self::Input(format!("{error}; say which with --dtype")),
+            _ => Self::Input(error.to_string()),
+        }
     }
 }

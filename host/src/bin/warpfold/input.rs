@@ -1,13 +1,19 @@
 //! Where the tensor to reduce comes from.
 
+use std::io;
 use std::path::Path;
 
-use warpfold::files::{FileError, StoredTensor};
-use warpfold::{DType, Reduction, TensorView};
+use warpfold::files::{StoredTensor, TensorFile};
+use warpfold::{DType, Device, Reduction, Tensor};
 
 use crate::args::InputArgs;
 use crate::failure::Failure;
+use crate::progress::Progress;
 use crate::random::RandomTensor;
+use crate::text::tuple;
+
+/// The most tensors that a message lists.
+const LISTED: usize = 50;
 
 pub enum Input {
     File(StoredTensor),
@@ -17,10 +23,10 @@ pub enum Input {
 impl Input {
     pub fn open(args: &InputArgs, reduction: &Reduction) -> Result<Self, Failure> {
         match (&args.file, &args.random) {
-            (Some(path), _) => open_file(path, args.dtype).map(Self::File).map_err(|error| {
-                let hint = if error.needs_dtype() { "; say which with --dtype" } else { "" };
-                Failure::Input(format!("{error}{hint}"))
-            }),
+            (Some(path), _) => {
+                let file = open_file(path, args.dtype)?;
+                pick(&file, path, args.tensor.as_deref(), "pick one with --tensor").map(Self::File)
+            }
             (None, Some(shape)) => {
                 let dtype = args.dtype.unwrap_or(DType::F32);
                 // Refuse a bad request before spending time and memory on its data.
@@ -32,16 +38,74 @@ impl Input {
         }
     }
 
-    pub fn view(&self) -> warpfold::Result<TensorView<'_>> {
+    /// The type of the elements, and the bytes in all of them.
+    pub fn size(&self) -> warpfold::Result<(DType, u64)> {
         match self {
-            Self::File(stored) => Ok(stored.view()),
-            Self::Random(random) => random.view(),
+            Self::File(stored) => Ok((stored.dtype(), stored.size())),
+            Self::Random(random) => {
+                let view = random.view()?;
+                Ok((view.dtype(), (view.layout().len() * view.dtype().size()) as u64))
+            }
+        }
+    }
+
+    /// The device that `device` stands for with this input.
+    pub fn choose(&self, device: &Device, reduction: &Reduction) -> warpfold::Result<Device> {
+        let (dtype, bytes) = self.size()?;
+        let is_piped = matches!(self, Self::File(stored) if !stored.can_seek());
+        Ok(device.choose(reduction.op(), dtype, if is_piped { 0 } else { bytes }))
+    }
+
+    pub fn reduce(
+        &self,
+        device: &Device,
+        reduction: &Reduction,
+        memory: usize,
+    ) -> Result<Tensor, Failure> {
+        match self {
+            Self::File(stored) => {
+                let progress = Progress::new(stored.size());
+                Ok(stored.reduce_within(device, reduction, memory, &|bytes| progress.add(bytes))?)
+            }
+            Self::Random(random) => Ok(device.reduce_within(random.view()?, reduction, memory)?),
         }
     }
 }
 
-pub fn open_file(path: &Path, dtype: Option<DType>) -> Result<StoredTensor, FileError> {
+/// Opens a file, or standard input for `-`.
+pub fn open_file(path: &Path, dtype: Option<DType>) -> Result<TensorFile, Failure> {
+    if path == Path::new("-") {
+        return Ok(TensorFile::from_reader("stdin", io::stdin(), dtype)?);
+    }
     // SAFETY: this program never writes into an existing file (`-o` renames a new one over it),
     // and the manual tells users not to change a file while it is being reduced.
-    unsafe { StoredTensor::open(path, dtype) }
+    Ok(unsafe { TensorFile::open(path, dtype) }?)
+}
+
+/// The tensor called `name`, or else the only one. If there are several, the error lists them.
+pub fn pick(
+    file: &TensorFile,
+    path: &Path,
+    name: Option<&str>,
+    advice: &str,
+) -> Result<StoredTensor, Failure> {
+    let count = file.names().len();
+    let mut named = file.names().filter(|&known| name.map_or(count == 1, |name| name == known));
+    if let Some(name) = named.next() {
+        return Ok(file.tensor(name)?);
+    }
+    let mut message = match name {
+        _ if count == 0 => format!("{} has no tensors", path.display()),
+        Some(name) => format!("{} has no tensor {name:?}; it has:", path.display()),
+        None => format!("{} has {count} tensors; {advice}:", path.display()),
+    };
+    for (name, tensor) in file.tensors().take(LISTED) {
+        let about = tensor.map(|tensor| format!("{} {}", tensor.dtype(), tuple(tensor.shape())));
+        message +=
+            &format!("\n  {}  {}", name.escape_debug(), about.as_deref().unwrap_or("unreadable"));
+    }
+    if count > LISTED {
+        message += &format!("\n  and {} more, which `warpfold stats` lists", count - LISTED);
+    }
+    Err(Failure::Input(message))
 }

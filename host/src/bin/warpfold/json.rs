@@ -20,6 +20,9 @@ pub fn write(
     object.serialize_entry("op", op.name())?;
     object.serialize_entry("dtype", result.dtype().name())?;
     object.serialize_entry("shape", result.shape())?;
+    if !op.fields().is_empty() {
+        object.serialize_entry("fields", op.fields())?;
+    }
     object.serialize_entry("values", &Block { result, depth: 0, index: 0 })?;
     if let Some(report) = check {
         object.serialize_entry("check", &describe(report))?;

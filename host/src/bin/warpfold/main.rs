@@ -8,8 +8,10 @@ mod failure;
 mod float_format;
 mod input;
 mod json;
+mod progress;
 mod random;
 mod reduce;
+mod stats;
 mod text;
 mod value;
 
@@ -24,6 +26,7 @@ use failure::Failure;
 fn main() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Reduce(args) => reduce::run(&args),
+        Command::Stats(args) => stats::run(&args),
         Command::Explain(args) => explain(&args),
         Command::Devices => devices::list(),
         Command::Completions { shell } => completions(shell),

@@ -17,15 +17,14 @@ pub fn run(args: &ReduceArgs) -> Result<(), Failure> {
     // Every file is opened before the work starts, so that a bad one leaves no output behind.
     let theirs = args.check.as_deref().map(Theirs::read).transpose()?;
     let input = Input::open(&args.input, &reduction)?;
-    let view = input.view()?;
-    let bytes = (view.layout().len() * view.dtype().size()) as u64;
+    let (_, bytes) = input.size()?;
     stopwatch.lap("input", |_| format!("{bytes} bytes"));
 
-    let device = args.device.open()?;
-    let chosen = device.choose(bytes);
+    let device = args.placement.device.open()?;
+    let chosen = input.choose(&device, &reduction)?;
     stopwatch.lap("device", |_| chosen.to_string());
 
-    let result = device.reduce(view, &reduction)?;
+    let result = input.reduce(&device, &reduction, args.placement.memory)?;
     stopwatch.lap("reduce", |seconds| format!("{:.2} GB/s", bytes as f64 / seconds / 1e9));
 
     if let Some(path) = &args.output {
@@ -36,7 +35,7 @@ pub fn run(args: &ReduceArgs) -> Result<(), Failure> {
         if args.json {
             return json::write(out, reduction.op(), &result, report.as_ref());
         }
-        text::write(out, &result)?;
+        text::write(out, reduction.op(), &result)?;
         report.iter().try_for_each(|report| writeln!(out, "{report}"))
     })?;
     stopwatch.lap("output", |_| format!("{} {}", result.dtype(), text::tuple(result.shape())));

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use warpfold::Tensor;
+use warpfold::{Op, Tensor};
 
 use crate::value::Value;
 
@@ -11,8 +11,32 @@ const THRESHOLD: usize = 1000;
 const EDGE_ITEMS: usize = 3;
 const LINE_WIDTH: usize = 75;
 
-pub fn write(out: &mut dyn Write, result: &Tensor) -> io::Result<()> {
-    let shape = result.shape();
+/// The fields of a fused op are printed one after another, each under its name.
+pub fn write(out: &mut dyn Write, op: Op, result: &Tensor) -> io::Result<()> {
+    let fields = op.fields();
+    let Some((_, shape)) = result.shape().split_last().filter(|_| !fields.is_empty()) else {
+        return write_array(out, result.shape(), &|index| Value::at(result, index));
+    };
+    let width = fields.iter().map(|name| name.len() + 2).max().unwrap_or(0);
+    for (field, &name) in fields.iter().enumerate() {
+        match shape {
+            [] => write!(out, "{:width$}", format!("{name}:"))?,
+            _ => writeln!(out, "{name}:")?,
+        }
+        let is_count = matches!(name, "nan" | "inf" | "zero");
+        write_array(out, shape, &|index| {
+            let value = Value::at(result, index * fields.len() + field);
+            value.to_integer().filter(|_| is_count).map_or(value, Value::Integer)
+        })?;
+    }
+    Ok(())
+}
+
+fn write_array(
+    out: &mut dyn Write,
+    shape: &[usize],
+    at: &dyn Fn(usize) -> Value,
+) -> io::Result<()> {
     if shape.contains(&0) {
         return writeln!(out, "[]");
     }
@@ -21,7 +45,7 @@ pub fn write(out: &mut dyn Write, result: &Tensor) -> io::Result<()> {
     let indices = shape.iter().zip(&shown).fold(vec![0], |outer, (&length, inner)| {
         outer.iter().flat_map(|o| inner.iter().flatten().map(move |i| o * length + i)).collect()
     });
-    let cells: Vec<_> = indices.iter().map(|&index| Value::at(result, index).to_string()).collect();
+    let cells: Vec<_> = indices.iter().map(|&index| at(index).to_string()).collect();
     write_axes(out, &shown, 0, &mut aligned(&cells))?;
     writeln!(out)
 }

@@ -1,0 +1,125 @@
+//! Reduces an input chunk by chunk, so that it need not fit in memory. One chunk is read while the
+//! one before it is reduced. Nothing here knows a file format.
+
+mod lane;
+mod outputs;
+mod runs;
+mod tiling;
+
+use std::ops::Range;
+
+pub(crate) use runs::Runs;
+
+use self::lane::Lane;
+use self::outputs::Outputs;
+use self::tiling::{Chunk, Task, memory_order};
+use crate::layout::dense_strides;
+use crate::problem::{Placement, Problem};
+use crate::{DType, Device, Error, Layout, Reduction, Result, Tensor, TensorView};
+
+/// The bytes that one thread reads at a time: enough to hide the cost of starting a copy.
+pub(crate) const PIECE: usize = 2 << 20;
+/// The working memory of a caller who names no limit. It is fixed, so that chunks do not vary.
+pub(crate) const DEFAULT_MEMORY: usize = 1 << 30;
+
+/// Bytes that can be used where they lie.
+pub(crate) type Lent<'a> = Box<dyn AsRef<[u8]> + Send + 'a>;
+
+/// The buffer of a tensor, wherever it is.
+pub(crate) trait Source: Sync {
+    type Error: From<Error> + Send;
+
+    /// If not, each read must start where the one before it ended.
+    fn can_seek(&self) -> bool;
+
+    /// Fills `out` with the whole elements at byte `offset`, in native byte order.
+    fn read(&self, offset: usize, out: &mut [u8]) -> Result<(), Self::Error>;
+
+    /// What `read` would give for `range`, if it is cheaper not to copy it.
+    fn lend(&self, _range: Range<usize>) -> Option<Lent<'_>> {
+        None
+    }
+}
+
+impl Source for TensorView<'_> {
+    type Error = Error;
+
+    fn can_seek(&self) -> bool {
+        true
+    }
+
+    fn read(&self, offset: usize, out: &mut [u8]) -> Result<()> {
+        let span = self.layout().span(self.dtype().size());
+        assert!(span.start <= offset && offset + out.len() <= span.end, "a read leaves the view");
+        // SAFETY: the bytes are inside the view's allocation, which `out` cannot be part of.
+        unsafe {
+            let from = self.span().cast::<u8>().add(offset - span.start);
+            from.copy_to_nonoverlapping(out.as_mut_ptr(), out.len());
+        }
+        Ok(())
+    }
+}
+
+/// Reduces the tensor that `source` holds, in about `memory` bytes besides the result.
+pub(crate) fn reduce<S: Source>(
+    device: &Device,
+    source: &S,
+    (dtype, layout): (DType, &Layout),
+    reduction: &Reduction,
+    memory: usize,
+) -> Result<Tensor, S::Error> {
+    let whole = Problem::new(dtype, layout, reduction)?;
+    let is_reduced = reduction.reduced_axes(layout.shape().len())?;
+    let memory = lane::usable(device, memory)?;
+    let fold = whole.fold.exact();
+    let task = Task {
+        layout,
+        is_reduced: &is_reduced,
+        element_size: dtype.size(),
+        output_size: whole.output_size(),
+        state_size: fold.state_size,
+        can_seek: source.can_seek(),
+    };
+    let tiling = task.tile(memory)?;
+    let order = memory_order(layout);
+    let runs = |chunk: &Chunk| Runs::new(layout, dtype.size(), chunk, &order);
+    let partial = tiling.needs_partials().then_some(fold);
+    let mut outputs = Outputs::new(&whole, layout.shape(), &is_reduced, partial)?;
+    let mut solve = |lane: &mut Lane, chunk: &Chunk| -> Result<()> {
+        let packed = packed(&chunk.shape, &order)?;
+        let problem = if partial.is_some() {
+            let placement = Placement { origin: &chunk.origin, whole_shape: layout.shape() };
+            Problem::partial(dtype, &packed, reduction, placement)?
+        } else {
+            Problem::new(dtype, &packed, reduction)?
+        };
+        outputs.take_in(chunk, lane.solve(packed, &problem)?)
+    };
+
+    let mut chunks = tiling.chunks();
+    let mut chunk = chunks.next().expect("even an empty input is one chunk");
+    let largest = runs(&chunk);
+    let mut loaded = Lane::new(device, largest.len(), memory)?;
+    loaded.load(source, &largest)?;
+    if !tiling.is_single() {
+        let mut spare = Lane::new(device, largest.len(), memory)?;
+        for next in chunks {
+            let (read, solved) =
+                rayon::join(|| spare.load(source, &runs(&next)), || solve(&mut loaded, &chunk));
+            solved?;
+            read?;
+            (chunk, loaded, spare) = (next, spare, loaded);
+        }
+    }
+    solve(&mut loaded, &chunk)?;
+    Ok(outputs.finish()?)
+}
+
+/// The dense layout of `shape` in which the axes of `order` go fastest first.
+fn packed(shape: &[usize], order: &[usize]) -> Result<Layout> {
+    let mut strides = vec![0; shape.len()];
+    for (&axis, stride) in order.iter().zip(dense_strides(order.iter().map(|&axis| &shape[axis]))) {
+        strides[axis] = stride;
+    }
+    Layout::new(shape, &strides, 0)
+}

@@ -1,0 +1,78 @@
+//! The `stats` command, and the fused ops of `reduce`.
+
+use serde_json::{Value, json};
+
+use crate::{assert_refused, expected, finish, json, printed, safetensors, warpfold, with_file};
+
+const FIELDS: [&str; 9] = ["min", "max", "absmax", "mean", "std", "l2", "nan", "inf", "zero"];
+
+#[track_caller]
+fn assert_close(ours: &Value, numpy: &Value, tolerance: f64) {
+    match (ours.as_f64(), numpy.as_f64()) {
+        (Some(a), Some(b)) => assert!((a - b).abs() <= tolerance * b.abs(), "{a} for {b}"),
+        _ => assert_eq!(ours, numpy),
+    }
+}
+
+#[test]
+fn json_agrees_with_numpy() {
+    let (rows, numpy) = (json("stats sharded"), expected("checkpoint"));
+    assert_eq!(rows.as_array().unwrap().len(), 8);
+    for row in rows.as_array().unwrap() {
+        assert_eq!(row.as_object().unwrap().len(), 3 + FIELDS.len());
+        let name = row["name"].as_str().unwrap();
+        FIELDS.iter().for_each(|field| assert_close(&row[field], &numpy[name][field], 1e-7));
+    }
+    let bias = &json("stats sharded f32_v1.npy --match a.b*")[0];
+    assert_eq!(
+        [&bias["dtype"], &bias["shape"], &bias["file"]],
+        [&json!("f16"), &json!([4]), &json!("sharded")]
+    );
+}
+
+#[test]
+fn the_table_marks_non_finite_tensors_and_has_a_total() {
+    let table = printed("stats sharded");
+    let marked = table.lines().filter_map(|line| line.strip_prefix("! ")?.split(' ').next());
+    assert!(marked.eq(["b.bias", "lost", "total", "NaN"]), "{table}");
+    let total = table.lines().find(|line| line.starts_with("! total")).unwrap();
+    let cells: Vec<Value> = total.split_whitespace().skip(3).map(|x| x.parse().unwrap()).collect();
+    assert_eq!(cells.len(), FIELDS.len());
+    for (cell, field) in cells.iter().zip(FIELDS) {
+        assert_close(cell, &expected("checkpoint")["total"][field], 1e-3);
+    }
+}
+
+#[test]
+fn the_check_covers_the_matching_tensors() {
+    assert!(finish(&mut warpfold("stats sharded --fail-on-nonfinite"), 1).1.contains("2 of 8"));
+    finish(&mut warpfold("stats sharded --fail-on-nonfinite --match *.weight --match mask"), 0);
+    assert_refused(&mut warpfold("stats sharded --fail-on-nonfinite --match weight"), 2, "matches");
+    assert_refused(&mut warpfold("stats stored.npz"), 2, "--match");
+    assert_eq!(json("stats stored.npz --match [ab]")[1]["max"], 9.0);
+}
+
+#[test]
+fn a_name_cannot_act_on_the_terminal() {
+    let name = "größe\u{1b}[2J\n\u{9b}\u{7f}\u{202e}";
+    let header = json!({ name: { "dtype": "U8", "shape": [], "data_offsets": [0, 1] } });
+    for line in ["stats", "stats --json"] {
+        let (_folder, mut command) = with_file("x.safetensors", &safetensors(&header, &[1]), line);
+        let (text, _) = finish(&mut command, 0);
+        assert!(!text.contains(['\u{1b}', '\u{9b}', '\u{7f}', '\u{202e}']), "{text:?}");
+        assert!(text.contains("größe") && text.lines().count() == 3, "{text:?}");
+        if line.ends_with("--json") {
+            assert_eq!(text.parse::<Value>().unwrap()[0]["name"], name);
+        }
+    }
+}
+
+#[test]
+fn fused_ops_name_their_fields() {
+    assert_eq!(printed("reduce minmax fortran.npy"), "min: 1\nmax: 9");
+    assert_eq!(printed("reduce minmax fortran.npy --axes 1"), "min:\n[1 2]\nmax:\n[9 6]");
+    assert!(printed("reduce stats special.npy").ends_with("nan:    1\ninf:    2\nzero:   0"));
+    let result = json("reduce meanvar f32_v1.npy --axes 1 --ddof 1");
+    assert_eq!(result["fields"], json!(["mean", "var"]));
+    assert_eq!(result["values"], json!([[5.0, 16.0], [4.0, 4.0]]));
+}
