@@ -54,6 +54,8 @@ fn a_refusal_names_the_line_and_the_cause() {
         ("name,n\nada,1\nbob,2\n", "line 2: column 1"),
         ("share\n5%\n7\n", "line 2: column 1"),
         ("1,2\n3,4\nTotal,6", "line 3: column 1"),
+        ("x\n#DIV/0!\n7\n", "line 2: column 1"),
+        ("x\nabout 5\n7\n", "line 2: column 1"),
         ("1,2\n3\n", "line 2: it has 1 cells"),
         ("1,2\n3,4,5\n", "line 2: it has 3 cells"),
         ("a;b\n1.234,5;2\n", "thousands"),

@@ -60,7 +60,7 @@ impl<'a> Cell<'a> {
 }
 
 pub(super) fn has_digit(text: &str) -> bool {
-    text.contains(|c: char| c.is_ascii_digit())
+    text.contains(char::is_numeric)
 }
 
 /// Watches for a point or a comma that may separate thousands: 1,234 must never be misread.

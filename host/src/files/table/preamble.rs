@@ -37,7 +37,7 @@ fn kind(row: &Row) -> Kind {
     for text in &row.cells {
         match Cell::new(text) {
             Cell::Number(..) if has_digit(text) => numbers = true,
-            Cell::Text if has_digit(text) && !text.contains(char::is_alphabetic) => figures = true,
+            Cell::Text if stands_for_a_number(text) => figures = true,
             Cell::Text => words = true,
             _ => {}
         }
@@ -49,19 +49,38 @@ fn kind(row: &Row) -> Kind {
     }
 }
 
+/// Whether `text` is a figure with no letters, or a spreadsheet's error such as `#DIV/0!`.
+fn stands_for_a_number(text: &str) -> bool {
+    has_digit(text) && !text.contains(char::is_alphabetic)
+        || text.starts_with('#') && text.ends_with(['!', '?']) && !text.contains(' ')
+}
+
 /// The row of words just above the numbers, if any, and the first row of data.
 pub(super) fn skip(rows: &mut Rows) -> Result<(Option<Row<'static>>, Row<'static>), Cause> {
     let (mut header, mut doubtful) = (None, None);
     for _ in 0..=MOST_ROWS {
         let Some(row) = rows.next()?.map(Row::into_owned) else { break };
         match kind(&row) {
-            Kind::Numbers => return Ok((header, doubtful.unwrap_or(row))),
+            Kind::Numbers => {
+                let is_title = |above: &Row| mentions_a_number(above) && row.cells.len() > 1;
+                return Ok((header, doubtful.filter(|above| !is_title(above)).unwrap_or(row)));
+            }
+            // Under the name of a single column, `about 5` is damaged data and no second header.
+            Kind::Words if header.is_some() && mentions_a_number(&row) => {
+                doubtful = doubtful.or(Some(row))
+            }
             Kind::Words => (header, doubtful) = (Some(row), None),
             Kind::Doubtful => doubtful = doubtful.or(Some(row)),
         }
     }
     // Reading a doubtful row as data fails, and names the cell at fault.
     Ok((header, doubtful.ok_or(Cause::NoNumbers)?))
+}
+
+fn mentions_a_number(row: &Row) -> bool {
+    let [text] = &row.cells[..] else { return false };
+    kind(row) == Kind::Words
+        && text.split(' ').any(|word| matches!(Cell::new(word), Cell::Number(..)))
 }
 
 /// Refuses a first row of numbers that a comma may have cut in the wrong places.
