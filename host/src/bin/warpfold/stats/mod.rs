@@ -56,7 +56,9 @@ fn find(args: &StatsArgs) -> Result<Vec<Found<'_>>, Failure> {
     let mut found = Vec::new();
     for path in &args.files {
         let file = open_file(path, args.dtype)?;
-        for (name, tensor) in file.tensors().filter(|(name, _)| is_wanted(name)) {
+        let mut wanted: Vec<_> = file.tensors().filter(|(name, _)| is_wanted(name)).collect();
+        wanted.sort_by_cached_key(|&(name, _)| natural_order(name));
+        for (name, tensor) in wanted {
             let tensor = tensor.map_err(|error| match file.names().len() {
                 2.. if !error.needs_dtype() => {
                     Failure::Input(format!("{error}\n--match picks the tensors to read"))
@@ -73,6 +75,12 @@ fn find(args: &StatsArgs) -> Result<Vec<Found<'_>>, Failure> {
         return Err(Failure::Input(message.into()));
     }
     Ok(found)
+}
+
+/// A key that puts `layer.2` before `layer.10`.
+fn natural_order(name: &str) -> Vec<(usize, &[u8])> {
+    let runs = name.as_bytes().chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit());
+    runs.map(|run| (if run[0].is_ascii_digit() { run.len() } else { usize::MAX }, run)).collect()
 }
 
 /// One device for all the tensors, since a GPU is started only once.
