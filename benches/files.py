@@ -17,6 +17,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -48,11 +49,10 @@ def save(folder: str, shape: tuple[int, ...], dtype: str = "f4") -> Path:
     values = np.random.default_rng(0).normal(size=2_000_003)
     block = (values * 30 if dtype[0] == "i" else values).astype(dtype).tobytes()
     size = math.prod(shape) * np.dtype(dtype).itemsize
-    with open(path, "wb", buffering=0) as file:
+    with open(path, "wb") as file:
         header = {"descr": f"<{dtype}", "fortran_order": False, "shape": shape}
         np.lib.format.write_array_header_1_0(file, header)
-        for offset in range(0, size, len(block)):
-            file.write(block[: size - offset])
+        file.writelines(block[: size - offset] for offset in range(0, size, len(block)))
     return path
 
 
@@ -186,9 +186,7 @@ def stats(path: str) -> None:
         worst = max(abs(a - b) / abs(b) if a != b else 0 for a, b in pairs)
         print(f"{field}: worst relative difference {worst:.1e} in {len(rows)} tensors")
     for name, command in (("warpfold", ours), ("numpy", theirs)):
-        print(
-            f"{name}: {best_of(5, lambda c=command: subprocess.check_output(c)):.3f} s"
-        )
+        print(f"{name}: {best_of(5, partial(subprocess.check_output, command)):.3f} s")
 
 
 if __name__ == "__main__":

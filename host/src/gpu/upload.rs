@@ -109,9 +109,12 @@ impl Inbox {
             let outcome = sys::cuMemcpyDtoH_v2(result.as_mut_ptr().cast(), output, result.len());
             check(outcome, "download the result")?;
         }
-        Ok(Trace { entries: plan.entries(), redone: workspace.times_redone()?.into(),
-#[cfg(feature = "emulator")]
-traffic: Default::default() })
+        Ok(Trace {
+            entries: plan.entries(),
+            redone: workspace.times_redone()?.into(),
+            #[cfg(feature = "emulator")]
+            traffic: Default::default(),
+        })
     }
 }
 

@@ -6,7 +6,7 @@ use super::{Lent, PIECE, Runs, Source};
 use crate::plan::Strategy;
 use crate::problem::Problem;
 use crate::tensor::allocate;
-use crate::{Device, Layout, Result, TensorView};
+use crate::{Device, Error, Layout, Result, TensorView};
 
 /// Room for a chunk, in the memory of the device that reduces it.
 pub(super) enum Lane<'a> {
@@ -36,16 +36,14 @@ impl<'a> Lane<'a> {
                 if lent.is_some() {
                     return Ok(());
                 }
+                if !source.can_seek() {
+                    return read_in_order(source, runs, buffer);
+                }
                 if buffer.len() < runs.len() {
                     *buffer = allocate(runs.len())?;
                 }
-                let packed = &mut buffer[..runs.len()];
-                let read = |(index, piece)| runs.read(source, index * PIECE, piece);
-                if source.can_seek() {
-                    packed.par_chunks_mut(PIECE).enumerate().try_for_each(read)
-                } else {
-                    packed.chunks_mut(PIECE).enumerate().try_for_each(read)
-                }
+                let pieces = buffer[..runs.len()].par_chunks_mut(PIECE).enumerate();
+                pieces.try_for_each(|(index, piece)| runs.read(source, index * PIECE, piece))
             }
             #[cfg(feature = "gpu")]
             Self::Gpu(inbox) => inbox.upload(source, runs, 0),
@@ -70,6 +68,20 @@ impl<'a> Lane<'a> {
             }
         }
     }
+}
+
+/// Grows `buffer` only as data arrives, since nothing else shows that a pipe's header is true.
+fn read_in_order<S: Source>(source: &S, runs: &Runs, buffer: &mut Vec<u8>) -> Result<(), S::Error> {
+    for from in (0..runs.len()).step_by(PIECE) {
+        let end = runs.len().min(from + PIECE);
+        if buffer.len() < end {
+            let bytes = runs.len().min(end.next_power_of_two());
+            buffer.try_reserve_exact(bytes - buffer.len()).or(Err(Error::OutOfMemory { bytes }))?;
+            buffer.resize(end, 0);
+        }
+        runs.read(source, from, &mut buffer[from..end])?;
+    }
+    Ok(())
 }
 
 /// `memory`, or less if the device has less to give.

@@ -62,9 +62,9 @@ fn sums(path: &Path, piped: bool) -> Vec<Result<Tensor, FileError>> {
     };
     let sum = Reduction::new(Op::Sum);
     match file {
-        Ok(file) => (file.tensors())
-            .map(|(_, tensor)| tensor?.reduce_within(&Device::cpu(), &sum, 1 << 20, &|_| ()))
-            .collect(),
+        Ok(file) => {
+            (file.tensors()).map(|(_, tensor)| tensor?.reduce(&Device::cpu(), &sum)).collect()
+        }
         Err(error) => vec![Err(error)],
     }
 }
@@ -105,6 +105,17 @@ fn damage_is_survived() {
             }
         }
     }
+}
+
+#[test]
+fn a_piped_header_that_lies_allocates_little() {
+    let mut bytes = include_bytes!("fixtures/f32_v1.npy").to_vec();
+    let shape = bytes.windows(6).position(|text| text == b"(2, 3)").unwrap();
+    bytes[shape..][..15].copy_from_slice(b"(99999, 99999)}");
+    let file = TensorFile::from_reader("x", Cursor::new(bytes), None).unwrap();
+    let sums = file.tensor("x").unwrap().reduce(&Device::cpu(), &Reduction::new(Op::Sum).axes([]));
+    assert!(sums.unwrap_err().to_string().contains("truncated"));
+    assert!(LARGEST_ALLOCATION.get() < 4 << 20);
 }
 
 /// An archive whose one member holds `contents`, and claims to be `declared` bytes long.

@@ -54,7 +54,8 @@ fn the_check_covers_the_matching_tensors() {
 
 #[test]
 fn layers_are_listed_by_number() {
-    let at = |start: usize| json!({ "dtype": "U8", "shape": [], "data_offsets": [start, start + 1] });
+    let at =
+        |start: usize| json!({ "dtype": "U8", "shape": [], "data_offsets": [start, start + 1] });
     let file = safetensors(&json!({ "h.10.w": at(0), "h.9.w": at(1) }), &[1, 2]);
     let (_folder, mut command) = with_file("x.safetensors", &file, "stats --json");
     assert_eq!(finish(&mut command, 0).0.parse::<Value>().unwrap()[0]["name"], "h.9.w");
