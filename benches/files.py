@@ -114,29 +114,32 @@ def upload_rate() -> float:
 
 
 def gpu(folder: str) -> None:
-    small, large = save(folder, (16, 1000, 1000)), save(folder, (2000, 1000, 1000))
+    small, large, huge = (save(folder, (n, 1000, 1000)) for n in (100, 2000, 4000))
     read, upload = read_rate(large), upload_rate()
     print(f"read {read / 1e9:.1f} GB/s, pinned upload {upload / 1e9:.1f} GB/s")
 
-    def compare(path: Path, request: str, cores: int) -> None:
-        size = path.stat().st_size
-        cpu, gpu = (
-            run(f"{request} {path} --device {d}", cores) for d in ("cpu", "gpu")
-        )
+    def compare(path: Path, request: str, cores: int = len(CORES)) -> None:
+        size, line = path.stat().st_size, f"{request} {path} --device"
+        cpu, auto = (run(f"{line} {device}", cores) for device in ("cpu", "auto"))
+        # The first run may have to compile a kernel, which the driver then keeps.
+        first, gpu = (run(f"{line} gpu", cores) for _ in range(2))
         print(
-            f"{size / 1e9:.2f} GB, {cores} cores, {request}: cpu {cpu[0]:.2f} s, gpu {gpu[0]:.2f} s;"
-            f" gpu streams {size / gpu[1] / 1e9:.1f} GB/s,"
-            f" {size / gpu[1] / min(read, upload):.0%} of the slower rate"
+            f"{path.name}, {cores} cores, {request}: cpu {cpu[0]:.2f} s,",
+            f"gpu {gpu[0]:.2f} s (first {first[0]:.2f}), auto takes {auto[2][:3]};",
+            f"gpu streams {size / gpu[1] / 1e9:.1f} GB/s,",
+            f"{size / gpu[1] / min(read, upload):.0%} of the slower rate",
         )
 
-    # Small chunks make the driver compile and cache the kernels that the large file needs.
-    for op in ("sum", "stats", "logsumexp"):
-        run(f"{op} {small} --device gpu --memory 32M")
-    compare(small, "sum --axes 2", len(CORES))
-    for request in ("sum", "stats", "logsumexp", "sum --axes 2", "sum --axes 0"):
-        compare(large, request, len(CORES))
-    for request in ("sum --axes 2", "stats", "logsumexp"):
-        compare(large, request, 2)
+    for request in ("sum", "stats"):
+        compare(small, request)
+        compare(large, request)
+        compare(huge, request)
+    for request in ("sum --axes 0", "sum --axes 2"):
+        compare(large, request)
+    compare(save(folder, (100, 1000, 1000), "f8"), "logsumexp")
+    for path, request in ((large, "stats"), (large, "sum"), (small, "stats")):
+        compare(path, request, 2)
+    compare(save(folder, (2000, 1000, 1000), "f2"), "stats", 2)
 
 
 def cores(folder: str) -> None:

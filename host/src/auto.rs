@@ -3,24 +3,63 @@
 
 use crate::{DType, Error, Op};
 
-/// Seconds that a GPU adds to a command: starting the driver, a context and a kernel, and ending.
-const GPU_START: f64 = 0.5;
-/// Bytes a second that one thread moves to a GPU, and that any number do.
-const UPLOAD_RATE: (f64, f64) = (4e9, 20e9);
+/// Seconds that a GPU adds to a command: the driver, a context, a cached kernel and pinned buffers.
+const GPU_START: f64 = 0.3;
+/// Bytes a second that one core moves to a GPU.
+const CORE_UPLOAD_RATE: f64 = 6.8e9;
+/// Bytes a second that any number of cores do.
+const LINK_RATE: f64 = 48e9;
 
 /// Whether a GPU should finish sooner than the CPU on `bytes` of input.
 pub(crate) fn prefers_gpu(op: Op, dtype: DType, bytes: u64) -> bool {
-    let cores = std::thread::available_parallelism().map_or(1, usize::from);
-    let threads = rayon::current_num_threads().min(cores) as f64;
-    let upload_rate = (UPLOAD_RATE.0 * threads).min(UPLOAD_RATE.1);
-    GPU_START + bytes as f64 / upload_rate < bytes as f64 / (core_rate(op, dtype) * threads)
+    // Counting cores takes longer than reducing a small input, which one core wins anyway.
+    is_gpu_sooner(op, dtype, bytes, 1) && {
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        is_gpu_sooner(op, dtype, bytes, cores.min(rayon::current_num_threads()))
+    }
 }
 
-fn core_rate(_op: Op, _dtype: DType) -> f64 {
-    3e9
+fn is_gpu_sooner(op: Op, dtype: DType, bytes: u64, threads: usize) -> bool {
+    let Some(core_rate) = core_rate(op, dtype) else { return false };
+    // Beyond two, threads share cores and memory: sixteen did the work of eight.
+    let cores = (threads as f64).min(2.0 * (threads as f64 / 2.0).powf(2.0 / 3.0));
+    let upload_rate = (CORE_UPLOAD_RATE * cores).min(LINK_RATE);
+    GPU_START + bytes as f64 / upload_rate < bytes as f64 / (core_rate * cores)
+}
+
+/// Bytes a second that one core reduces, where that is much slower than it can upload them.
+fn core_rate(op: Op, dtype: DType) -> Option<f64> {
+    use Op::*;
+    match (op, dtype) {
+        (LogSumExp, _) if dtype == DType::F64 || !dtype.is_float() => Some(0.15e9),
+        (LogSumExp | Stats | MeanVar | Prod, DType::F32) => Some(3.8e9),
+        (Prod, _) if dtype.size() >= 4 => Some(3.8e9),
+        (LogSumExp | Stats | MeanVar | Prod, _) | (Var | Std, DType::F64) => Some(2e9),
+        _ => None,
+    }
 }
 
 /// Whether the CPU can do what a GPU refused with `error`.
 pub(crate) fn suits_the_cpu(error: &Error) -> bool {
     matches!(error, Error::OutOfGpuMemory { .. } | Error::TooManyAxes { .. })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_rule_picks_the_measured_winners() {
+        for (op, gigabytes, threads, is_gpu) in [
+            (Op::Sum, 8, 2, false),
+            (Op::Sum, 8, 16, false),
+            (Op::Stats, 8, 2, true),
+            (Op::Stats, 8, 16, false),
+            (Op::LogSumExp, 8, 2, true),
+            (Op::LogSumExp, 8, 16, false),
+        ] {
+            let chosen = is_gpu_sooner(op, DType::F32, gigabytes * 1_000_000_000, threads);
+            assert_eq!(chosen, is_gpu, "{op} on {threads} threads");
+        }
+    }
 }
