@@ -249,12 +249,10 @@ impl Simt for Gpu {
 
     #[inline(always)]
     unsafe fn copy_to_shared(&self, offset: u32, address: Address) {
+        // No cache hint: with one, ptxas 13.0 makes an illegal instruction of this.
         // SAFETY: the caller vouches for both ends.
         unsafe {
-            asm!(
-                "cp.async.cg.shared.global.L2::cache_hint [{}], [{}], 16, {};",
-                in(reg32) shared(offset), in(reg64) address, in(reg64) evict_first(), options(nostack)
-            );
+            asm!("cp.async.cg.shared.global [{}], [{}], 16;", in(reg32) shared(offset), in(reg64) address, options(nostack));
         }
     }
 

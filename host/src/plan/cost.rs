@@ -1,5 +1,6 @@
 //! A rough model of how long the short and tiles kernels take. It only has to rank candidates.
 
+use warpfold_kernels::collective::Seat;
 use warpfold_kernels::index::Axes;
 use warpfold_kernels::simt::WARP;
 
@@ -40,9 +41,28 @@ impl Candidate<'_> {
         if self.has_vector_lines { VECTOR } else { self.planner.problem.element_size() }
     }
 
+    /// Threads that share a line, and sets of them that take different lines.
+    fn spread(&self) -> (u64, u64) {
+        let team = &self.team;
+        if self.layers_take_lines {
+            (1 << team.lane_bits, team.layers.into())
+        } else {
+            (team.members().into(), 1)
+        }
+    }
+
+    /// Where a thread's first element is, from its output's, if those of a line are `gap` apart.
+    fn member_offset(&self, seat: Seat, gap: u64) -> u64 {
+        let (member, (along, _)) = (u64::from(seat.member), self.spread());
+        let mut others =
+            (self.kept.inside.len()..self.staging.axes.len()).filter(|&index| index != self.line);
+        let line_gap = others.next().map_or(0, |index| self.staging.axes[index].step.data as u64);
+        member % along * gap + member / along * line_gap
+    }
+
     /// The most words in one bank when the first warp makes its first load.
     fn bank_conflicts(&self) -> u64 {
-        let outputs = Axes::new(self.outputs());
+        let outputs = Axes::new(&self.outputs());
         let gap = if self.has_vector_lines {
             VECTOR
         } else {
@@ -53,7 +73,7 @@ impl Candidate<'_> {
             .map(|thread| self.team.seat(thread))
             .filter(|seat| u64::from(seat.slot) < outputs.count && seat.layer < self.team.layers)
             .map(|seat| {
-                (u64::from(outputs.locate_small(seat.slot).0) + gap * u64::from(seat.member))
+                (u64::from(outputs.locate_small(seat.slot).0) + self.member_offset(seat, gap))
                     / word_size
             })
             .collect();
@@ -80,8 +100,11 @@ impl Candidate<'_> {
             + steps * (PER_BOX + staging.run_count().div_ceil(THREADS / copy_lanes) * per_run);
         let (line_length, per_load) =
             (staging.axes[self.line].extent, self.load_bytes() / planner.problem.element_size());
-        let (lines, loads) =
-            (reduced.len() / line_length, line_length.div_ceil(members * per_load));
+        let (along, across) = self.spread();
+        let (lines, loads) = (
+            (reduced.len() / line_length).div_ceil(across),
+            line_length.div_ceil(along * per_load),
+        );
         let tiles = if self.has_vector_lines {
             loads
         } else {
@@ -104,8 +127,7 @@ impl Candidate<'_> {
         let overfetch = if strides.all(|bytes| bytes.is_multiple_of(SECTOR)) { 0 } else { SECTOR };
         let fetched = (steps * staging.run_count()) as f64
             * ((staging.run_bytes + overfetch) as f64 + RUN_BYTES);
-        let stores_scatter =
-            kept.inside.iter().all(|axis| axis.step.tag.abs() != 1 || axis.extent < 4);
+        let stores_scatter = self.outputs().first().is_none_or(|axis| axis.step.tag.abs() != 1);
         let stored = kept.len() as f64
             * if stores_scatter {
                 SCATTERED_STORE_BYTES

@@ -20,6 +20,7 @@ pub(super) const THREADS: u64 = BLOCK as u64;
 pub(super) const TILE: u64 = boxes::TILE as u64;
 
 /// One way to run one of the two kernels.
+#[derive(Clone)]
 pub(super) struct Candidate<'a> {
     pub planner: Planner<'a>,
     pub kept: Cover<'a>,
@@ -28,13 +29,25 @@ pub(super) struct Candidate<'a> {
     /// The index in `staging.axes` of the axis that lines lie along.
     pub line: usize,
     pub has_vector_lines: bool,
+    pub layers_take_lines: bool,
     pub team: Team,
     pub ways: u64,
 }
 
 impl Candidate<'_> {
-    pub fn outputs(&self) -> &[Axis] {
-        &self.staging.axes[..self.kept.inside.len()]
+    /// Whether threads count through the cut axis first, because neighbours in the result lie along it.
+    fn counts_along_cut(&self) -> bool {
+        let cut = self.kept.inside[self.kept.cut()];
+        self.planner.is_short() && self.kept.cut() > 0 && cut.step.tag.abs() == 1 && cut.extent >= 4
+    }
+
+    /// The kept axes of a box, in the order that threads count through them.
+    pub fn outputs(&self) -> Vec<Axis> {
+        let mut axes = self.staging.axes[..self.kept.inside.len()].to_vec();
+        axes.rotate_right(self.counts_along_cut().into());
+        // An axis with one position would only cost each output a division.
+        axes.retain(|axis| axis.extent > 1);
+        axes
     }
 
     /// log2 of the threads that share a run: a few vectors each, in whole cache lines if they can.
@@ -72,14 +85,14 @@ impl Candidate<'_> {
 
 impl<'a> Planner<'a> {
     pub(super) fn tiles(&self) -> Result<Launch> {
-        // Only the tiles kernel can be split.
-        let short = Self::new(self.problem, self.chip, self.strategy, "_short");
-        let short = short.filter(|_| self.strategy.ways.is_none_or(|ways| ways == 1));
-        let priced = short
-            .iter()
-            .chain([self])
-            .flat_map(Self::candidates)
-            .map(|candidate| (candidate.cycles(), candidate));
+        // Forcing a split forces the tiles kernel, and forcing none the short one, if it can run.
+        let short = Self::new(self.problem, self.chip, self.strategy, "_short")
+            .filter(|_| self.strategy.ways.is_none_or(|ways| ways == 1));
+        let mut candidates: Vec<_> = short.iter().flat_map(Self::candidates).collect();
+        if candidates.is_empty() || self.strategy.ways.is_none() {
+            candidates.extend(self.candidates());
+        }
+        let priced = candidates.into_iter().map(|candidate| (candidate.cycles(), candidate));
         let (_, best) =
             priced.min_by(|a, b| a.0.total_cmp(&b.0)).expect("a box of one element always fits");
         best.planner.launch_candidate(&best)
@@ -139,7 +152,9 @@ impl<'a> Planner<'a> {
                     .filter(|&bits| self.is_short() || kept.len() << bits <= THREADS)
                 {
                     candidates.extend(
-                        (0..2).filter_map(|padded| self.candidate(&kept, lane_bits, padded)),
+                        (0..2)
+                            .filter_map(|padded| self.candidates_of(&kept, lane_bits, padded))
+                            .flatten(),
                     );
                 }
             }
@@ -149,7 +164,12 @@ impl<'a> Planner<'a> {
 
     /// Fills a box with elements of the outputs in `kept`. The outermost `padded` axes that could
     /// lie within a run count runs instead, which changes how they meet the banks.
-    fn candidate(&self, kept: &Cover<'a>, lane_bits: u32, padded: usize) -> Option<Candidate<'a>> {
+    fn candidates_of(
+        &self,
+        kept: &Cover<'a>,
+        lane_bits: u32,
+        padded: usize,
+    ) -> Option<Vec<Candidate<'a>>> {
         let (size, budget) = (self.problem.element_size(), self.box_budget());
         let slots = if self.is_short() { THREADS >> lane_bits } else { kept.len() };
         let most_layers = (THREADS >> lane_bits) / slots;
@@ -190,31 +210,50 @@ impl<'a> Planner<'a> {
         let longest = (innermost..staging.axes.len())
             .rev()
             .max_by_key(|&index| staging.axes[index].extent)?;
-        let (line, per_load) =
-            if has_vector_lines { (innermost, VECTOR / size) } else { (longest, 1) };
-        let loads = staging.axes[line].extent / per_load;
-        if loads < 1 << lane_bits {
-            return None;
-        }
-        let layers =
-            most_layers.min((loads >> lane_bits).div_ceil(if has_vector_lines { 2 } else { TILE }));
-        let team = Team { slots: Divisor::new(slots), lane_bits, layers: layers as u32 };
         let ways = self.ways(
             kept.count(),
             slots,
             reduced.count(),
             self.capacity(staging.shared_bytes * self.buffers()),
         );
-        Some(Candidate {
-            planner: *self,
-            kept: kept.clone(),
-            reduced,
-            staging,
-            line,
-            has_vector_lines,
-            team,
-            ways,
-        })
+        let along = |line: usize, layers_take_lines: bool| {
+            let has_vector_lines = has_vector_lines && line == innermost;
+            let loads =
+                staging.axes[line].extent / if has_vector_lines { VECTOR / size } else { 1 };
+            let useful_layers = match layers_take_lines {
+                true => reduced.len() / staging.axes[line].extent,
+                false => (loads >> lane_bits).div_ceil(if has_vector_lines { 2 } else { TILE }),
+            };
+            let team = Team {
+                slots: Divisor::new(slots),
+                lane_bits,
+                layers: most_layers.min(useful_layers) as u32,
+            };
+            let is_useful = loads >= 1 << lane_bits && (team.layers > 1 || !layers_take_lines);
+            is_useful.then(|| {
+                let (kept, reduced, staging) = (kept.clone(), reduced.clone(), staging.clone());
+                Candidate {
+                    planner: *self,
+                    kept,
+                    reduced,
+                    staging,
+                    line,
+                    has_vector_lines,
+                    layers_take_lines,
+                    team,
+                    ways,
+                }
+            })
+        };
+        let lines = [Some(longest), (innermost != longest).then_some(innermost)];
+        Some(
+            lines
+                .into_iter()
+                .flatten()
+                .flat_map(|line| [along(line, false), along(line, true)])
+                .flatten()
+                .collect(),
+        )
     }
 
     fn launch_candidate(&self, candidate: &Candidate) -> Result<Launch> {
@@ -225,13 +264,15 @@ impl<'a> Planner<'a> {
             .map(|index| staging.axes[index])
             .collect();
         let (lines, line_axis) = (Axes::new(&lines), staging.axes[*line]);
+        let piece = kept.inside[kept.cut()].extent;
         let tile_size = |extent: u64| {
-            staging.size(
-                kept.cut(),
-                extent,
-                kept.len() / kept.inside[kept.cut()].extent * extent,
-                1,
-            )
+            let outputs = kept.len() / piece * extent;
+            let (inner, outer) = if candidate.counts_along_cut() {
+                (extent, kept.len())
+            } else {
+                (outputs, outputs)
+            };
+            staging.size(kept.cut(), extent, inner, outer)
         };
         let cut = first_reduced + reduced.cut();
         let step_size = |extent: u64| {
@@ -246,10 +287,6 @@ impl<'a> Planner<'a> {
                 )
             }
         };
-        // An outermost axis with one position would only cost each output a division.
-        let outputs = candidate.outputs();
-        let outputs =
-            if outputs[kept.cut()].extent == 1 { &outputs[..kept.cut()] } else { outputs };
         let params = boxes::Params {
             job: self.job(*team, *ways),
             copy: Copying {
@@ -263,7 +300,9 @@ impl<'a> Planner<'a> {
             tiny: candidate.tiny().unwrap_or(Tiny::zeroed()),
             tiles: kept.boxes(tile_size),
             steps: reduced.boxes(step_size),
-            outputs: Axes::new(outputs),
+            outputs: Axes::new(&candidate.outputs()),
+            layers_take_lines: candidate.layers_take_lines.into(),
+            cut_period: Divisor::new(if candidate.counts_along_cut() { piece } else { kept.len() }),
             lines,
             runs: Axes::new(&staging.runs),
         };

@@ -48,7 +48,10 @@ pub fn every_op(checker: &mut Checker, rng: &mut Rng, class: &str, dtypes: &[DTy
             let view = View::dense(&[3, 600 / dtype.size() + rng.usize(..40)]);
             let flavour = if op == Op::Prod { Flavour::NearOne } else { Flavour::Plain };
             let case = Case::generated(dtype, view, Request { out_dtype, ..request }, flavour, rng);
-            checker.check(&case, &KERNELS.map(|kernel| forced(kernel, rng.u32(1..=2))));
+            // With boxes, one way is the short kernel and two the tiles kernel.
+            let ways = rng.u32(1..=2);
+            checker.check(&case, &KERNELS.map(|kernel| forced(kernel, ways)));
+            checker.check(&case, &[forced(Kernel::Tiles, 3 - ways)]);
             if matches!(op, Op::Sum | Op::L2 | Op::MeanVar | Op::Stats) {
                 checker.check_in_pieces(&case, 0, forced(pick(&KERNELS, rng), rng.u32(1..=2)), rng);
             }

@@ -5,8 +5,8 @@ use core::marker::PhantomData;
 use bytemuck::{Pod, Zeroable};
 
 use super::{Fold, Ranks};
-use crate::element::Element;
-use crate::math::rarely;
+use crate::element::{Element, MAX_TILE};
+use crate::math::{opaque, rarely};
 use crate::number::Number;
 use crate::options::{Op, Options};
 
@@ -46,6 +46,25 @@ fn positions<V: Number>(tile: &[V], wanted: impl Fn(V) -> bool) -> u32 {
     bits
 }
 
+/// The mirrored value and the index of the best of some integers of up to 16 bits. Ties are the rule
+/// among those, so each carries its index in its low bits, and one maximum finds both.
+#[inline(always)]
+fn best_small_integer(tile: &[i32], is_min: bool, prefers_last: bool) -> (i32, u32) {
+    const SCALE: i32 = MAX_TILE as i32;
+    // The greatest key has the last index among equals, and the least the first.
+    let is_negated = is_min == prefers_last;
+    let scale = opaque(if is_negated { -SCALE } else { SCALE } as u32) as i32;
+    let keys = tile.iter().zip(0..).map(|(&value, index)| value * scale + index);
+    let key = if prefers_last {
+        rarely();
+        keys.fold(i32::MIN, i32::max)
+    } else {
+        keys.fold(i32::MAX, i32::min)
+    };
+    let value = (key >> SCALE.ilog2()) * if is_negated { -1 } else { 1 };
+    (value.mirrored_if(is_min), (key & (SCALE - 1)) as u32)
+}
+
 impl<E: Element> Fold for Arg<E> {
     type Element = E;
     type State = Leader<E::Value>;
@@ -58,8 +77,19 @@ impl<E: Element> Fold for Arg<E> {
 
     #[inline]
     fn absorb(state: &mut Self::State, tile: &mut [E::Value], ranks: Ranks, options: &Options) {
+        let is_min = options.op == Op::ArgMin;
+        let leader = |value, index: u32| Leader {
+            value,
+            rank: (ranks.first + i64::from(index) * ranks.step) as u64,
+        };
+        if E::SIZE <= 2 && E::Value::NAN.is_none() {
+            let (value, index) =
+                best_small_integer(bytemuck::cast_slice(tile), is_min, ranks.step < 0);
+            *state = Self::merge(*state, leader(bytemuck::cast::<_, E::Value>(value), index));
+            return;
+        }
         for value in &mut *tile {
-            *value = value.mirrored_if(options.op == Op::ArgMin);
+            *value = value.mirrored_if(is_min);
         }
         let mut peak = tile[1..].iter().fold(tile[0], |peak, &value| peak.greatest(value));
         // Most tiles end here, at one comparison an element.
@@ -87,8 +117,7 @@ impl<E: Element> Fold for Arg<E> {
                     .leading_zeros()
             }
         };
-        let rank = (ranks.first + i64::from(index) * ranks.step) as u64;
-        *state = Self::merge(*state, Leader { value: peak, rank });
+        *state = Self::merge(*state, leader(peak, index));
     }
 
     #[inline(always)]

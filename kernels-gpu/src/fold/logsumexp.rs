@@ -8,7 +8,7 @@ use bytemuck::{Pod, Zeroable};
 
 use super::{Fold, Ranks, fill_nans};
 use crate::element::Element;
-use crate::math::{Double, LN_2_REST, exp2_f32, fma, fma_f32, ln_scaled, pow2, rounding};
+use crate::math::{Double, LN_2_REST, exp2_f32, fma, fma_f32, ln_scaled, pow2, rarely, rounding};
 use crate::number::Number;
 use crate::options::Options;
 
@@ -186,16 +186,21 @@ impl<E: Element> Fold for WideLogSumExp<E> {
     #[inline]
     fn absorb(state: &mut WideExponentials, tile: &mut [E::Value], _: Ranks, options: &Options) {
         fill_nans(tile, Number::LOWEST, 0, options);
-        let peak = tile[1..].iter().fold(tile[0], |peak, &value| peak.greatest(value)).to_f64();
-        state.peak = state.peak.greatest(peak);
-        if state.peak.abs() < WIDE_LIMIT {
-            let power = wide_power(state.peak);
-            let mut sum = state.sum.scaled(wide_step(state.power - power));
-            for value in &*tile {
-                sum.accumulate(wide_term(value.to_f64(), power));
+        if !tile.iter().fold(true, |is_below, value| is_below & (value.to_f64() <= state.peak)) {
+            rarely();
+            state.peak = tile.iter().fold(state.peak, |peak, value| peak.greatest(value.to_f64()));
+            if state.peak.abs() < WIDE_LIMIT {
+                let power = wide_power(state.peak);
+                (state.sum, state.power) =
+                    (state.sum.scaled(wide_step(state.power - power)), power);
             }
-            state.sum = sum.normalized();
-            state.power = power;
+        }
+        // With a peak past the limit this may go wrong, but the sum is then not used.
+        if state.peak > -WIDE_LIMIT {
+            for value in &*tile {
+                state.sum.accumulate(wide_term(value.to_f64(), state.power));
+            }
+            state.sum = state.sum.normalized();
         }
     }
 

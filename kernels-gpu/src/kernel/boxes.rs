@@ -34,6 +34,11 @@ pub struct Params {
     pub has_vector_lines: u32,
     /// Shared memory for one box.
     pub buffer_bytes: u32,
+    /// Nonzero if a team's layers take different lines. Otherwise all its members share each line.
+    pub layers_take_lines: u64,
+    /// An output of a box exists if its index, modulo this, is under the size's `inner`, and the
+    /// index itself under its `outer`. It is the count of outputs unless the cut axis is innermost.
+    pub cut_period: Divisor,
     /// A shortcut for the short kernel.
     pub tiny: Tiny,
     /// Boxes along the kept axes: the grid has a tile for each. Its sizes count outputs.
@@ -78,7 +83,7 @@ pub struct Copying {
 pub struct Size {
     /// Outputs, or elements in a line.
     pub inner: u32,
-    /// Lines.
+    /// Outputs, those that stick out included; or lines.
     pub outer: u32,
     /// Runs that need copying.
     pub runs: u32,
@@ -247,7 +252,18 @@ impl Cursor {
     }
 }
 
-/// Absorbs member `member`'s share of one output's elements in a box.
+/// A thread's share of one output's elements in a box.
+#[derive(Clone, Copy)]
+pub(super) struct Portion {
+    /// Its place among the threads that share a line, and how many they are.
+    pub member: u32,
+    pub members: u32,
+    /// Its first line, and from one to the next.
+    pub line: u32,
+    pub line_gap: u32,
+}
+
+/// Absorbs a portion of one output's elements in a box.
 ///
 /// # Safety
 /// The box is in shared memory, where the output's first element is at `address`.
@@ -257,14 +273,14 @@ pub(super) unsafe fn absorb_box<F: Fold, S: Simt>(
     params: &Params,
     (address, rank): (u32, i64),
     size: Size,
-    member: u32,
+    portion: Portion,
     state: &mut F::State,
 ) {
-    let (options, members, step) =
-        (&params.job.options, params.job.team.members(), params.line_step);
-    let (mut line, mut address_and_rank) = (0, (address, rank));
-    loop {
-        let (start, first_rank) = address_and_rank;
+    let (options, step) = (&params.job.options, params.line_step);
+    let Portion { member, members, mut line, line_gap } = portion;
+    while line < size.outer {
+        let (data, tag) = params.lines.locate_small(line);
+        let (start, first_rank) = (address + data, rank + tag);
         if (params.has_vector_lines != 0) & start.is_multiple_of(VECTOR) {
             let per_vector = F::Element::PER_VECTOR;
             let mut index = member * per_vector as u32;
@@ -301,11 +317,6 @@ pub(super) unsafe fn absorb_box<F: Fold, S: Simt>(
                 cursor.take::<F, S, 1>(simt, state, options);
             }
         }
-        line += 1;
-        if line >= size.outer {
-            return;
-        }
-        let (data, tag) = params.lines.locate_small(line);
-        address_and_rank = (address + data, rank + tag);
+        line += line_gap;
     }
 }

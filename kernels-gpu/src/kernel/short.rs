@@ -2,7 +2,7 @@
 //! finishes its outputs, several for each thread; other blocks keep memory busy meanwhile.
 
 pub use super::boxes::Params;
-use super::boxes::{absorb_box, copy_box};
+use super::boxes::{Portion, absorb_box, copy_box};
 use crate::BLOCK;
 use crate::collective::merge_lanes;
 use crate::element::Element;
@@ -73,11 +73,14 @@ pub unsafe fn run<F: Fold, S: Simt>(simt: &S, params: &Params) {
         return;
     }
 
-    // A warp goes on while its first lane has an output. Lanes with none repeat the last one.
-    let lead = simt.lane_id() >> lane_bits;
+    // A warp goes on for as long as its first lane does.
+    let end = kept.outer + (simt.lane_id() >> lane_bits);
+    let portion = Portion { member, members: 1 << lane_bits, line: 0, line_gap: 1 };
     let mut index = slot;
-    while index < kept.inner + lead {
-        let (offset, tag) = params.outputs.locate_small(index.min(kept.inner - 1));
+    while index < end {
+        let exists = (index < kept.outer) & (params.cut_period.divide_small(index).1 < kept.inner);
+        // Lanes with no output repeat the first, to keep the others company in the shuffles.
+        let (offset, tag) = params.outputs.locate_small(if exists { index } else { 0 });
         let mut state = F::identity();
         // SAFETY: the box has arrived, and this is one of its outputs, which only member 0 writes.
         unsafe {
@@ -86,11 +89,11 @@ pub unsafe fn run<F: Fold, S: Simt>(simt: &S, params: &Params) {
                 params,
                 (address + offset, job.first_rank),
                 size,
-                member,
+                portion,
                 &mut state,
             );
             state = merge_lanes::<F, S>(simt, lane_bits, state);
-            if (index < kept.inner) & (member == 0) {
+            if exists & (member == 0) {
                 job.emit::<F, S>(simt, first_output + tag, &state);
             }
         }

@@ -2,7 +2,7 @@
 //! state while boxes stream past it: one is read from shared memory while the next arrives.
 
 pub use super::boxes::Params;
-use super::boxes::{Size, absorb_box, copy_box};
+use super::boxes::{Portion, Size, absorb_box, copy_box};
 use crate::fold::Fold;
 use crate::simt::Simt;
 
@@ -21,6 +21,18 @@ pub unsafe fn run<F: Fold, S: Simt>(simt: &S, params: &Params) {
     let output =
         if has_output && seat.member == 0 { job.first_output + corner.tag + tag } else { -1 };
 
+    let portion = if params.layers_take_lines != 0 {
+        let members = 1 << job.team.lane_bits;
+        Portion {
+            member: seat.member & (members - 1),
+            members,
+            line: seat.layer,
+            line_gap: job.team.layers,
+        }
+    } else {
+        Portion { member: seat.member, members: job.team.members(), line: 0, line_gap: 1 }
+    };
+
     let mut state = F::identity();
     let (mut step, mut buffer) = (u64::from(way), 0);
     // The box that has arrived: at first, one with no elements.
@@ -37,7 +49,7 @@ pub unsafe fn run<F: Fold, S: Simt>(simt: &S, params: &Params) {
         }
         if has_output {
             // SAFETY: that box has arrived, and this is one of its outputs.
-            unsafe { absorb_box::<F, S>(simt, params, first, size, seat.member, &mut state) };
+            unsafe { absorb_box::<F, S>(simt, params, first, size, portion, &mut state) };
         }
         if is_last {
             break;
