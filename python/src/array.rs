@@ -53,7 +53,11 @@ impl Array {
                 (!values.is_null()).then(|| slice::from_raw_parts(values, ndim as usize).iter())
             };
             let shape: Vec<_> = list(shape).into_iter().flatten().map(|&n| n as usize).collect();
-            let strides = list(strides).map(|strides| strides.map(|&n| n as isize).collect());
+            // CuPy 14.2 divides a negative byte stride as unsigned. Going through bytes again
+            // restores it, and leaves every stride that could be real as it is.
+            let size = dtype.size() as isize;
+            let stride = |&n: &i64| (n as isize).wrapping_mul(size) / size;
+            let strides = list(strides).map(|strides| strides.map(stride).collect());
             let first = data.expose_provenance().wrapping_add(byte_offset as usize);
             Self::new(capsule, first, dtype, &shape, strides, gpu)
         }

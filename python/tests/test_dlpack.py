@@ -1,5 +1,6 @@
 """Arrays of other libraries. A library or GPU that is missing shows as a skip."""
 
+import ctypes
 import time
 import weakref
 from concurrent.futures import ThreadPoolExecutor
@@ -121,6 +122,18 @@ def test_a_bare_producer_gets_a_producer_back_and_is_released():
     del x, bare
     assert watch() is None
     assert np.from_dlpack(result) == 15
+
+
+def test_a_negative_stride_that_was_divided_as_unsigned():
+    x = np.float32([1, 9, 2, 3])[::-1]
+    capsule = x.__dlpack__()
+    signature = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+    tensor = signature(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, b"dltensor")
+    strides = ctypes.POINTER(ctypes.c_int64).from_address(tensor + 32)
+    assert strides[0] == -1
+    strides[0] = (2**64 - 4) // 4
+    like_cupy = SimpleNamespace(__dlpack__=lambda **_: capsule, __dlpack_device__=lambda: (1, 0))
+    assert np.from_dlpack(warpfold.argmax(like_cupy)) == 2
 
 
 @pytest.mark.parametrize("device", ["cpu", "cuda"])

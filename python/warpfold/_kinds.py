@@ -46,8 +46,8 @@ def _run_numpy(a: Any, reduction: Reduction) -> Any:
 def _torch_runner() -> Runner:
     import torch
 
-    # `Tensor.__dlpack__` and `torch.cuda.current_stream` are written in Python, and would double
-    # the cost of a call. Running on PyTorch's current stream leaves the former nothing to order.
+    # `Tensor.__dlpack__` would double the cost of a call, and has nothing to order when the work
+    # goes on PyTorch's current stream. Keeping the stream objects saves a little more.
     to_dlpack = torch.utils.dlpack.to_dlpack
     streams: dict[tuple[int, int], Any] = {}
 
