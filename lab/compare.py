@@ -64,7 +64,7 @@ class Lab:
         is_right = text.count("right answer") == len(names)
         outcome = "right answer" if is_right else text.strip().splitlines()[-1]
         if summary := re.search(r"SUMMARY: (.*)", text):
-            return summary[1] + ("" if is_right else "; the run failed")
+            return summary[1] + ("" if is_right else ", no right answer")
         return outcome
 
     def sanitize(self, pool: ThreadPoolExecutor) -> None:

@@ -2,13 +2,13 @@
 
 use warpfold::{
     DType, Device, Layout, Op, Reduction, TensorView,
-    testing::{Kernel, Strategy, Trace, reduce_traced},
+    testing::{Kernel, Strategy, Trace, Tuning, reduce_traced},
 };
 
 use crate::{Result, random_words, variants::COUNTED_WORDS};
 
-/// A reduction of a matrix of 4-byte elements along one axis, with its kernel and split forced so
-/// that chips of any size plan it alike.
+/// A reduction of a matrix of 4-byte elements along one axis, with its plan forced so that the
+/// emulator and any card run the same one.
 pub struct Job {
     /// Its name on the command line.
     pub name: &'static str,
@@ -18,6 +18,8 @@ pub struct Job {
     axis: isize,
     kernel: Kernel,
     ways: u32,
+    /// With few, a small input is planned as a large one is on a real chip.
+    multiprocessors: u32,
     /// Whether huge terms cancel in each row, which forces the exact slow path.
     cancels: bool,
 }
@@ -30,7 +32,17 @@ const fn job(
     kernel: Kernel,
     ways: u32,
 ) -> Job {
-    Job { name, op, dtype: DType::F32, shape, axis, kernel, ways, cancels: false }
+    Job {
+        name,
+        op,
+        dtype: DType::F32,
+        shape,
+        axis,
+        kernel,
+        ways,
+        multiprocessors: 2,
+        cancels: false,
+    }
 }
 
 /// The sum that the variants take.
@@ -38,13 +50,17 @@ pub const FLAT_SUM: Job =
     Job { dtype: DType::U32, ..job("production", Op::Sum, [1, COUNTED_WORDS], 1, Kernel::Rows, 4) };
 
 /// Every job.
-pub const ALL: [Job; 9] = [
+pub const ALL: [Job; 10] = [
     FLAT_SUM,
     job("rows_l2", Op::L2, [64, 4096], 1, Kernel::Rows, 1),
     job("rows_split_argmax", Op::ArgMax, [2, 1 << 17], 1, Kernel::Rows, 16),
     job("tiles_columns_sum", Op::Sum, [1024, 256], 0, Kernel::Tiles, 4),
-    job("tiles_short_rows_max", Op::Max, [16384, 17], 1, Kernel::Tiles, 1),
-    job("tiles_even_rows_max", Op::Max, [32768, 6], 1, Kernel::Tiles, 1),
+    Job {
+        multiprocessors: 132,
+        ..job("tiles_narrow_sum", Op::Sum, [1024, 256], 0, Kernel::Tiles, 4)
+    },
+    job("short_odd_rows_max", Op::Max, [16384, 17], 1, Kernel::Tiles, 1),
+    job("short_even_rows_max", Op::Max, [32768, 6], 1, Kernel::Tiles, 1),
     job("strided_columns_sum", Op::Sum, [1024, 256], 0, Kernel::Strided, 4),
     job("strided_rows_min", Op::Min, [256, 1024], 1, Kernel::Strided, 1),
     Job { cancels: true, ..job("redo_sum", Op::Sum, [2, 1 << 16], 1, Kernel::Rows, 4) },
@@ -70,8 +86,13 @@ impl Job {
         let layout = Layout::c_order(&self.shape)?;
         let view = || TensorView::new(bytemuck::cast_slice(&words), self.dtype, layout.clone());
         let reduction = Reduction::new(self.op).axes([self.axis]);
-        let strategy =
-            Strategy { kernel: Some(self.kernel), ways: Some(self.ways), ..Strategy::default() };
+        let tuning = Tuning { multiprocessors: Some(self.multiprocessors), ..Tuning::default() };
+        let strategy = Strategy {
+            kernel: Some(self.kernel),
+            ways: Some(self.ways),
+            tuning,
+            ..Strategy::default()
+        };
         let (result, trace) = reduce_traced(device, view()?, &reduction, strategy)?;
         if result.bytes() != Device::cpu().reduce(view()?, &reduction)?.bytes() {
             return Err(format!("{}: {device} and the CPU disagree", self.name).into());

@@ -112,7 +112,9 @@ fn production_kernels_cost_the_sectors_and_conflicts_that_their_layouts_need() {
             // The slow path reads the input again.
             "redo_sum" => (2 * sectors, 0),
             // A box keeps the rows' pitch of 6 words, so each load of 32 words takes two passes.
-            "tiles_even_rows_max" => (sectors, job.input_bytes() / (4 * 32)),
+            "short_even_rows_max" => (sectors, job.input_bytes() / (4 * 32)),
+            // Boxes are cut narrow to fill a large chip. Copies and loads then both take two passes.
+            "tiles_narrow_sum" => (sectors, 2 * job.input_bytes() / (4 * 32)),
             _ => (sectors, 0),
         };
         assert_eq!((input.sectors, conflicts), expected, "{}:\n{traffic}", job.name);

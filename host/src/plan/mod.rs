@@ -137,6 +137,8 @@ impl Plan {
         if axes > MAX_AXES {
             return Err(Error::TooManyAxes { axes, limit: MAX_AXES });
         }
+        let multiprocessors = strategy.tuning.multiprocessors.unwrap_or(chip.multiprocessors);
+        let chip = Chip { multiprocessors, ..chip };
         let planner = |kernel: Kernel| Planner::new(problem, chip, strategy, kernel.suffix());
         let kernel = strategy.kernel.unwrap_or_else(|| choose_kernel(problem, &strategy.tuning));
         let (mut first, can_redo_itself) = match (kernel, planner(kernel)) {

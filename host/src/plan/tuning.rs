@@ -52,6 +52,8 @@ pub struct Tuning {
     pub loads_per_block_thread: u64,
     /// Blocks to plan for on each multiprocessor, in place of what the entry guarantees.
     pub resident_blocks: Option<u32>,
+    /// Multiprocessors to plan for, in place of the device's own.
+    pub multiprocessors: Option<u32>,
     /// The only number of outputs in a box to consider.
     pub box_outputs: Option<u64>,
 }
@@ -67,6 +69,7 @@ impl Default for Tuning {
             loads_per_block_thread: 16,
 
             resident_blocks: None,
+            multiprocessors: None,
             box_outputs: None,
         }
     }
