@@ -72,7 +72,7 @@ def with_numpy(case: Case, x: Array) -> Any:
         "l2": l2,
         "logsumexp": logsumexp,
         "stats": stats,
-        "argmax": lambda x, axis: x.argmax(*axis),
+        "argmax": lambda x, axis: x.argmax(axis[0]),
     }
     name = ("nan" if case.get("skip_nan") else "") + case["op"]
     return (written.get(name) or getattr(np, name))(x, tuple(case["axes"]))
@@ -90,14 +90,13 @@ def shrunk(case: Case) -> Case:
 def random_input(case: Case) -> Array:
     """Standard normal floats, 1% of them NaN where those are skipped; or integers of up to 32 bits."""
     rng, dtype = np.random.default_rng(0), DTYPES[case["dtype"]]
+    shape: tuple[int, ...] = tuple(case["shape"])
     if np.issubdtype(dtype, np.integer):
-        return rng.integers(-(2**31), 2**31, case["shape"], np.int32).astype(dtype)
-    x = rng.standard_normal(
-        case["shape"], np.float64 if dtype == np.float64 else np.float32
-    )
+        return np.asarray(rng.integers(-(2**31), 2**31, shape, np.int32).astype(dtype))
+    x = rng.standard_normal(shape)
     if case.get("skip_nan"):
         x.flat[rng.integers(x.size, size=x.size // 100)] = np.nan
-    return x.astype(dtype, copy=False)
+    return np.asarray(x, dtype)
 
 
 def best_of(seconds: float, run: Callable[[], Any]) -> float:
@@ -137,7 +136,7 @@ def measure(case: Case, binary: str, seconds: float) -> dict[str, Any]:
     else:
         exact = np.ravel(with_numpy(case, x.astype(np.float64)))
         is_right = is_close(
-            ours, exact, max(2 * float(ml_dtypes.finfo(ours.dtype).eps), 1e-9)
+            ours, exact, max(2 * float(np.spacing(ours.dtype.type(1))), 1e-9)
         )
     if not is_right:
         sys.exit(f"{case['name']}: warpfold gave {ours}, not {exact}")
@@ -166,10 +165,11 @@ def print_table(cases: list[Case], binary: str, seconds: float) -> None:
             seen += [times[peer] / ours] if times[peer] else []
             cells.append(f"{seen[-1]:.2f}" if times[peer] else "")
         print("|", " | ".join(cells), "|", flush=True)
-    for label, summary in [
-        ("geometric mean", statistics.geometric_mean),
-        ("worst", min),
-    ]:
+    summaries: dict[str, Callable[[list[float]], float]] = {
+        "geometric mean": statistics.geometric_mean,
+        "worst": min,
+    }
+    for label, summary in summaries.items():
         cells = [f"**{summary(seen):.2f}**" if seen else "" for seen in ratios.values()]
         print(f"| **{label}** | | | | | |", " | ".join(cells), "|")
     print()
@@ -180,7 +180,9 @@ def build() -> str:
         "cargo build --release -p warpfold-benches --bin time-cpu --message-format=json"
     )
     lines = subprocess.check_output(command.split(), cwd=HERE, text=True).splitlines()
-    return next(path for line in lines if (path := json.loads(line).get("executable")))
+    return next(
+        str(path) for line in lines if (path := json.loads(line).get("executable"))
+    )
 
 
 def main() -> None:

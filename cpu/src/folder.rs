@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use bytemuck::Zeroable;
 use warpfold_kernels::fold::{Fold, Ranks, Value};
 use warpfold_kernels::index::Offset;
 use warpfold_kernels::number::Number;
@@ -80,13 +81,18 @@ pub trait Folder {
     );
 }
 
+/// Lanes that start a cache line, so that none of their vectors straddles two.
+#[derive(Clone, Copy)]
+#[repr(align(64))]
+struct Set<L>(L);
+
 struct FolderOf<L: Lanes> {
     options: Options,
     isa: Isa,
     outputs: usize,
     /// Empty until the tile has taken something, so that short rows need no merge.
     states: Vec<State<L>>,
-    sets: Vec<L>,
+    sets: Vec<Set<L>>,
     settled: Vec<State<L>>,
     reversed: Vec<L::Input>,
 }
@@ -115,9 +121,13 @@ impl<L: Lanes> FolderOf<L> {
 /// # Safety
 /// As [`Folder::across`].
 #[inline(always)]
-unsafe fn fold_panel<L: Lanes, const SKIP: bool>(sets: &mut [L], panel: &Panel, options: Options) {
+unsafe fn fold_panel<L: Lanes, const SKIP: bool>(
+    sets: &mut [Set<L>],
+    panel: &Panel,
+    options: Options,
+) {
     let bytes = size_of::<Row<L>>();
-    for (set, offset) in sets.iter_mut().zip((0..).step_by(bytes)) {
+    for (Set(set), offset) in sets.iter_mut().zip((0..).step_by(bytes)) {
         // SAFETY: the caller's contract.
         let read = |row: *const u8| unsafe { row.add(offset).cast::<Row<L>>().read() };
         if panel.first_row == 0 {
@@ -179,7 +189,7 @@ impl<L: Lanes> Folder for FolderOf<L> {
     unsafe fn across(&mut self, panel: Panel) {
         let range = panel.lanes.start / LANES..panel.lanes.end.div_ceil(LANES);
         if self.sets.len() < range.end {
-            self.sets.resize(range.end, L::new(bytemuck::Zeroable::zeroed(), &self.options));
+            self.sets.resize(range.end, Set(L::new(Zeroable::zeroed(), &self.options)));
         }
         let (skips_nan, sets, options) = (self.skips_nan(), &mut self.sets[range], &self.options);
         self.isa.run(
@@ -200,7 +210,7 @@ impl<L: Lanes> Folder for FolderOf<L> {
             move || {
                 let (mut settled, options) = (std::mem::take(&mut self.settled), self.options);
                 settled.resize(width, L::Fold::identity());
-                for ((states, set), ranks) in
+                for ((states, Set(set)), ranks) in
                     settled.chunks_mut(LANES).zip(&self.sets).zip(map.ranks.chunks(LANES))
                 {
                     for (lane, state) in states.iter_mut().enumerate() {
@@ -238,7 +248,7 @@ impl<L: Lanes> Folder for FolderOf<L> {
         self.isa.run(
             #[inline(always)]
             move || {
-                for ((set, offsets), ranks) in
+                for ((Set(set), offsets), ranks) in
                     sets.iter().zip(places.offsets.chunks(LANES)).zip(map.ranks.chunks(LANES))
                 {
                     let places = Places { offsets, ..places };
