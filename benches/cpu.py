@@ -43,6 +43,8 @@ DTYPES: dict[str, Any] = {
 }
 # A large case keeps an eighth of its first long axis, which is still more than a CPU's caches hold.
 LARGE, SHRINK, LONG_AXIS = 1 << 24, 8, 64
+# Inputs repeat this many random values: a prime, so that no two rows are alike.
+PERIOD = 1_000_003
 
 
 def logsumexp(x: Array, axis: Axes) -> Any:
@@ -90,19 +92,21 @@ def shrunk(case: Case) -> Case:
 def random_input(case: Case) -> Array:
     """Standard normal floats, 1% of them NaN where those are skipped; or integers of up to 32 bits."""
     rng, dtype = np.random.default_rng(0), DTYPES[case["dtype"]]
-    shape: tuple[int, ...] = tuple(case["shape"])
-    if np.issubdtype(dtype, np.integer):
-        return np.asarray(rng.integers(-(2**31), 2**31, shape, np.int32).astype(dtype))
-    x = rng.standard_normal(shape)
+    is_integer = np.issubdtype(dtype, np.integer)
+    values: Array = (
+        rng.integers(-(2**31), 2**31, PERIOD)
+        if is_integer
+        else rng.standard_normal(PERIOD)
+    )
     if case.get("skip_nan"):
-        x.flat[rng.integers(x.size, size=x.size // 100)] = np.nan
-    return np.asarray(x, dtype)
+        values[rng.random(PERIOD) < 0.01] = np.nan
+    return np.resize(values.astype(dtype), tuple(case["shape"]))
 
 
 def best_of(seconds: float, run: Callable[[], Any]) -> float:
-    """The least time of at least three runs that together take `seconds`."""
+    """The least time of the runs that fill `seconds`."""
     times: list[float] = []
-    while len(times) < 3 or sum(times) < seconds:
+    while sum(times) < seconds:
         start = time.perf_counter()
         with np.errstate(over="ignore"):
             run()
@@ -117,7 +121,7 @@ def is_close(got: Array, exact: Array, tolerance: float) -> bool:
     )
 
 
-def measure(case: Case, binary: str, seconds: float) -> dict[str, Any]:
+def measure(case: Case, binary: str, seconds: float, checks: bool) -> dict[str, Any]:
     x = random_input(case)
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
@@ -128,8 +132,13 @@ def measure(case: Case, binary: str, seconds: float) -> dict[str, Any]:
         ours = np.fromfile(folder / "warpfold", DTYPES[times["result"]])
         theirs = np.fromfile(folder / "ndarray", x.dtype) if times["ndarray"] else None
     times["numpy"] = best_of(seconds, lambda: with_numpy(case, x))
+    if checks:
+        check(case, x, ours, theirs)
+    return {**times, "bytes": x.nbytes + ours.nbytes}
 
-    # The conformance suite holds results to the last bit; this shows that the right work was timed.
+
+def check(case: Case, x: Array, ours: Array, theirs: Array | None) -> None:
+    """The conformance suite holds results to the last bit; this shows that the right work was timed."""
     if np.issubdtype(ours.dtype, np.integer):
         exact = np.ravel(with_numpy(case, x))
         is_right = np.array_equal(ours, exact)
@@ -143,17 +152,19 @@ def measure(case: Case, binary: str, seconds: float) -> dict[str, Any]:
     # Long sums in the input's own type drift far.
     if theirs is not None and not is_close(theirs, exact, 0.05):
         sys.exit(f"{case['name']}: ndarray gave {theirs}, not {exact}")
-    return {**times, "bytes": x.nbytes + ours.nbytes}
 
 
-def print_table(cases: list[Case], binary: str, seconds: float) -> None:
+def print_table(cases: list[Case], rounds: list[list[dict[str, Any]]]) -> None:
     print(
         "| case | op | input | axes | ms | GB/s | times NumPy's speed | times ndarray's |"
     )
     print("|---|---|---|---|--:|--:|--:|--:|")
     ratios: dict[str, list[float]] = {"numpy": [], "ndarray": []}
-    for case in cases:
-        times = measure(case, binary, seconds)
+    for case, *tries in zip(cases, *rounds):
+        times = {
+            key: min(run[key] or 0 for run in tries)
+            for key in ["warpfold", "bytes", *ratios]
+        }
         ours = times["warpfold"]
         shape, axes = (
             "×".join(map(str, case["shape"])),
@@ -164,7 +175,7 @@ def print_table(cases: list[Case], binary: str, seconds: float) -> None:
         for peer, seen in ratios.items():
             seen += [times[peer] / ours] if times[peer] else []
             cells.append(f"{seen[-1]:.2f}" if times[peer] else "")
-        print("|", " | ".join(cells), "|", flush=True)
+        print("|", " | ".join(cells), "|")
     summaries: dict[str, Callable[[list[float]], float]] = {
         "geometric mean": statistics.geometric_mean,
         "worst": min,
@@ -195,7 +206,13 @@ def main() -> None:
         "--match", default="", help="a regular expression for the cases' names"
     )
     parser.add_argument(
-        "--seconds", type=float, default=0.3, help="spent on each side of a case"
+        "--seconds", type=float, default=0.1, help="spent on each side of a case"
+    )
+    parser.add_argument(
+        "--rounds",
+        type=int,
+        default=3,
+        help="passes over the cases; the best time counts",
     )
     arguments = parser.parse_args()
     binary, load = build(), os.getloadavg()[0]
@@ -206,7 +223,12 @@ def main() -> None:
             if re.search(arguments.match, case["name"])
         ]
         if cases:
-            print_table([shrunk(case) for case in cases], binary, arguments.seconds)
+            cases = [shrunk(case) for case in cases]
+            rounds = [
+                [measure(case, binary, arguments.seconds, turn == 0) for case in cases]
+                for turn in range(arguments.rounds)
+            ]
+            print_table(cases, rounds)
     print(f"NumPy {np.__version__}, {os.cpu_count()} cores.", end=" ")
     print(f"Load average {load:.1f} before and {os.getloadavg()[0]:.1f} after.")
 
