@@ -23,9 +23,37 @@ SIZES = {"f16": 2, "bf16": 2, "f32": 4, "f64": 8, "u8": 1, "i8": 1}
 SIZES |= {"f8e4m3": 1, "i16": 2, "i32": 4, "i64": 8}
 FLOATS = ["f16", "bf16", "f32", "f64"]
 # One op for each fold, and a second where finishing differs.
-OPS = ["sum", "mean", "l2", "max", "argmax", "var", "logsumexp", "prod", "count-nonzero"]
-PRIMES = [11, 13, 23, 49, 97, 197, 389, 769, 1543, 3079, 6151, 12289, 50257, 196613, 786433]
-LENGTHS = sorted({2**bits + step for bits in range(21) for step in (-1, 0, 1)} - {0} | {*PRIMES})
+OPS = [
+    "sum",
+    "mean",
+    "l2",
+    "max",
+    "argmax",
+    "var",
+    "logsumexp",
+    "prod",
+    "count-nonzero",
+]
+PRIMES = [
+    11,
+    13,
+    23,
+    49,
+    97,
+    197,
+    389,
+    769,
+    1543,
+    3079,
+    6151,
+    12289,
+    50257,
+    196613,
+    786433,
+]
+LENGTHS = sorted(
+    {2**bits + step for bits in range(21) for step in (-1, 0, 1)} - {0} | {*PRIMES}
+)
 FEW_LENGTHS = [2, 3, 8, 17, 32, 100, 256, 1000, 4097, 65536]
 
 
@@ -34,17 +62,38 @@ def views(count: int) -> Iterator[Case]:
     for length in LENGTHS:
         rest = math.ceil(count / length)
         yield {"family": "rows", "length": length, "shape": [rest, length], "axes": [1]}
-        yield {"family": "columns", "length": length, "shape": [rest, length], "axes": [0]}
+        yield {
+            "family": "columns",
+            "length": length,
+            "shape": [rest, length],
+            "axes": [0],
+        }
     for length in FEW_LENGTHS:
         for inner in (2, 3, 16, 49, 256, 1000):
             shape = [math.ceil(count / length / inner), length, inner]
-            yield {"family": "middle axis", "length": length, "shape": shape, "axes": [1]}
+            yield {
+                "family": "middle axis",
+                "length": length,
+                "shape": shape,
+                "axes": [1],
+            }
             if inner in (3, 16, 49, 1000):
-                yield {"family": "outer axes", "length": length, "shape": shape, "axes": [0, 2]}
+                yield {
+                    "family": "outer axes",
+                    "length": length,
+                    "shape": shape,
+                    "axes": [0, 2],
+                }
         rest = math.ceil(count / length)
         for axes in ([0], [1]):
             shape = [rest, length]
-            yield {"family": "offset", "length": length, "shape": shape, "axes": axes, "offset": 1}
+            yield {
+                "family": "offset",
+                "length": length,
+                "shape": shape,
+                "axes": axes,
+                "offset": 1,
+            }
         # Fortran order: the result and the order of ties then run against memory.
         shape = [length, 60, math.ceil(rest / 60)]
         for axes in ([0], [1], [0, 1, 2]):
@@ -57,8 +106,14 @@ def floor(case: Case) -> float:
     op, dtype = case["op"], case["dtype"]
     if op == "logsumexp" and not dtype.startswith(("f", "bf")):
         return 0.0
-    is_tuned = dtype in FLOATS or (dtype in ("u8", "i8") and op in ("sum", "mean", "max", "argmax"))
-    return 0.5 if is_tuned and math.prod(case["shape"][axis] for axis in case["axes"]) >= 8 else 0.25
+    is_tuned = dtype in FLOATS or (
+        dtype in ("u8", "i8") and op in ("sum", "mean", "max", "argmax")
+    )
+    return (
+        0.5
+        if is_tuned and math.prod(case["shape"][axis] for axis in case["axes"]) >= 8
+        else 0.25
+    )
 
 
 def cases(every: int) -> list[Case]:
@@ -91,8 +146,12 @@ def summarise(rows: list[Case], limit: float) -> str:
     ]
     groups = defaultdict(list)
     for row in rows:
-        groups[row["family"] if floor(row) else "integer logsumexp", floor(row)].append(row["share"])
-    for (family, least), shares in sorted(groups.items(), key=lambda group: -group[0][1]):
+        groups[row["family"] if floor(row) else "integer logsumexp", floor(row)].append(
+            row["share"]
+        )
+    for (family, least), shares in sorted(
+        groups.items(), key=lambda group: -group[0][1]
+    ):
         lines.append(
             f"| {family} | {least:.0%} | {len(shares)} | {statistics.median(shares):.0%} "
             f"| {min(shares):.0%} | {sum(share < least for share in shares)} |"
@@ -103,17 +162,35 @@ def summarise(rows: list[Case], limit: float) -> str:
 def plot(rows: list[Case], path: Path) -> None:
     import matplotlib.pyplot as plt
 
-    figure, panels = plt.subplots(2, 3, figsize=(13, 7), sharey=True, layout="constrained")
-    for panel, family in zip(panels.flat, dict.fromkeys(view["family"] for view in views(1 << 30))):
+    figure, panels = plt.subplots(
+        2, 3, figsize=(13, 7), sharey=True, layout="constrained"
+    )
+    for panel, family in zip(
+        panels.flat, dict.fromkeys(view["family"] for view in views(1 << 30))
+    ):
         for least, colour in ((0.25, "darkgray"), (0.5, "tab:blue")):
-            shown = [row for row in rows if row["family"] == family and floor(row) == least]
-            lengths, shares = [row["length"] for row in shown], [100 * row["share"] for row in shown]
-            panel.scatter(lengths, shares, s=4, color=colour, label=f"floor of {least:.0%}")
+            shown = [
+                row for row in rows if row["family"] == family and floor(row) == least
+            ]
+            lengths, shares = (
+                [row["length"] for row in shown],
+                [100 * row["share"] for row in shown],
+            )
+            panel.scatter(
+                lengths, shares, s=4, color=colour, label=f"floor of {least:.0%}"
+            )
             panel.axhline(100 * least, color=colour, linewidth=0.8)
-        panel.set(title=family, xscale="log", xlabel="length of the axis that varies", ylim=(0, 105))
+        panel.set(
+            title=family,
+            xscale="log",
+            xlabel="length of the axis that varies",
+            ylim=(0, 105),
+        )
     panels.flat[0].legend(loc="lower right")
     figure.supylabel("share of the memory limit, %")
-    figure.suptitle(f"warpfold on {rows[0]['card']}: each dot is one op, type and shape")
+    figure.suptitle(
+        f"warpfold on {rows[0]['card']}: each dot is one op, type and shape"
+    )
     figure.savefig(path, dpi=90)
 
 
@@ -121,7 +198,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("binary")
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--every", type=int, default=1, help="time only one case in so many")
+    parser.add_argument(
+        "--every", type=int, default=1, help="time only one case in so many"
+    )
     arguments = parser.parse_args()
 
     rows = measure(arguments.binary, cases(arguments.every))
@@ -129,7 +208,9 @@ def main() -> None:
     for row in rows:
         row["share"] = (row["read"] + row["written"]) / row["us"] / limit
     arguments.folder.mkdir(parents=True, exist_ok=True)
-    (arguments.folder / "sweep.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    (arguments.folder / "sweep.jsonl").write_text(
+        "".join(json.dumps(row) + "\n" for row in rows)
+    )
     (arguments.folder / "sweep.md").write_text(summary := summarise(rows, limit))
     print(summary)
     plot(rows, arguments.folder / "sweep.png")

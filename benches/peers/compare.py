@@ -64,7 +64,8 @@ def device_micros(calls: dict[str, tuple[Call, int]]) -> dict[str, float]:
             totals[-1] += event.time_range.elapsed_us()
     timed = list(zip(batches, totals, strict=True))
     return {
-        name: statistics.median(total for batch, total in timed if batch == name) / count
+        name: statistics.median(total for batch, total in timed if batch == name)
+        / count
         for name, (_, count) in calls.items()
     }
 
@@ -76,7 +77,9 @@ def errors(got: torch.Tensor, want: torch.Tensor) -> tuple[float, float]:
     if not got.is_floating_point():
         return error.max().item(), float(error.max().item() > 0)
     info = torch.finfo(got.dtype)
-    ulp = torch.exp2(torch.floor(torch.log2(want.abs().clamp(min=info.tiny)))) * info.eps
+    ulp = (
+        torch.exp2(torch.floor(torch.log2(want.abs().clamp(min=info.tiny)))) * info.eps
+    )
     return (error / ulp).max().item(), relative
 
 
@@ -92,7 +95,13 @@ def measure(case: Case, cub: Path) -> dict[str, Any]:
         "cupy": contenders.with_cupy,
         "cub": partial(contenders.with_cub, cub),
     }
-    row: dict[str, Any] = {"name": case["name"], "read": x.nbytes, "ulp": {}, "wrong": [], "failed": {}}
+    row: dict[str, Any] = {
+        "name": case["name"],
+        "read": x.nbytes,
+        "ulp": {},
+        "wrong": [],
+        "failed": {},
+    }
     calls = {}
     for name, prepare in libraries.items():
         try:
@@ -106,14 +115,21 @@ def measure(case: Case, cub: Path) -> dict[str, Any]:
             start = time.perf_counter()
             call()
             torch.cuda.synchronize()
-            calls[name] = (call, 1 if time.perf_counter() - start > SLOW_SECONDS else CALLS)
+            calls[name] = (
+                call,
+                1 if time.perf_counter() - start > SLOW_SECONDS else CALLS,
+            )
         except Exception as error:  # a peer that lacks a type is a result, not a stop
             if name == "warpfold":
                 raise
             row["failed"][name] = repr(error)[:120]
     row["us"] = device_micros(calls)
     # The float64 reference is not exact itself, so it cannot judge a float64 result to the ulp.
-    if case["dtype"] != "f64" and row["ulp"]["warpfold"] > 2 and "warpfold" not in row["wrong"]:
+    if (
+        case["dtype"] != "f64"
+        and row["ulp"]["warpfold"] > 2
+        and "warpfold" not in row["wrong"]
+    ):
         row["wrong"].append("warpfold")
     return row
 
@@ -138,7 +154,12 @@ def main() -> None:
     for case in cases:
         results["rows"].append(row := measure(case, cub))
         times = (f"{name} {micros:.1f}" for name, micros in row["us"].items())
-        print(f"{row['name']:18}", *times, *(f"WRONG:{name}" for name in row["wrong"]), flush=True)
+        print(
+            f"{row['name']:18}",
+            *times,
+            *(f"WRONG:{name}" for name in row["wrong"]),
+            flush=True,
+        )
         (folder / "peers.json").write_text(json.dumps(results, indent=1))
     report.write(results, folder)
     if any("warpfold" in row["wrong"] for row in results["rows"]):

@@ -37,14 +37,22 @@ def random_input(case: Case) -> torch.Tensor:
     dtype = DTYPES[case["dtype"]]
     if dtype.is_floating_point:
         return torch.randn(case["shape"], device="cuda", dtype=dtype)
-    return torch.randint(0, 128 if dtype == torch.int8 else 256, case["shape"], device="cuda", dtype=dtype)
+    return torch.randint(
+        0,
+        128 if dtype == torch.int8 else 256,
+        case["shape"],
+        device="cuda",
+        dtype=dtype,
+    )
 
 
 def torch_op(case: Case) -> Callable[[torch.Tensor], torch.Tensor]:
     axes = tuple(case["axes"])
     ops: dict[str, Callable[[torch.Tensor], torch.Tensor]] = {
         "sum": lambda x: x.sum(axes),
-        "mean": lambda x: x.mean(axes, dtype=None if x.is_floating_point() else torch.float64),
+        "mean": lambda x: x.mean(
+            axes, dtype=None if x.is_floating_point() else torch.float64
+        ),
         "min": lambda x: x.amin(axes),
         "max": lambda x: x.amax(axes),
         "argmin": lambda x: x.argmin(*axes),
@@ -58,7 +66,9 @@ def torch_op(case: Case) -> Callable[[torch.Tensor], torch.Tensor]:
     return ops[case["op"]]
 
 
-def numpy_op(case: Case, xp: Any, logsumexp: Callable[..., Any]) -> Callable[[Any], Any]:
+def numpy_op(
+    case: Case, xp: Any, logsumexp: Callable[..., Any]
+) -> Callable[[Any], Any]:
     op, axes = case["op"], tuple(case["axes"])
     ops: dict[str, Callable[[Any], Any]] = {
         "argmin": lambda x: xp.argmin(x, *axes),
@@ -87,7 +97,10 @@ def with_compile(case: Case, x: torch.Tensor) -> Call:
 
 
 def with_cupy(case: Case, x: torch.Tensor) -> Call:
-    reduce, array = numpy_op(case, cupy, cupyx.scipy.special.logsumexp), cupy.from_dlpack(x)
+    reduce, array = (
+        numpy_op(case, cupy, cupyx.scipy.special.logsumexp),
+        cupy.from_dlpack(x),
+    )
     return lambda: reduce(array)
 
 
@@ -119,7 +132,9 @@ def with_cub(library: Path, case: Case, x: torch.Tensor) -> Call:
     elif op == "max" or x.dtype == torch.float64:
         result = raw.view(x.dtype)[:rows]
     else:
-        result = raw.view(torch.float32 if x.is_floating_point() else torch.int64)[:rows]
+        result = raw.view(torch.float32 if x.is_floating_point() else torch.int64)[
+            :rows
+        ]
 
     reduce = ctypes.CDLL(str(library.resolve())).cub_reduce
     call = CubCall(x.data_ptr(), raw.data_ptr(), None, 0, rows, x.numel() // rows)

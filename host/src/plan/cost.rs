@@ -12,18 +12,18 @@ const BYTES_PER_CYCLE: f64 = 16.0;
 const ISSUED_PER_CYCLE: f64 = 2.6;
 
 // Bytes that memory could have delivered while it turned to another run, or wrote part of a sector.
-const RUN_BYTES: f64 = 32.0;
+const RUN_BYTES: f64 = 8.0;
 const SCATTERED_STORE_BYTES: f64 = 64.0;
 
 // Cycles of waiting.
 const MEMORY_LATENCY: f64 = 2000.0;
 const HANDOVER_LATENCY: f64 = 6000.0;
-const L2_LATENCY: f64 = 800.0;
+const L2_LATENCY: f64 = 1200.0;
 const INSTRUCTION_LATENCY: f64 = 7.0;
 
 // Instructions of one warp.
 const PER_BLOCK: u64 = 100;
-const PER_BOX: u64 = 90;
+const PER_BOX: u64 = 180;
 const PER_RUN: u64 = 14;
 const PER_COPY: u64 = 9;
 const PER_LINE: u64 = 24;

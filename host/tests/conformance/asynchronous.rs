@@ -245,17 +245,14 @@ pub fn graphs_replay(checker: &mut Checker, rng: &mut Rng) {
 }
 
 /// The input is larger than the GPU, and never touched, so this takes no memory from other tests.
-pub fn a_full_gpu_is_an_error(checker: &mut Checker, _: &mut Rng) {
-    let too_many = current_gpu().memory().unwrap().1 + (1 << 30);
-    let zeros = memmap2::MmapOptions::new().len(too_many).no_reserve_swap().map_anon().unwrap();
-    let sum = |count: usize| {
-        let input = TensorView::new(&zeros, DType::U8, Layout::c_order(&[count])?)?;
-        Target::Gpu.device().reduce(input, &Reduction::new(Op::Sum))
-    };
-    let verdict = match sum(too_many) {
-        Err(error @ Error::OutOfGpuMemory { .. }) if error.is_device_failure() => Ok(()),
+pub fn an_input_larger_than_the_gpu_streams(checker: &mut Checker, _: &mut Rng) {
+    let count = current_gpu().memory().unwrap().1 + (1 << 30);
+    let mut bytes = memmap2::MmapOptions::new().len(count).no_reserve_swap().map_anon().unwrap();
+    (bytes[0], bytes[count - 1]) = (3, 4);
+    let input = TensorView::new(&bytes, DType::U8, Layout::c_order(&[count]).unwrap()).unwrap();
+    let verdict = match Target::Gpu.device().reduce(input, &Reduction::new(Op::Sum)) {
+        Ok(sum) if sum.bytes() == 7_u64.to_ne_bytes() => Ok(()),
         other => Err(format!("got {other:?}")),
     };
-    checker.record("a full GPU".into(), verdict);
-    assert_eq!(sum(1 << 20).unwrap().bytes(), [0; 8], "the GPU works afterwards");
+    checker.record("more than the GPU holds".into(), verdict);
 }

@@ -185,7 +185,7 @@ mod gpu {
             short_buffers: short_buffers_are_refused(),
             no_index: all_nan_gives_minus_one(),
             graph: graphs_replay(),
-            full_gpu: a_full_gpu_is_an_error(),
+            larger_than_the_gpu: an_input_larger_than_the_gpu_streams(),
         }
         sanitizer {
             rows: kernel_family(Rows),

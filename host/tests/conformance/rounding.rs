@@ -31,7 +31,11 @@ pub fn near_ties(checker: &mut Checker, rng: &mut Rng, op: Op) {
     for (input, result) in NARROW_INPUTS.into_iter().flat_map(|a| NARROW_RESULTS.map(|b| (a, b))) {
         let ties = Ties::new(op, input, result);
         let mut check = |checker: &mut Checker| {
-            for zone in [Zone::Anywhere, Zone::Anywhere, Zone::Subnormal, Zone::Top] {
+            // Directed rounding settles most near-ties of bf16 squares, so it takes many to find a doubt.
+            let rounds =
+                if (checker.target, input, op) == (Target::Gpu, BF16, Op::SumSq) { 12 } else { 1 };
+            for zone in [Zone::Anywhere, Zone::Anywhere, Zone::Subnormal, Zone::Top].repeat(rounds)
+            {
                 let (view, request) = batch(op, result, 40, pick(&[6, 17, 24, 70], rng), rng);
                 let elements = |_, count, rng: &mut Rng| ties.near(zone, count, rng);
                 let case = Case::built(input, view, request, &zone, rng, elements);
