@@ -13,8 +13,8 @@ use super::driver::{check, failed};
 use crate::Error;
 use crate::stream::PIECE;
 
-/// Enough for 16 threads to fill one each while the GPU empties the others.
-pub(super) const SLOTS: usize = 32;
+/// Twelve threads fill one each while the GPU empties the others. With 32, streaming was slower.
+pub(super) const SLOTS: usize = 24;
 
 /// One GPU's buffers. Locking pages is slow, so each is made on first use and never freed.
 #[derive(Default)]

@@ -97,7 +97,9 @@ fn check_large(device: &Device, length: usize) {
         [(Op::Sum, &[0, 1][..]), (Op::Sum, &[0]), (Op::Sum, &[1]), (Op::ArgMax, &[0, 1])]
     {
         let reduction = Reduction::new(op).axes(axes.iter().copied());
-        check(device, &mut random, &[length, 4001], &reduction);
+        // Rows of a round length are read with wider loads.
+        let width = if axes == [0] { 4096 } else { 4001 };
+        check(device, &mut random, &[length, width], &reduction);
     }
 }
 
