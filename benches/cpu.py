@@ -83,9 +83,7 @@ def with_numpy(case: Case, x: Array) -> Any:
 def shrunk(case: Case) -> Case:
     shape = list(case["shape"])
     if math.prod(shape) > LARGE:
-        shape[
-            next(axis for axis, extent in enumerate(shape) if extent >= LONG_AXIS)
-        ] //= SHRINK
+        shape[next(axis for axis, extent in enumerate(shape) if extent >= LONG_AXIS)] //= SHRINK
     return {**case, "shape": shape}
 
 
@@ -94,9 +92,7 @@ def random_input(case: Case) -> Array:
     rng, dtype = np.random.default_rng(0), DTYPES[case["dtype"]]
     is_integer = np.issubdtype(dtype, np.integer)
     values: Array = (
-        rng.integers(-(2**31), 2**31, PERIOD)
-        if is_integer
-        else rng.standard_normal(PERIOD)
+        rng.integers(-(2**31), 2**31, PERIOD) if is_integer else rng.standard_normal(PERIOD)
     )
     if case.get("skip_nan"):
         values[rng.random(PERIOD) < 0.01] = np.nan
@@ -116,9 +112,7 @@ def best_of(seconds: float, run: Callable[[], Any]) -> float:
 
 def is_close(got: Array, exact: Array, tolerance: float) -> bool:
     """Relative to the result, or for one that nearly cancels, to the elements' own size of 1."""
-    return bool(
-        np.allclose(got.astype(np.float64), exact, rtol=tolerance, atol=tolerance)
-    )
+    return bool(np.allclose(got.astype(np.float64), exact, rtol=tolerance, atol=tolerance))
 
 
 def measure(case: Case, binary: str, seconds: float, checks: bool) -> dict[str, Any]:
@@ -144,9 +138,7 @@ def check(case: Case, x: Array, ours: Array, theirs: Array | None) -> None:
         is_right = np.array_equal(ours, exact)
     else:
         exact = np.ravel(with_numpy(case, x.astype(np.float64)))
-        is_right = is_close(
-            ours, exact, max(2 * float(np.spacing(ours.dtype.type(1))), 1e-9)
-        )
+        is_right = is_close(ours, exact, max(2 * float(np.spacing(ours.dtype.type(1))), 1e-9))
     if not is_right:
         sys.exit(f"{case['name']}: warpfold gave {ours}, not {exact}")
     # Long sums in the input's own type drift far.
@@ -155,16 +147,11 @@ def check(case: Case, x: Array, ours: Array, theirs: Array | None) -> None:
 
 
 def print_table(cases: list[Case], rounds: list[list[dict[str, Any]]]) -> None:
-    print(
-        "| case | op | input | axes | ms | GB/s | times NumPy's speed | times ndarray's |"
-    )
+    print("| case | op | input | axes | ms | GB/s | times NumPy's speed | times ndarray's |")
     print("|---|---|---|---|--:|--:|--:|--:|")
     ratios: dict[str, list[float]] = {"numpy": [], "ndarray": []}
-    for case, *tries in zip(cases, *rounds):
-        times = {
-            key: min(run[key] or 0 for run in tries)
-            for key in ["warpfold", "bytes", *ratios]
-        }
+    for case, *tries in zip(cases, *rounds, strict=False):
+        times = {key: min(run[key] or 0 for run in tries) for key in ["warpfold", "bytes", *ratios]}
         ours = times["warpfold"]
         shape, axes = (
             "×".join(map(str, case["shape"])),
@@ -187,27 +174,17 @@ def print_table(cases: list[Case], rounds: list[list[dict[str, Any]]]) -> None:
 
 
 def build() -> str:
-    command = (
-        "cargo build --release -p warpfold-benches --bin time-cpu --message-format=json"
-    )
+    command = "cargo build --release -p warpfold-benches --bin time-cpu --message-format=json"
     lines = subprocess.check_output(command.split(), cwd=HERE, text=True).splitlines()
-    return next(
-        str(path) for line in lines if (path := json.loads(line).get("executable"))
-    )
+    return next(str(path) for line in lines if (path := json.loads(line).get("executable")))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     defaults = [HERE / "cases.json", HERE / "cpu-cases.json"]
-    parser.add_argument(
-        "files", nargs="*", type=Path, default=defaults, help="JSON lists of cases"
-    )
-    parser.add_argument(
-        "--match", default="", help="a regular expression for the cases' names"
-    )
-    parser.add_argument(
-        "--seconds", type=float, default=0.1, help="spent on each side of a case"
-    )
+    parser.add_argument("files", nargs="*", type=Path, default=defaults, help="JSON lists of cases")
+    parser.add_argument("--match", default="", help="a regular expression for the cases' names")
+    parser.add_argument("--seconds", type=float, default=0.1, help="spent on each side of a case")
     parser.add_argument(
         "--rounds",
         type=int,

@@ -74,9 +74,7 @@ def run(line: str, cores: int = len(CORES)) -> tuple[float, float, str]:
     whole = time.perf_counter() - start
     if done.returncode:
         sys.exit(done.stderr)
-    steps = {
-        s: (t, d) for s, t, d in re.findall(r"(\w+) +([\d.]+) ms  (.*)", done.stderr)
-    }
+    steps = {s: (t, d) for s, t, d in re.findall(r"(\w+) +([\d.]+) ms  (.*)", done.stderr)}
     return whole, float(steps["reduce"][0]) / 1e3, steps["device"][1]
 
 
@@ -147,9 +145,7 @@ def cores(folder: str) -> None:
     print("GB/s", *(f"{op:>9}" for op in ops))
     for dtype in ("i1", "i4", "f2", "f4", "f8"):
         path = save(folder, (2**28 // np.dtype(dtype).itemsize,), dtype)
-        steps = [
-            min(run(f"{op} {path} --device cpu", 1)[1] for _ in range(2)) for op in ops
-        ]
+        steps = [min(run(f"{op} {path} --device cpu", 1)[1] for _ in range(2)) for op in ops]
         print(f"{dtype:4}", *(f"{2**28 / seconds / 1e9:9.1f}" for seconds in steps))
 
 
@@ -173,9 +169,7 @@ def memory(folder: str) -> None:
             line = f"mean {path} --axes {axes} --memory 256M --device cpu"
             heap = peak_heap([sys.argv[1], "reduce", *line.split()])
             seconds = min(run(line)[0] for _ in range(2))
-            print(
-                f"{path.name}, axes {axes}: {seconds:.2f} s, {heap / 1e6:.0f} MB of heap"
-            )
+            print(f"{path.name}, axes {axes}: {seconds:.2f} s, {heap / 1e6:.0f} MB of heap")
         path.unlink()
 
 

@@ -51,9 +51,7 @@ PRIMES = [
     196613,
     786433,
 ]
-LENGTHS = sorted(
-    {2**bits + step for bits in range(21) for step in (-1, 0, 1)} - {0} | {*PRIMES}
-)
+LENGTHS = sorted({2**bits + step for bits in range(21) for step in (-1, 0, 1)} - {0} | {*PRIMES})
 FEW_LENGTHS = [2, 3, 8, 17, 32, 100, 256, 1000, 4097, 65536]
 
 
@@ -106,13 +104,9 @@ def floor(case: Case) -> float:
     op, dtype = case["op"], case["dtype"]
     if op == "logsumexp" and not dtype.startswith(("f", "bf")):
         return 0.0
-    is_tuned = dtype in FLOATS or (
-        dtype in ("u8", "i8") and op in ("sum", "mean", "max", "argmax")
-    )
+    is_tuned = dtype in FLOATS or (dtype in ("u8", "i8") and op in ("sum", "mean", "max", "argmax"))
     return (
-        0.5
-        if is_tuned and math.prod(case["shape"][axis] for axis in case["axes"]) >= 8
-        else 0.25
+        0.5 if is_tuned and math.prod(case["shape"][axis] for axis in case["axes"]) >= 8 else 0.25
     )
 
 
@@ -149,9 +143,7 @@ def summarise(rows: list[Case], limit: float) -> str:
         groups[row["family"] if floor(row) else "integer logsumexp", floor(row)].append(
             row["share"]
         )
-    for (family, least), shares in sorted(
-        groups.items(), key=lambda group: -group[0][1]
-    ):
+    for (family, least), shares in sorted(groups.items(), key=lambda group: -group[0][1]):
         lines.append(
             f"| {family} | {least:.0%} | {len(shares)} | {statistics.median(shares):.0%} "
             f"| {min(shares):.0%} | {sum(share < least for share in shares)} |"
@@ -162,23 +154,15 @@ def summarise(rows: list[Case], limit: float) -> str:
 def plot(rows: list[Case], path: Path) -> None:
     import matplotlib.pyplot as plt
 
-    figure, panels = plt.subplots(
-        2, 3, figsize=(13, 7), sharey=True, layout="constrained"
-    )
-    for panel, family in zip(
-        panels.flat, dict.fromkeys(view["family"] for view in views(1 << 30))
-    ):
+    figure, panels = plt.subplots(2, 3, figsize=(13, 7), sharey=True, layout="constrained")
+    for panel, family in zip(panels.flat, dict.fromkeys(view["family"] for view in views(1 << 30)), strict=False):
         for least, colour in ((0.25, "darkgray"), (0.5, "tab:blue")):
-            shown = [
-                row for row in rows if row["family"] == family and floor(row) == least
-            ]
+            shown = [row for row in rows if row["family"] == family and floor(row) == least]
             lengths, shares = (
                 [row["length"] for row in shown],
                 [100 * row["share"] for row in shown],
             )
-            panel.scatter(
-                lengths, shares, s=4, color=colour, label=f"floor of {least:.0%}"
-            )
+            panel.scatter(lengths, shares, s=4, color=colour, label=f"floor of {least:.0%}")
             panel.axhline(100 * least, color=colour, linewidth=0.8)
         panel.set(
             title=family,
@@ -188,9 +172,7 @@ def plot(rows: list[Case], path: Path) -> None:
         )
     panels.flat[0].legend(loc="lower right")
     figure.supylabel("share of the memory limit, %")
-    figure.suptitle(
-        f"warpfold on {rows[0]['card']}: each dot is one op, type and shape"
-    )
+    figure.suptitle(f"warpfold on {rows[0]['card']}: each dot is one op, type and shape")
     figure.savefig(path, dpi=90)
 
 
@@ -198,9 +180,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("binary")
     parser.add_argument("folder", type=Path)
-    parser.add_argument(
-        "--every", type=int, default=1, help="time only one case in so many"
-    )
+    parser.add_argument("--every", type=int, default=1, help="time only one case in so many")
     arguments = parser.parse_args()
 
     rows = measure(arguments.binary, cases(arguments.every))
@@ -208,9 +188,7 @@ def main() -> None:
     for row in rows:
         row["share"] = (row["read"] + row["written"]) / row["us"] / limit
     arguments.folder.mkdir(parents=True, exist_ok=True)
-    (arguments.folder / "sweep.jsonl").write_text(
-        "".join(json.dumps(row) + "\n" for row in rows)
-    )
+    (arguments.folder / "sweep.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
     (arguments.folder / "sweep.md").write_text(summary := summarise(rows, limit))
     print(summary)
     plot(rows, arguments.folder / "sweep.png")

@@ -21,12 +21,8 @@ def main() -> None:
         sys.exit(f"{sys.argv[1]} holds no table of GPU times")
     rows = re.findall(r"^\| (\w+)/(\w+) +\| +[\d.]+ \| +(\d+) \|", text, re.MULTILINE)
 
-    plt.rcParams.update(
-        {"svg.fonttype": "none", "svg.hashsalt": "lab", "font.size": 10}
-    )
-    figure, panels = plt.subplots(
-        2, figsize=(7.5, 5.2), height_ratios=[9, 4], layout="constrained"
-    )
+    plt.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "lab", "font.size": 10})
+    figure, panels = plt.subplots(2, figsize=(7.5, 5.2), height_ratios=[9, 4], layout="constrained")
     for panel, (group, title) in zip(panels, TITLES.items(), strict=True):
         rates = {name: int(rate) for own, name, rate in rows if own == group}
         colours = ["#d95f02" if name == "production" else "#4c78a8" for name in rates]

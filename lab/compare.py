@@ -34,9 +34,7 @@ class Lab:
     def __init__(self, binary: str, logs: Path) -> None:
         self.binary, self.logs = binary, logs
         logs.mkdir(parents=True, exist_ok=True)
-        self.listed = [
-            line.split() for line in self.output("list", [binary, "list"]).splitlines()
-        ]
+        self.listed = [line.split() for line in self.output("list", [binary, "list"]).splitlines()]
 
     def output(self, log: str, command: list[str]) -> str:
         """What `command` prints, which is also kept in a log."""
@@ -58,9 +56,7 @@ class Lab:
     def verdict(self, label: str, names: list[str], tool: str | None) -> str:
         """The tool's summary or, with no tool, what a plain run gives."""
         watcher = ["compute-sanitizer", "--tool", tool] if tool else []
-        text = self.output(
-            f"{label}.{tool or 'plain'}", [*watcher, self.binary, "run", *names]
-        )
+        text = self.output(f"{label}.{tool or 'plain'}", [*watcher, self.binary, "run", *names])
         is_right = text.count("right answer") == len(names)
         outcome = "right answer" if is_right else text.strip().splitlines()[-1]
         if summary := re.search(r"SUMMARY: (.*)", text):
@@ -68,19 +64,13 @@ class Lab:
         return outcome
 
     def sanitize(self, pool: ThreadPoolExecutor) -> None:
-        subjects = {
-            group: self.names(group) for group in ["production", "variant", "mended"]
-        }
+        subjects = {group: self.names(group) for group in ["production", "variant", "mended"]}
         subjects |= {name: [name] for name in self.names("faulty")}
         cells = {
-            label: [
-                pool.submit(self.verdict, label, names, tool) for tool in [None, *TOOLS]
-            ]
+            label: [pool.submit(self.verdict, label, names, tool) for tool in [None, *TOOLS]]
             for label, names in subjects.items()
         }
-        rows = (
-            [label, *(cell.result() for cell in row)] for label, row in cells.items()
-        )
+        rows = ([label, *(cell.result() for cell in row)] for label, row in cells.items())
         print_table(["kernels", "plain run", *TOOLS], rows)
 
     def profile(self, pool: ThreadPoolExecutor) -> None:
@@ -100,21 +90,16 @@ class Lab:
         ncu += ["--metrics", ",".join(METRICS.values()), "--log-file", str(table)]
         text = self.output("ncu", [*ncu, self.binary, "run", *names])
         launches = dict(re.findall(r"(\w+): right answer, in (\d+) launches", text))
-        lines = (
-            line for line in table.read_text().splitlines() if line.startswith('"')
-        )
+        lines = (line for line in table.read_text().splitlines() if line.startswith('"'))
         kernels = (row for row in csv.DictReader(lines) if row["ID"])
         rows = []
         for name, total in zip(names, totals, strict=True):
             own = [next(kernels) for _ in range(int(launches[name]))]
             theirs = [
-                sum(int(row[key].replace(",", "")) for row in own)
-                for key in METRICS.values()
+                sum(int(row[key].replace(",", "")) for row in own) for key in METRICS.values()
             ]
             ours = total.result().strip().split(",")[1:]
-            rows.append(
-                [name, *(f"{a} / {b}" for a, b in zip(ours, theirs, strict=True))]
-            )
+            rows.append([name, *(f"{a} / {b}" for a, b in zip(ours, theirs, strict=True))])
         print_table(["emulator / ncu", *METRICS], rows)
 
 

@@ -64,8 +64,7 @@ def device_micros(calls: dict[str, tuple[Call, int]]) -> dict[str, float]:
             totals[-1] += event.time_range.elapsed_us()
     timed = list(zip(batches, totals, strict=True))
     return {
-        name: statistics.median(total for batch, total in timed if batch == name)
-        / count
+        name: statistics.median(total for batch, total in timed if batch == name) / count
         for name, (_, count) in calls.items()
     }
 
@@ -77,9 +76,7 @@ def errors(got: torch.Tensor, want: torch.Tensor) -> tuple[float, float]:
     if not got.is_floating_point():
         return error.max().item(), float(error.max().item() > 0)
     info = torch.finfo(got.dtype)
-    ulp = (
-        torch.exp2(torch.floor(torch.log2(want.abs().clamp(min=info.tiny)))) * info.eps
-    )
+    ulp = torch.exp2(torch.floor(torch.log2(want.abs().clamp(min=info.tiny)))) * info.eps
     return (error / ulp).max().item(), relative
 
 
@@ -125,11 +122,7 @@ def measure(case: Case, cub: Path) -> dict[str, Any]:
             row["failed"][name] = repr(error)[:120]
     row["us"] = device_micros(calls)
     # The float64 reference is not exact itself, so it cannot judge a float64 result to the ulp.
-    if (
-        case["dtype"] != "f64"
-        and row["ulp"]["warpfold"] > 2
-        and "warpfold" not in row["wrong"]
-    ):
+    if case["dtype"] != "f64" and row["ulp"]["warpfold"] > 2 and "warpfold" not in row["wrong"]:
         row["wrong"].append("warpfold")
     return row
 

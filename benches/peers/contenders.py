@@ -50,9 +50,7 @@ def torch_op(case: Case) -> Callable[[torch.Tensor], torch.Tensor]:
     axes = tuple(case["axes"])
     ops: dict[str, Callable[[torch.Tensor], torch.Tensor]] = {
         "sum": lambda x: x.sum(axes),
-        "mean": lambda x: x.mean(
-            axes, dtype=None if x.is_floating_point() else torch.float64
-        ),
+        "mean": lambda x: x.mean(axes, dtype=None if x.is_floating_point() else torch.float64),
         "min": lambda x: x.amin(axes),
         "max": lambda x: x.amax(axes),
         "argmin": lambda x: x.argmin(*axes),
@@ -66,9 +64,7 @@ def torch_op(case: Case) -> Callable[[torch.Tensor], torch.Tensor]:
     return ops[case["op"]]
 
 
-def numpy_op(
-    case: Case, xp: Any, logsumexp: Callable[..., Any]
-) -> Callable[[Any], Any]:
+def numpy_op(case: Case, xp: Any, logsumexp: Callable[..., Any]) -> Callable[[Any], Any]:
     op, axes = case["op"], tuple(case["axes"])
     ops: dict[str, Callable[[Any], Any]] = {
         "argmin": lambda x: xp.argmin(x, *axes),
@@ -132,9 +128,7 @@ def with_cub(library: Path, case: Case, x: torch.Tensor) -> Call:
     elif op == "max" or x.dtype == torch.float64:
         result = raw.view(x.dtype)[:rows]
     else:
-        result = raw.view(torch.float32 if x.is_floating_point() else torch.int64)[
-            :rows
-        ]
+        result = raw.view(torch.float32 if x.is_floating_point() else torch.int64)[:rows]
 
     reduce = ctypes.CDLL(str(library.resolve())).cub_reduce
     call = CubCall(x.data_ptr(), raw.data_ptr(), None, 0, rows, x.numel() // rows)

@@ -7,6 +7,8 @@ use warpfold_kernels::kernel::boxes::{Boxes, Size};
 use super::{SECTOR, VECTOR};
 use crate::problem::memory_order;
 
+const CACHE_LINE: u64 = 128;
+
 /// How a box covers the axes of one kind: the innermost ones whole, then a piece of one more.
 #[derive(Clone, Debug)]
 pub(super) struct Cover<'a> {
@@ -91,8 +93,14 @@ pub(super) struct Staging {
 }
 
 impl Staging {
-    /// Lays out `axes`, with at most `max_run_axes` of them within a run.
-    pub fn new(mut axes: Vec<Axis>, element_size: u64, max_run_axes: usize) -> Self {
+    /// Lays out `axes`, with at most `max_run_axes` of them within a run. `is_columnar` says that a
+    /// warp reads along a run, so that the pitch of runs does not decide how it meets the banks.
+    pub fn new(
+        mut axes: Vec<Axis>,
+        element_size: u64,
+        max_run_axes: usize,
+        is_columnar: bool,
+    ) -> Self {
         let mut order: Vec<usize> = (0..axes.len())
             .filter(|&index| axes[index].extent > 1 && axes[index].step.data > 0)
             .collect();
@@ -111,9 +119,17 @@ impl Staging {
             } else {
                 // Runs are copied in whole vectors, which must not overlap wherever the box starts.
                 let least = used + VECTOR - 1;
-                let mut pitch = least + stride.wrapping_sub(least) % VECTOR;
-                // An odd number of vectors spreads runs over the banks.
-                if pitch.is_multiple_of(2 * VECTOR) {
+                // A copy is cheapest if it keeps its place in a sector, or better a cache line, but
+                // only long runs can spare the padding. Short ones are spread over the banks, by an
+                // odd number of vectors.
+                let alignment = match run_bytes {
+                    1024.. if is_columnar => CACHE_LINE,
+                    256.. if is_columnar => SECTOR,
+                    _ => VECTOR,
+                };
+
+                let mut pitch = least + stride.wrapping_sub(least) % alignment;
+                if alignment == VECTOR && pitch.is_multiple_of(2 * VECTOR) {
                     pitch += VECTOR;
                 }
                 runs.push(Axis {
@@ -124,7 +140,7 @@ impl Staging {
                 used += (*extent - 1) * pitch;
             }
         }
-        let shared_bytes = (used + VECTOR - 1).next_multiple_of(VECTOR);
+        let shared_bytes = (used + VECTOR - 1).next_multiple_of(CACHE_LINE);
         Self { axes, runs, run_bytes, run_axes, shared_bytes, span, within_run, outermost }
     }
 

@@ -113,7 +113,7 @@ impl<'a> Planner<'a> {
         let share =
             (u64::from(self.chip.shared_bytes / blocks) - RESERVED_SHARED_BYTES) / 128 * 128;
         let budget = self.strategy.box_bytes.map_or(share / self.buffers(), u64::from);
-        budget.clamp(64, MAX_SHARED_BYTES / self.buffers())
+        budget.clamp(128, MAX_SHARED_BYTES / self.buffers())
     }
 
     fn candidates(&self) -> Vec<Candidate<'a>> {
@@ -181,6 +181,7 @@ impl<'a> Planner<'a> {
                 1
             })
         };
+        let is_columnar = super::is_columnar(self.problem) && kept.inside[0].extent >= WARP.into();
         let mut limit = budget / size / kept.len();
         let (reduced, staging) = loop {
             let reduced = Cover::new(&self.problem.reduced, limit, granule);
@@ -188,12 +189,13 @@ impl<'a> Planner<'a> {
                 return None;
             }
             let axes = [&kept.inside[..], &reduced.inside[..]].concat();
-            let mut staging = Staging::new(axes.clone(), size, usize::MAX);
+            let mut staging = Staging::new(axes.clone(), size, usize::MAX, is_columnar);
             if padded > 0 {
                 staging = Staging::new(
                     axes,
                     size,
                     staging.run_axes.checked_sub(padded).filter(|&left| left > 0)?,
+                    is_columnar,
                 );
             }
             if staging.shared_bytes <= budget {

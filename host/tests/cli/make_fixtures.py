@@ -77,9 +77,7 @@ def checkpoint():
 def statistics(x):
     finite = x[np.isfinite(x)]
     names = ["min", "max", "mean", "std"]
-    return {
-        name: getattr(finite, name)() if finite.size else None for name in names
-    } | {
+    return {name: getattr(finite, name)() if finite.size else None for name in names} | {
         "absmax": np.abs(finite).max(initial=0),
         "l2": np.linalg.norm(finite),
         "nan": int(np.isnan(x).sum()),
@@ -139,9 +137,7 @@ def expectations():
         "random_seed_7": {name: random(name, 4, 7).tolist() for name in names},
         "random_u32_sum": int(random("u32", 200_000, 0).sum()),
         "printed_i16": {
-            "x".join(map(str, shape)): str(
-                random("i16", np.prod(shape), 0).reshape(shape)
-            )
+            "x".join(map(str, shape)): str(random("i16", np.prod(shape), 0).reshape(shape))
             for shape in [(30,), (1001,), (2, 2, 12), (7, 2, 100), (40, 40)]
         },
     }
