@@ -155,7 +155,9 @@ def plot(rows: list[Case], path: Path) -> None:
     import matplotlib.pyplot as plt
 
     figure, panels = plt.subplots(2, 3, figsize=(13, 7), sharey=True, layout="constrained")
-    for panel, family in zip(panels.flat, dict.fromkeys(view["family"] for view in views(1 << 30)), strict=False):
+    for panel, family in zip(
+        panels.flat, dict.fromkeys(view["family"] for view in views(1 << 30)), strict=False
+    ):
         for least, colour in ((0.25, "darkgray"), (0.5, "tab:blue")):
             shown = [row for row in rows if row["family"] == family and floor(row) == least]
             lengths, shares = (

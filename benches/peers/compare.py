@@ -14,12 +14,14 @@ import statistics
 import subprocess
 import sys
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import contenders
+import cupy
 import report
 import torch
 from contenders import Call, Case
@@ -41,7 +43,7 @@ def fill_compiler_caches(case: Case) -> None:
             prepare(case, x)()
     del x
     torch.cuda.empty_cache()
-    contenders.cupy.get_default_memory_pool().free_all_blocks()
+    cupy.get_default_memory_pool().free_all_blocks()
 
 
 def device_micros(calls: dict[str, tuple[Call, int]]) -> dict[str, float]:
@@ -84,7 +86,7 @@ def measure(case: Case, cub: Path) -> dict[str, Any]:
     x = contenders.random_input(case)
     want = contenders.torch_op(case)(x.double()).double()
     torch.cuda.synchronize()
-    libraries = {
+    libraries: dict[str, Callable[[Case, torch.Tensor], Call]] = {
         "warpfold": contenders.with_warpfold,
         "torch": contenders.with_torch,
         "compile": contenders.with_compile,
