@@ -1,8 +1,9 @@
 #!/usr/bin/env bash
-# Runs a bundle made by `cargo xtask gpu-bundle`. It needs only the NVIDIA driver, and
+# Runs a bundle made by `cargo xtask gpu-bundle`. It needs only the NVIDIA driver, tar with xz, and
 # compute-sanitizer (on PATH, or named by COMPUTE_SANITIZER) for the `sanitize` step.
 set -euo pipefail
 cd "$(dirname "$0")"
+[[ warpfold -nt binaries.tar.xz ]] || tar --touch --no-same-owner -xJf binaries.tar.xz
 
 tests() {
     for binary in tests/*; do

@@ -113,9 +113,9 @@ fn production_kernels_cost_the_sectors_and_conflicts_that_their_layouts_need() {
             "redo_sum" => (2 * sectors, 0),
             // A box keeps the rows' pitch of 6 words, so each load of 32 words takes two passes.
             "short_even_rows_max" => (sectors, job.input_bytes() / (4 * 32)),
-            // Boxes are cut to 16 columns to fill a large chip, so a warp reads two padded rows.
+            // Two lanes share each column, and the two rows that a warp reads overlap in the banks.
             "tiles_columns_sum" => (sectors, job.input_bytes() / (4 * 32)),
-            // Here the box is only part of the width, and copies take two passes too.
+            // Boxes are cut narrow to fill a large chip. Copies and loads then both take two passes.
             "tiles_narrow_sum" => (sectors, 2 * job.input_bytes() / (4 * 32)),
             _ => (sectors, 0),
         };

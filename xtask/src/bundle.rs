@@ -21,11 +21,11 @@ pub fn run(profile: &str) -> Result<()> {
     if bundle.exists() {
         fs::remove_dir_all(&bundle)?;
     }
-    for folder in ["tests", "benches"] {
-        fs::create_dir_all(bundle.join(folder))?;
+    let binaries = tempfile::tempdir()?;
+    for folder in [&bundle, &binaries.path().join("tests"), &binaries.path().join("benches")] {
+        fs::create_dir_all(folder)?;
     }
 
-    let mut total = fs::copy(root().join("xtask/run-bundle.sh"), bundle.join("run"))?;
     for artifact in artifacts {
         let target = &artifact["target"];
         let (Some(executable), Some(name)) =
@@ -39,8 +39,16 @@ pub fn run(profile: &str) -> Result<()> {
             _ if has_ignored_tests(executable)? => "tests",
             _ => continue,
         };
-        total += strip(executable, &bundle.join(folder).join(name))?;
+        strip(executable, &binaries.path().join(folder).join(name))?;
     }
+    // Every binary embeds the same kernels. A window that spans two binaries stores them once.
+    let archive = bundle.join("binaries.tar.xz");
+    let mut tar = Command::new("tar");
+    tar.env("XZ_OPT", "-T1 --lzma2=preset=1,dict=64MiB").arg("-cJf").arg(&archive);
+    let status = tar.arg("-C").arg(binaries.path()).arg(".").status();
+    ensure!(status.context("cannot run tar")?.success(), "cannot pack the binaries");
+    fs::copy(root().join("xtask/run-bundle.sh"), bundle.join("run"))?;
+    let total = fs::metadata(archive)?.len();
     ensure!(total <= MAX_BYTES, "the bundle takes {total} bytes; the limit is {MAX_BYTES}");
     println!(
         "{} ({} MB): copy it to a GPU machine and start `run`",
@@ -72,9 +80,9 @@ fn has_ignored_tests(executable: &str) -> Result<bool> {
     Ok(!list.stdout.is_empty())
 }
 
-/// Copies an executable without its symbols, and returns the copy's size.
-pub fn strip(executable: &str, copy: &Path) -> Result<u64> {
+/// Copies an executable without its symbols.
+pub fn strip(executable: &str, copy: &Path) -> Result<()> {
     let status = Command::new("strip").arg("-o").arg(copy).arg(executable).status();
     ensure!(status.context("cannot run strip")?.success(), "cannot strip {executable}");
-    Ok(fs::metadata(copy)?.len())
+    Ok(())
 }
