@@ -42,6 +42,8 @@ pub enum Error {
         "a GPU takes {limit} kept and {limit} reduced axes that cannot be merged, not {axes}; use the CPU"
     )]
     TooManyAxes { axes: usize, limit: usize },
+    #[error("this reduction needs {blocks} blocks, more than one GPU launch takes; do it in parts")]
+    TooManyBlocks { blocks: u64 },
     #[error(
         "a part of shape {shape:?} at {origin:?} is not inside a tensor of shape {whole_shape:?}"
     )]

@@ -128,3 +128,15 @@ def test_the_stub_declares_every_function():
     declared = {line.target.id for line in stub.body if isinstance(line, ast.AnnAssign)}
     assert declared == {"__version__", *NAMES}
     assert pickle.loads(pickle.dumps(warpfold.nansum)) is warpfold.nansum
+
+
+def test_any_nonzero_byte_of_a_bool_is_true():
+    mask = np.array([2, 255, 0], np.uint8).view(bool)
+    assert warpfold.sum(mask) == 2
+    assert warpfold.argmax(mask) == 0
+    assert warpfold.var(mask) == pytest.approx(2 / 9)
+
+
+def test_out_must_be_an_array():
+    with pytest.raises(TypeError, match="not list"):
+        warpfold.sum(np.ones((2, 3)), 0, out=[0, 0, 0])

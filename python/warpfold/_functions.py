@@ -93,6 +93,8 @@ def _name(dtype: Any) -> str | None:
 def _deliver(result: Any, out: Any) -> Any:
     if out is None:
         return result
+    if not hasattr(out, "shape"):
+        raise TypeError(f"out must be an array, not {type(out).__name__}")
     if tuple(out.shape) != tuple(result.shape):
         raise ValueError(f"out has shape {tuple(out.shape)}, not {tuple(result.shape)}")
     out[...] = result

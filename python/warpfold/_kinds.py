@@ -25,6 +25,9 @@ def borrow_numpy(a: Any) -> Array:
     # Swapped bytes, and a field of packed records, are the two things that a view cannot describe.
     if not a.dtype.isnative or any(stride % (a.itemsize or 1) for stride in a.strides):
         a = a.astype(a.dtype.newbyteorder("="), order="C")
+    # The kernels read a bool as its byte, and a mask made with `view(bool)` may hold any byte.
+    if name == "bool" and a.view(np.uint8).max(initial=0) > 1:
+        a = np.asarray(a.view(np.uint8) != 0)
     return Array.from_numpy(a, name)
 
 

@@ -258,8 +258,8 @@ impl<'a> Planner<'a> {
     /// A launch of `tiles` tiles of outputs, whose kernel needs `shared_bytes` besides what merging does.
     fn launch(&self, tiles: u64, shared_bytes: u64, params: Params) -> Result<Launch> {
         let Job { team, split, .. } = params.job();
-        let blocks = i32::try_from(tiles * split.ways.get())
-            .map_err(|_| Error::TooLarge { shape: self.problem.result_shape.clone() })?;
+        let blocks = tiles * split.ways.get();
+        let blocks = i32::try_from(blocks).map_err(|_| Error::TooManyBlocks { blocks })?;
         let shared_bytes = team.shared_bytes(self.entry.state_size as u32).max(shared_bytes as u32);
         Ok(Launch { entry: self.entry, blocks: blocks as u32, shared_bytes, params })
     }
