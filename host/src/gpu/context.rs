@@ -7,9 +7,9 @@ use cust::context::Context;
 use cust::error::CudaError;
 use cust::sys;
 
+use super::GpuInfo;
 use super::driver::{check, failed};
 use super::modules::Modules;
-use super::{GpuInfo, info};
 use crate::plan::Chip;
 use crate::{Error, Result};
 
@@ -27,11 +27,6 @@ struct Shared {
 }
 
 impl Gpu {
-    /// How many GPUs there are. With no driver or no GPU, the error says which is missing.
-    pub fn count() -> Result<u32> {
-        info::count()
-    }
-
     /// Opens GPU number `ordinal`. The first call takes a few tenths of a second.
     pub fn new(ordinal: u32) -> Result<Self> {
         static OPEN: Mutex<Vec<Gpu>> = Mutex::new(Vec::new());

@@ -62,7 +62,7 @@ impl GpuInfo {
     }
 }
 
-pub(super) fn count() -> Result<u32> {
+fn count() -> Result<u32> {
     driver::initialize()?;
     Device::num_devices().map_err(failed("count the GPUs"))
 }
