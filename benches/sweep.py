@@ -19,21 +19,12 @@ from typing import Any
 Case = dict[str, Any]
 
 INPUT_BYTES = 256 << 20
-SIZES = {"f16": 2, "bf16": 2, "f32": 4, "f64": 8, "u8": 1, "i8": 1}
-SIZES |= {"f8e4m3": 1, "i16": 2, "i32": 4, "i64": 8}
+SIZES = {"f16": 2, "bf16": 2, "f32": 4, "f64": 8, "u8": 1, "i8": 1, "f8e4m3": 1, "f8e5m2": 1}
+SIZES |= {"bool": 1, "i16": 2, "u16": 2, "i32": 4, "u32": 4, "i64": 8, "u64": 8}
 FLOATS = ["f16", "bf16", "f32", "f64"]
-# One op for each fold, and a second where finishing differs.
-OPS = [
-    "sum",
-    "mean",
-    "l2",
-    "max",
-    "argmax",
-    "var",
-    "logsumexp",
-    "prod",
-    "count-nonzero",
-]
+BYTE_OPS = ["sum", "mean", "min", "max", "argmin", "argmax"]
+OPS = [*BYTE_OPS, "absmax", "prod", "l1", "l2", "sumsq", "logsum", "logsumexp", "var", "std"]
+OPS += ["any", "all", "count-nonzero"]
 PRIMES = [
     11,
     13,
@@ -104,7 +95,7 @@ def floor(case: Case) -> float:
     op, dtype = case["op"], case["dtype"]
     if op == "logsumexp" and not dtype.startswith(("f", "bf")):
         return 0.0
-    is_tuned = dtype in FLOATS or (dtype in ("u8", "i8") and op in ("sum", "mean", "max", "argmax"))
+    is_tuned = dtype in FLOATS or (dtype in ("u8", "i8") and op in BYTE_OPS)
     return (
         0.5 if is_tuned and math.prod(case["shape"][axis] for axis in case["axes"]) >= 8 else 0.25
     )

@@ -7,7 +7,10 @@ use bytemuck::{Pod, Zeroable};
 use crate::fold::Fold;
 use crate::index::Divisor;
 
-use crate::simt::{Address, FULL_MASK, Simt};
+use crate::simt::{Address, FULL_MASK, Simt, Vector};
+
+/// The most states that a thread takes from shared memory before the next barrier.
+const GATHER: u32 = 8;
 
 /// How a block's threads share outputs. A thread's index counts through lanes, then slots, then
 /// layers: the threads of one slot make one output, so a slot has `lanes * layers` members.
@@ -49,8 +52,20 @@ impl Team {
 
     /// Shared memory that merging states of `state_size` bytes needs.
     pub fn shared_bytes(&self, state_size: u32) -> u32 {
-        self.slots.get() as u32 * (self.layers - 1) * state_size
+        self.slots.get() as u32 * (self.layers - 1) * mailbox_bytes(state_size)
     }
+}
+
+/// An odd number of words, so that neighbouring mailboxes start in different banks.
+#[inline(always)]
+const fn mailbox_bytes(state_size: u32) -> u32 {
+    state_size | 4
+}
+
+/// Bytes that a state of `state_size` takes among [`Split::partials`]: it moves in whole vectors.
+#[inline(always)]
+pub const fn partial_bytes(state_size: usize) -> usize {
+    state_size.next_multiple_of(size_of::<Vector>())
 }
 
 /// How several blocks share the same outputs. Their states meet in a tree, in which the last block
@@ -64,7 +79,7 @@ pub struct Split {
     pub fan_in: Divisor,
     /// A `u32` for each block: zero before the launch, and zero again after it.
     pub tickets: Address,
-    /// A state for each slot of each block.
+    /// [`partial_bytes`] for each slot of each block, aligned to a vector.
     pub partials: Address,
 }
 
@@ -108,40 +123,77 @@ pub unsafe fn merge_block<F: Fold, S: Simt>(
     simt: &S,
     team: &Team,
     seat: Seat,
-    state: F::State,
+    mut state: F::State,
 ) -> F::State {
-    let mut state = merge_lanes::<F, S>(simt, team.lane_bits, state);
-    if team.layers == 1 {
-        return state;
-    }
-
-    let slots = team.slots.get() as u32;
-    let leads_lanes = seat.member == seat.layer << team.lane_bits;
-    // Word by word across the slots, so that neighbouring threads use different banks.
-    let mailbox = |layer: u32, index: usize| {
-        ((index as u32 * (team.layers - 1) + layer - 1) * slots + seat.slot) * 4
+    let (lanes, slots) = (1 << team.lane_bits, team.slots.get() as u32);
+    let lane = seat.member & (lanes - 1);
+    let mailbox = |layer: u32| {
+        ((layer - 1) * slots + seat.slot) * mailbox_bytes(size_of::<F::State>() as u32)
     };
-    let mut layers = team.layers;
-    simt.sync_threads();
-    while layers > 1 {
-        let staying = layers.div_ceil(2);
-        if leads_lanes && (staying..layers).contains(&seat.layer) {
+    let (mut layers, mut lane_bits) = (team.layers, team.lane_bits);
+    loop {
+        state = merge_lanes::<F, S>(simt, lane_bits, state);
+        if layers == 1 {
+            return state;
+        }
+        // The lanes of a few layers, usually one, share out the states of the rest.
+        let staying = ((layers - 1) >> team.lane_bits) / GATHER + 1;
+        simt.sync_threads();
+        if lane == 0 && (staying..layers).contains(&seat.layer) {
             for index in 0..size_of::<F::State>() / 4 {
+                let offset = mailbox(seat.layer) + index as u32 * 4;
                 // SAFETY: a layer writes only its own mailbox, once, between two barriers.
-                unsafe { simt.store_shared(mailbox(seat.layer, index), word(&state, index)) };
+                unsafe { simt.store_shared(offset, word(&state, index)) };
             }
         }
         simt.sync_threads();
-        if leads_lanes && seat.layer + staying < layers {
-            // SAFETY: that layer wrote its mailbox before the barrier.
-            let other = from_words(|index| unsafe {
-                simt.load_shared(mailbox(seat.layer + staying, index))
-            });
-            state = F::merge(state, other);
+        if lane != 0 || seat.layer >= staying {
+            state = F::identity();
         }
+        let first = seat.layer + staying * if lane == 0 { lanes } else { lane };
+        let mut layer = if seat.layer < staying { first } else { layers };
+        while layer < layers {
+            let start = simt.shared_base() + mailbox(layer);
+            // SAFETY: that layer wrote its mailbox before the barrier.
+            let other =
+                from_words(|index| unsafe { simt.load_shared_at(start + index as u32 * 4) });
+            state = F::merge(state, other);
+            layer += staying * lanes;
+        }
+        lane_bits = lane_bits.min(u32::BITS - (layers - 1).leading_zeros());
         layers = staying;
     }
-    state
+}
+
+/// Writes a state among [`Split::partials`].
+///
+/// # Safety
+/// As [`Simt::store_global`], for [`partial_bytes`] at `address`.
+#[inline(always)]
+unsafe fn store_partial<T: Pod, S: Simt>(simt: &S, address: Address, state: &T) {
+    let words = size_of::<T>() / 4;
+    for first in (0..words).step_by(4) {
+        let vector: Vector =
+            core::array::from_fn(|index| word(state, (first + index).min(words - 1)));
+        // SAFETY: the caller's contract.
+        unsafe { simt.store_global(address + first as u64 * 4, vector) };
+    }
+}
+
+/// Reads what [`store_partial`] wrote.
+///
+/// # Safety
+/// As [`Simt::load_global`], for [`partial_bytes`] at `address`.
+#[inline(always)]
+unsafe fn load_partial<T: Pod, S: Simt>(simt: &S, address: Address) -> T {
+    let mut vector: Vector = [0; 4];
+    from_words(|index| {
+        if index % 4 == 0 {
+            // SAFETY: the caller's contract.
+            vector = unsafe { simt.load_global(address + index as u64 * 4) };
+        }
+        vector[index % 4]
+    })
 }
 
 /// Takes a ticket, and tells whether this block is the last of `blocks` to do so. The last sees
@@ -178,14 +230,11 @@ pub unsafe fn merge_grid<F: Fold, S: Simt>(
     (tile, mut way): (u32, u32),
     mut state: F::State,
 ) -> Option<F::State> {
-    let words = size_of::<F::State>() / 4;
     // Small states are read several at a time, because each trip to L2 is on the critical path.
-    let batch = if words <= 6 {
-        4
-    } else if words <= 10 {
-        2
-    } else {
-        1
+    let batch = match size_of::<F::State>() {
+        ..=32 => 4,
+        33..=48 => 2,
+        _ => 1,
     };
     let (slots, fan_in) = (team.slots.get() as u32, split.fan_in.get() as u32);
     let mut ways = split.ways.get() as u32;
@@ -198,16 +247,13 @@ pub unsafe fn merge_grid<F: Fold, S: Simt>(
             return Some(state);
         }
         // A group's state replaces that of its first block.
-        let partial = |way: u32, index: usize| {
-            let block = first_block + way * spacing;
-            split.partials
-                + u64::from((block * words as u32 + index as u32) * slots + seat.slot) * 4
+        let partial = |way: u32| {
+            let index = (first_block + way * spacing) * slots + seat.slot;
+            split.partials + u64::from(index) * partial_bytes(size_of::<F::State>()) as u64
         };
         if seat.member == 0 {
-            for index in 0..words {
-                // SAFETY: only this thread has read or will write this place before the ticket.
-                unsafe { simt.store_global(partial(way, index), word(&state, index)) };
-            }
+            // SAFETY: only this thread has read or will write this place before the ticket.
+            unsafe { store_partial(simt, partial(way), &state) };
         }
         let (group, _) = split.fan_in.divide_small(way);
         let (start, end) = (group * fan_in, ways.min((group + 1) * fan_in));
@@ -222,13 +268,16 @@ pub unsafe fn merge_grid<F: Fold, S: Simt>(
         while next < end {
             let mut others = [F::identity(); 4];
             for (other, turn) in others[..batch].iter_mut().zip(0..) {
-                let from = next + turn * team.members();
-                if from < end {
-                    // SAFETY: that block wrote its state before it took its ticket.
-                    *other = from_words(|index| unsafe { simt.load_global(partial(from, index)) });
+                // Past the end it reads the first again, so that no branch stands between the loads.
+                let from = Some(next + turn * team.members()).filter(|&from| from < end);
+                // SAFETY: that block wrote its state before it took its ticket.
+                *other = unsafe { load_partial(simt, partial(from.unwrap_or(next))) };
+            }
+            for (&other, turn) in others[..batch].iter().zip(0..) {
+                if turn == 0 || next + turn * team.members() < end {
+                    state = F::merge(state, other);
                 }
             }
-            state = others[..batch].iter().fold(state, |state, &other| F::merge(state, other));
             next += batch as u32 * team.members();
         }
         (way, ways, spacing) =

@@ -2,7 +2,9 @@
 //!
 //! A class that holds two types reads which from [`Options::input`](crate::options::Options).
 
-use crate::math::f16_to_f32;
+use bytemuck::{Pod, Zeroable};
+
+use crate::math::{abs_halves, equal_halves, f16_to_f32, fma_halves, neg_halves, opaque, permute};
 use crate::number::Number;
 use crate::options::DType;
 use crate::simt::{Vector, Word};
@@ -21,8 +23,17 @@ pub trait Element: 'static {
     /// Elements in one vector.
     const PER_VECTOR: usize = size_of::<Vector>() / Self::SIZE;
 
+    /// The type of a result that keeps the input's type, or for an integer one of its size.
+    const OWN_RESULT: DType = DType::F32;
+
     /// The value stored in the low [`SIZE`](Self::SIZE) bytes of `bits`.
     fn widen(bits: u64, dtype: DType) -> Self::Value;
+
+    /// The values of elements that were loaded one by one.
+    #[inline(always)]
+    fn widen_each<const N: usize>(stored: [Self::Bits; N], dtype: DType) -> [Self::Value; N] {
+        stored.map(|bits| Self::widen(bits.into(), dtype))
+    }
 
     /// The elements of `vector`, followed by zeros.
     #[inline]
@@ -40,18 +51,34 @@ pub trait Element: 'static {
     }
 }
 
+/// The bits of an `i8`, which a load widens for nothing.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(transparent)]
+pub struct SignedByte(u8);
+
+impl Word for SignedByte {
+    const IS_SIGNED: bool = true;
+}
+
+impl From<SignedByte> for u64 {
+    #[inline(always)]
+    fn from(byte: SignedByte) -> Self {
+        byte.0.into()
+    }
+}
+
 macro_rules! elements {
-    ($($(#[$doc:meta])* $name:ident: $stored:ty => $value:ty, |$bits:ident, $dtype:pat_param| $widen:expr;)*) => {$(
+    ($($(#[$doc:meta])* $name:ident: $stored:ty => $value:ty => $result:ident, |$bits:ident, $dtype:pat_param| $widen:expr;)*) => {$(
         $(#[$doc])*
         pub struct $name;
 
         impl Element for $name {
             type Bits = $stored;
             type Value = $value;
+            const OWN_RESULT: DType = DType::$result;
 
             #[inline(always)]
-            fn widen(bits: u64, $dtype: DType) -> $value {
-                let $bits = bits as $stored;
+            fn widen($bits: u64, $dtype: DType) -> $value {
                 $widen
             }
         }
@@ -60,33 +87,107 @@ macro_rules! elements {
 
 elements! {
     /// `u8` and `bool`.
-    U8: u8 => i32, |bits, _| bits.into();
+    U8: u8 => i32 => U8, |bits, _| (bits as u8).into();
     /// `i8`.
-    I8: u8 => i32, |bits, _| (bits as i8).into();
+    I8: SignedByte => i32 => I8, |bits, _| (bits as i8).into();
     /// `u16` and `i16`.
-    X16: u16 => i32, |bits, dtype| if dtype == DType::I16 { (bits as i16).into() } else { bits.into() };
+    X16: u16 => i32 => I16, |bits, dtype| if dtype == DType::I16 { (bits as i16).into() } else { (bits as u16).into() };
     /// `u32` and `i32`.
-    X32: u32 => i64, |bits, dtype| if dtype == DType::I32 { (bits as i32).into() } else { bits.into() };
+    X32: u32 => i64 => I32, |bits, dtype| if dtype == DType::I32 { (bits as i32).into() } else { (bits as u32).into() };
     /// `u64` and `i64`.
-    X64: u64 => i128, |bits, dtype| if dtype == DType::I64 { (bits as i64).into() } else { bits.into() };
-    /// Both 8-bit floats.
-    F8: u8 => f32, |bits, dtype| widen_f8(bits, dtype == DType::F8E4M3);
+    X64: u64 => i128 => I64, |bits, dtype| if dtype == DType::I64 { (bits as i64).into() } else { bits.into() };
     /// `f16`.
-    F16: u16 => f32, |bits, _| f16_to_f32(bits);
+    F16: u16 => f32 => F16, |bits, _| f16_to_f32(bits as u16);
     /// `bf16`.
-    BF16: u16 => f32, |bits, _| f32::from_bits(u32::from(bits) << 16);
+    BF16: u16 => f32 => BF16, |bits, _| f32::from_bits(u32::from(bits as u16) << 16);
     /// `f32`.
-    F32: u32 => f32, |bits, _| f32::from_bits(bits);
+    F32: u32 => f32 => F32, |bits, _| f32::from_bits(bits as u32);
     /// `f64`.
-    F64: u64 => f64, |bits, _| f64::from_bits(bits);
+    F64: u64 => f64 => F64, |bits, _| f64::from_bits(bits);
 }
 
-/// E5M2 is the top byte of an f16. E4M3 is one too, once its exponent field is a bit wider and
-/// rebiased by 2^8; its only non-finite value, NaN, has every magnitude bit set.
-#[inline(always)]
-fn widen_f8(bits: u8, is_e4m3: bool) -> f32 {
-    let (shift, mask, scale, nan) =
-        if is_e4m3 { (7, 0xbfff, 256.0, 480.0) } else { (8, 0xffff, 1.0, -1.0) };
-    let value = f16_to_f32((i32::from(bits as i8) << shift) as u16 & mask) * scale;
-    if value.abs() == nan { f32::NAN } else { value }
+/// Both 8-bit floats. They widen two at a time, by packed `f16` instructions.
+pub struct F8;
+
+impl F8 {
+    /// The values of two of the eight bytes of `words`.
+    ///
+    /// E5M2 is the top byte of an f16. E4M3 is one too, once its exponent field is a bit wider and
+    /// rebiased by 2^8; its only non-finite value, NaN, has every magnitude bit set.
+    #[inline(always)]
+    fn widen_pair(words: [u32; 2], bytes: [u32; 2], dtype: DType) -> [f32; 2] {
+        let both = |half: u32| half << 16 | half;
+        // The last two are the f16s 256 and 1.875, or 1 and a -1 that no magnitude equals.
+        let (shifter, mask, scale, nan) = match dtype {
+            DType::F8E4M3 => (1 << 7, both(0xbf80), both(0x5c00), both(0x3f80)),
+            _ => (1 << 8, both(0xff00), both(0x3c00), both(0xbc00)),
+        };
+        let with_sign = |byte: u32| (8 | byte) << 4 | byte;
+        let extended = permute(words[0], words[1], with_sign(bytes[1]) << 8 | with_sign(bytes[0]));
+        // As a shift, it would wait for the same half-rate unit as its neighbours.
+        let halves = extended.wrapping_mul(opaque(shifter)) & mask;
+        // A match is all ones, which is a NaN. Anything else becomes -0, which changes no sum.
+        let halves = fma_halves(halves, scale, neg_halves(equal_halves(abs_halves(halves), nan)));
+        [f16_to_f32(halves as u16), f16_to_f32((halves >> 16) as u16)]
+    }
+}
+
+impl Element for F8 {
+    type Bits = u8;
+    type Value = f32;
+
+    #[inline(always)]
+    fn widen(bits: u64, dtype: DType) -> f32 {
+        Self::widen_pair([bits as u32, 0], [0, 0], dtype)[0]
+    }
+
+    #[inline(always)]
+    fn widen_each<const N: usize>(stored: [u8; N], dtype: DType) -> [f32; N] {
+        let mut pair = [0.0; 2];
+        core::array::from_fn(|index| {
+            if index % 2 == 0 {
+                let words = [stored[index].into(), stored[(index + 1).min(N - 1)].into()];
+                pair = Self::widen_pair(words, [0, 4], dtype);
+            }
+            pair[index % 2]
+        })
+    }
+
+    #[inline(always)]
+    fn unpack(vector: Vector, dtype: DType) -> [f32; MAX_TILE] {
+        let mut tile = [0.0; MAX_TILE];
+        for byte in (0..MAX_TILE).step_by(2) {
+            let first = byte as u32 % 4;
+            [tile[byte], tile[byte + 1]] =
+                Self::widen_pair([vector[byte / 4], 0], [first, first + 1], dtype);
+        }
+        tile
+    }
+}
+
+#[test]
+fn every_pair_of_8_bit_floats_widens_to_its_definition() {
+    let define = |bits: u8, dtype: DType| {
+        let (mantissa_bits, bias) = if dtype == DType::F8E4M3 { (3, 7) } else { (2, 15) };
+        let (field, mantissa) = ((bits & 0x7f) >> mantissa_bits, bits % (1 << mantissa_bits));
+        let magnitude = match (dtype, bits & 0x7f) {
+            (DType::F8E5M2, 0x7c) => f64::INFINITY,
+            (DType::F8E5M2, 0x7d..) | (_, 0x7f) => f64::NAN,
+            _ => {
+                let whole = mantissa + (u8::from(field != 0) << mantissa_bits);
+                f64::from(whole) * crate::math::pow2(i32::from(field.max(1)) - bias - mantissa_bits)
+            }
+        };
+        (if bits >= 0x80 { -magnitude } else { magnitude }) as f32
+    };
+    let key = |value: f32| (!value.is_nan()).then_some(value.to_bits());
+    for dtype in [DType::F8E4M3, DType::F8E5M2] {
+        for [a, b] in (0..=u16::MAX).map(u16::to_le_bytes) {
+            let expected = [a, b, b, a].map(|bits| key(define(bits, dtype)));
+            let vector = [u32::from_le_bytes([a, b, b, a]); 4];
+            assert_eq!(F8::unpack(vector, dtype).map(key)[12..], expected, "{dtype} {a} {b}");
+            assert_eq!(F8::widen_each([a, b, b], dtype).map(key), expected[..3], "{dtype} {a} {b}");
+            assert_eq!(key(F8::widen(a.into(), dtype)), expected[0], "{dtype} {a}");
+        }
+    }
 }

@@ -3,7 +3,9 @@
 //! An entry is named `FOLD_ELEMENT_KERNEL`. Folds too slow for memory to matter, on elements that
 //! seldom meet them, come only with the strided kernel.
 
-use crate::fold::Fold;
+use crate::fold::{Fold, Value, Work};
+use crate::kernel::Kind;
+use crate::options::DType;
 
 /// Calls `$callback!(NAME, Fold, [kernels] $extra)` for each fold and element.
 #[macro_export]
@@ -74,17 +76,43 @@ macro_rules! entries_of_fold {
 pub struct Entry {
     /// Its name in the PTX.
     pub name: &'static str,
+    /// The name of its fold and element.
+    pub fold: &'static str,
+    /// Its kernel.
+    pub kind: Kind,
     /// Bytes in its one parameter.
     pub params_size: usize,
     /// Bytes in its fold's state.
     pub state_size: usize,
     /// Blocks of it that a multiprocessor has registers for.
     pub blocks_per_multiprocessor: u32,
+    /// Its fold's [`Fold::USUAL_RESULT`].
+    pub usual_result: Option<DType>,
+    /// Its fold's [`Fold::WORK`].
+    pub work: Work,
 }
 
-/// The short kernel never merges across warps, so it needs fewer registers than its fold allows for.
-const fn resident_blocks(kernel: &str, usual: u32) -> u32 {
-    if matches!(kernel.as_bytes(), b"short") { usual * 3 / 2 } else { usual }
+impl Entry {
+    const fn of<F: Fold, Params>(name: &'static str, fold: &'static str, kind: Kind) -> Self {
+        Self {
+            name,
+            fold,
+            kind,
+            params_size: size_of::<Params>(),
+            state_size: size_of::<F::State>(),
+            blocks_per_multiprocessor: resident_blocks::<F>(kind),
+            usual_result: F::USUAL_RESULT,
+            work: F::WORK,
+        }
+    }
+}
+
+/// As many blocks as leave the loops that read input enough registers not to spill.
+const fn resident_blocks<F: Fold>(kind: Kind) -> u32 {
+    // The short kernel never merges across warps, so it needs fewer registers than its fold allows
+    // for, unless a tile or a state is large.
+    let is_lean = size_of::<Value<F>>() <= 8 && size_of::<F::State>() <= 64;
+    F::RESIDENT_BLOCKS + (matches!(kind, Kind::Short) && is_lean) as u32
 }
 
 /// Every entry.
@@ -99,30 +127,23 @@ pub fn entries() -> impl Iterator<Item = Entry> + Clone {
         crate::for_each_entry!(tally);
         count
     };
-    static TABLE: [Entry; COUNT] = {
-        let mut table =
-            [Entry { name: "", params_size: 0, state_size: 0, blocks_per_multiprocessor: 0 };
-                COUNT];
-        let mut count = 0;
+    static TABLE: [Option<Entry>; COUNT] = {
+        let (mut table, mut count) = ([None; COUNT], 0);
         macro_rules! describe {
-            ($name:expr, $kernel:ident, $fold:ty) => {
-                table[count] = Entry {
-                    name: $name,
-                    params_size: size_of::<crate::kernel::$kernel::Params>(),
-                    state_size: size_of::<<$fold as Fold>::State>(),
-                    blocks_per_multiprocessor: resident_blocks(
-                        stringify!($kernel),
-                        <$fold as Fold>::RESIDENT_BLOCKS,
-                    ),
-                };
+            ($name:expr, $fold:ty, [$($kernel:ident)*]) => {$(
+                table[count] = Some(Entry::of::<$fold, crate::kernel::$kernel::Params>(
+                    concat!($name, "_", stringify!($kernel)),
+                    $name,
+                    crate::kernel::$kernel::KIND,
+                ));
                 count += 1;
-            };
+            )*};
         }
-        crate::for_each_entry!(describe);
+        crate::for_each_fold!(describe);
         assert!(count == COUNT);
         table
     };
-    TABLE.iter().copied()
+    TABLE.iter().flatten().copied()
 }
 
 /// Which of the two compiler processes builds the entry called `name`.

@@ -145,7 +145,18 @@ impl Axes {
         offset + self.outermost.times(index)
     }
 
-    /// As [`locate`](Self::locate) in fewer instructions, where the count and `data` are under 2^31.
+    /// As [`locate`](Self::locate) in fewer instructions, where the count is under 2^31.
+    #[inline(always)]
+    pub fn locate_few(&self, mut index: u32) -> Offset {
+        let mut offset = Offset::default();
+        self.for_each_inner(|InnerAxis { extent, step }| {
+            let (quotient, position) = extent.divide_small(index);
+            (offset, index) = (offset + step.times(position.into()), quotient);
+        });
+        offset + self.outermost.times(index.into())
+    }
+
+    /// As [`locate_few`](Self::locate_few), where `data` is under 2^31 too.
     /// Returns `data` and `tag`.
     #[inline(always)]
     pub fn locate_small(&self, mut index: u32) -> (u32, i64) {

@@ -80,7 +80,7 @@ integers! {
 }
 
 macro_rules! floats {
-    ($($type:ty: $bits:ty, $least:path, $greatest:path;)*) => {$(
+    ($($type:ty: $bits:ty, $least:path, $greatest:path, $times:path, $encode:path;)*) => {$(
         impl Number for $type {
             const ZERO: Self = 0.0;
             const LOWEST: Self = Self::NEG_INFINITY;
@@ -105,7 +105,7 @@ macro_rules! floats {
             }
             #[inline(always)]
             fn mirrored_if(self, condition: bool) -> Self {
-                self * if condition { -1.0 } else { 1.0 }
+                $times(self, if condition { -1.0 } else { 1.0 })
             }
             #[inline(always)]
             fn to_f64(self) -> f64 {
@@ -113,13 +113,13 @@ macro_rules! floats {
             }
             #[inline(always)]
             fn encode(self, dtype: DType) -> u64 {
-                rounding::encode(self.into(), dtype)
+                $encode(self, dtype)
             }
         }
     )*};
 }
 
 floats! {
-    f32: u32, math::min_f32, math::max_f32;
-    f64: u64, math::min_f64, math::max_f64;
+    f32: u32, math::min_f32, math::max_f32, math::mul_f32, rounding::encode_f32;
+    f64: u64, math::min_f64, math::max_f64, core::ops::Mul::mul, rounding::encode;
 }

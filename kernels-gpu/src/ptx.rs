@@ -45,6 +45,7 @@ macro_rules! load {
     ($load:literal, $class:ident, $address:expr) => {{
         let mut words: Vector = [0; 4];
         match size_of::<T>() {
+            1 if T::IS_SIGNED => asm!(concat!($load, ".s8 {}, [{}];"), out(reg32) words[0], in($class) $address, options(nostack)),
             1 => asm!(concat!($load, ".u8 {}, [{}];"), out(reg32) words[0], in($class) $address, options(nostack)),
             2 => asm!(concat!($load, ".u16 {}, [{}];"), out(reg32) words[0], in($class) $address, options(nostack)),
             4 => asm!(concat!($load, ".u32 {}, [{}];"), out(reg32) words[0], in($class) $address, options(nostack)),
@@ -249,10 +250,16 @@ impl Simt for Gpu {
 
     #[inline(always)]
     unsafe fn copy_to_shared(&self, offset: u32, address: Address) {
+        // SAFETY: the caller's contract.
+        unsafe { self.copy_to_shared_at(shared(offset), address) }
+    }
+
+    #[inline(always)]
+    unsafe fn copy_to_shared_at(&self, to: u32, from: Address) {
         // No cache hint: with one, ptxas 13.0 makes an illegal instruction of this.
         // SAFETY: the caller vouches for both ends.
         unsafe {
-            asm!("cp.async.cg.shared.global [{}], [{}], 16;", in(reg32) shared(offset), in(reg64) address, options(nostack));
+            asm!("cp.async.cg.shared.global [{}], [{}], 16;", in(reg32) to, in(reg64) from, options(nostack));
         }
     }
 
@@ -287,12 +294,18 @@ pub(crate) mod arithmetic {
         fma_up(a: f64 as reg64, b: f64 as reg64, c: f64 as reg64) -> f64 as reg64 = "fma.rp.f64 {}, {}, {}, {};";
         fma(a: f64 as reg64, b: f64 as reg64, c: f64 as reg64) -> f64 as reg64 = "fma.rn.f64 {}, {}, {}, {};";
         fma_f32(a: f32 as reg32, b: f32 as reg32, c: f32 as reg32) -> f32 as reg32 = "fma.rn.f32 {}, {}, {}, {};";
+        mul_f32(a: f32 as reg32, b: f32 as reg32) -> f32 as reg32 = "mul.rn.f32 {}, {}, {};";
         sqrt(value: f64 as reg64) -> f64 as reg64 = "sqrt.rn.f64 {}, {};";
         exp2_f32(value: f32 as reg32) -> f32 as reg32 = "ex2.approx.ftz.f32 {}, {};";
         min_f32(a: f32 as reg32, b: f32 as reg32) -> f32 as reg32 = "min.NaN.f32 {}, {}, {};";
         max_f32(a: f32 as reg32, b: f32 as reg32) -> f32 as reg32 = "max.NaN.f32 {}, {}, {};";
         mul_high(a: u32 as reg32, b: u32 as reg32) -> u32 as reg32 = "mul.hi.u32 {}, {}, {};";
         f16_to_f32(bits: u16 as reg16) -> f32 as reg32 = "cvt.f32.f16 {}, {};";
+        permute(low: u32 as reg32, high: u32 as reg32, selector: u32 as reg32) -> u32 as reg32 = "prmt.b32 {}, {}, {}, {};";
+        abs_halves(a: u32 as reg32) -> u32 as reg32 = "abs.f16x2 {}, {};";
+        neg_halves(a: u32 as reg32) -> u32 as reg32 = "neg.f16x2 {}, {};";
+        equal_halves(a: u32 as reg32, b: u32 as reg32) -> u32 as reg32 = "set.eq.u32.f16x2 {}, {}, {};";
+        fma_halves(a: u32 as reg32, b: u32 as reg32, c: u32 as reg32) -> u32 as reg32 = "fma.rn.f16x2 {}, {}, {}, {};";
         f32_to_f16(value: f32 as reg32) -> u16 as reg16 = "cvt.rn.f16.f32 {}, {};";
     }
 

@@ -13,7 +13,10 @@ pub type Address = u64;
 pub type Vector = [u32; 4];
 
 /// A value that one instruction moves: 1, 2, 4, 8 or 16 bytes, at an address aligned to its size.
-pub trait Word: Pod {}
+pub trait Word: Pod {
+    /// Whether a load should fill the rest of the register with the sign.
+    const IS_SIGNED: bool = false;
+}
 impl Word for u8 {}
 impl Word for u16 {}
 impl Word for u32 {}
@@ -131,6 +134,15 @@ pub trait Simt {
     unsafe fn load_shared_at<T: Word>(&self, address: u32) -> T {
         // SAFETY: the caller's contract.
         unsafe { self.load_shared(address - self.shared_base()) }
+    }
+    /// [`copy_to_shared`](Self::copy_to_shared) at [`shared_base`](Self::shared_base) plus an offset.
+    ///
+    /// # Safety
+    /// As that method.
+    #[track_caller]
+    unsafe fn copy_to_shared_at(&self, to: u32, from: Address) {
+        // SAFETY: the caller's contract.
+        unsafe { self.copy_to_shared(to - self.shared_base(), from) }
     }
     /// Waits for this thread's copies. Other threads see them after the next barrier.
     fn await_copies(&self);

@@ -6,6 +6,7 @@
 mod data;
 
 use std::error::Error;
+use std::time::Instant;
 
 use rayon::prelude::*;
 use serde::Deserialize;
@@ -23,6 +24,7 @@ type Result<T> = std::result::Result<T, Box<dyn Error + Send + Sync>>;
 const POOL_BYTES: usize = 2 << 30;
 /// The pool repeats this much random data.
 const PATTERN_BYTES: usize = 32 << 20;
+const BATCHES: usize = 3;
 const LAUNCHES: usize = 4;
 
 /// A view of random data, a reduction, and any choices to force on the planner.
@@ -133,6 +135,11 @@ fn fill(pool: &mut DeviceBuffer<u8>, dtype: DType) -> Result<()> {
     Ok(())
 }
 
+fn median(mut values: Vec<f32>) -> f32 {
+    values.sort_by(f32::total_cmp);
+    values[values.len() / 2]
+}
+
 fn main() -> Result<()> {
     let cases: Vec<Case> = serde_json::from_str(&std::io::read_to_string(std::io::stdin())?)?;
     let gpu = Gpu::new(0)?;
@@ -159,28 +166,25 @@ fn main() -> Result<()> {
         } else if filled.replace(*dtype) != Some(*dtype) {
             fill(&mut pool, *dtype)?;
         }
-        let mut times = [0.0; 3];
         let redone = workspace.times_redone()?;
-        for time in &mut times {
+        let (mut times, mut host_times) = (Vec::new(), Vec::new());
+        for _ in 0..BATCHES {
             // The GPU is busy with the first launch while the host enqueues those that count.
             for turn in 0..=LAUNCHES {
-                plan.launch(
-                    &pool.index(turn % inputs * spacing..),
-                    &mut output,
-                    &mut workspace,
-                    &stream,
-                )?;
+                let (input, called) = (pool.index(turn % inputs * spacing..), Instant::now());
+                plan.launch(&input, &mut output, &mut workspace, &stream)?;
+                host_times.push(called.elapsed().as_secs_f32() * 1e6);
                 if turn == 0 {
                     start.record(&stream)?;
                 }
             }
             end.record(&stream)?;
             end.synchronize()?;
-            *time = end.elapsed_time_f32(&start)? * 1e3 / LAUNCHES as f32;
+            times.push(end.elapsed_time_f32(&start)? * 1e3 / LAUNCHES as f32);
         }
-        times.sort_by(f32::total_cmp);
         let row = json!({
-            "name": case.name, "card": gpu.name(), "us": times[1], "read": bytes, "written": plan.result_bytes(),
+            "name": case.name, "card": gpu.name(), "us": median(times), "host_us": median(host_times),
+            "read": bytes, "written": plan.result_bytes(),
             "entry": plan.entries().first(), "redone": workspace.times_redone()? != redone,
         });
         println!("{row}");

@@ -7,7 +7,7 @@ use warpfold_kernels::kernel::boxes::{Boxes, Size};
 use super::{SECTOR, VECTOR};
 use crate::problem::memory_order;
 
-const CACHE_LINE: u64 = 128;
+pub(super) const CACHE_LINE: u64 = 128;
 
 /// How a box covers the axes of one kind: the innermost ones whole, then a piece of one more.
 #[derive(Clone, Debug)]

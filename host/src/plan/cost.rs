@@ -2,9 +2,10 @@
 
 use warpfold_kernels::collective::Seat;
 use warpfold_kernels::index::Axes;
+use warpfold_kernels::kernel::brief::LISTED;
 use warpfold_kernels::simt::WARP;
 
-use super::tiles::{Candidate, THREADS, TILE};
+use super::candidates::{Candidate, THREADS};
 use super::{SECTOR, VECTOR, split};
 
 // What one multiprocessor gets through.
@@ -15,24 +16,29 @@ const ISSUED_PER_CYCLE: f64 = 2.6;
 const RUN_BYTES: f64 = 8.0;
 const SCATTERED_STORE_BYTES: f64 = 64.0;
 
+/// DRAM is read in pieces of this size. Long-lived blocks drift apart, so a piece that two of them
+/// share has left L2 before the second wants it.
+const DRAM_BURST: u64 = 64;
+
 // Cycles of waiting.
 const MEMORY_LATENCY: f64 = 2000.0;
-const HANDOVER_LATENCY: f64 = 6000.0;
+const HANDOVER_LATENCY: f64 = 4000.0;
 const L2_LATENCY: f64 = 1200.0;
 const INSTRUCTION_LATENCY: f64 = 7.0;
 
 // Instructions of one warp.
 const PER_BLOCK: u64 = 100;
-const PER_BOX: u64 = 180;
+const PER_BOX: u64 = 150;
 const PER_RUN: u64 = 14;
 const PER_COPY: u64 = 9;
 const PER_LINE: u64 = 24;
 const PER_TILE: u64 = 12;
-const PER_ELEMENT: u64 = 5;
+
 const PER_LOAD: u64 = 2;
-const PER_OUTPUT: u64 = 90;
-const PER_LANE_MERGE: u64 = 30;
-const PER_LAYER_MERGE: u64 = 120;
+const PER_OUTPUT: u64 = 110;
+const PER_BRIEF_OUTPUT: u64 = 50;
+
+const PER_LAYER_MERGE: u64 = 60;
 const PER_EXTRA_AXIS: u64 = 22;
 
 impl Candidate<'_> {
@@ -105,26 +111,31 @@ impl Candidate<'_> {
             (reduced.len() / line_length).div_ceil(across),
             line_length.div_ceil(along * per_load),
         );
+        let (work, tile) = (planner.entry.work, planner.tile());
         let tiles = if self.has_vector_lines {
             loads
         } else {
-            loads / TILE + u64::from((loads % TILE).count_ones())
+            loads / tile + loads % tile / 4 + u64::from((loads % 4).count_ones())
         };
         let per_line = PER_LINE
             + locating(reduced.inside.len() - 1)
             + tiles * PER_TILE
-            + loads * (PER_LOAD + per_load * PER_ELEMENT);
-        let merging = u64::from(team.lane_bits) * PER_LANE_MERGE
-            + u64::from(team.layers.next_power_of_two().ilog2()) * PER_LAYER_MERGE;
-        let absorbing = self
-            .tiny()
-            .map_or(steps * lines * per_line, |tiny| tiny.len * (PER_LOAD + PER_ELEMENT));
-        let per_pass = absorbing + locating(kept.inside.len()) + merging + PER_OUTPUT;
+            + loads * (PER_LOAD + per_load * work.absorb);
+        let merging = u64::from(team.lane_bits) * work.merge
+            + u64::from(team.layers.next_power_of_two().ilog2()) * (PER_LAYER_MERGE + work.merge);
+        let per_pass = if self.brief.is_some() {
+            let tiles = reduced.len().div_ceil(LISTED as u64);
+            tiles * PER_TILE + reduced.len() * (PER_LOAD + work.absorb) + PER_BRIEF_OUTPUT
+        } else {
+            steps * lines * per_line + locating(kept.inside.len()) + merging + PER_OUTPUT
+        };
 
         // Cycles that one block takes of each resource.
-        let mut strides =
-            staging.runs.iter().map(|axis| axis.step.tag as u64).chain([staging.run_bytes]);
-        let overfetch = if strides.all(|bytes| bytes.is_multiple_of(SECTOR)) { 0 } else { SECTOR };
+        let strides = staging.runs.iter().map(|axis| axis.step.tag as u64);
+        let alignment =
+            1 << strides.fold(staging.run_bytes, |bits, stride| bits | stride).trailing_zeros();
+        let overfetch =
+            if planner.is_short() { SECTOR } else { DRAM_BURST }.saturating_sub(alignment);
         let fetched = (steps * staging.run_count()) as f64
             * ((staging.run_bytes + overfetch) as f64 + RUN_BYTES);
         let stores_scatter = self.outputs().first().is_none_or(|axis| axis.step.tag.abs() != 1);

@@ -4,7 +4,7 @@ use std::fmt;
 
 use warpfold_kernels::BLOCK;
 use warpfold_kernels::index::Axis;
-use warpfold_kernels::kernel::Job;
+use warpfold_kernels::kernel::{Job, Kind};
 
 use super::{Launch, Params, Plan, is_columnar};
 use crate::problem::Problem;
@@ -28,7 +28,7 @@ impl Explanation<'_> {
     fn launch(&self, out: &mut fmt::Formatter, launch: &Launch) -> fmt::Result {
         let Job { team, split, .. } = launch.params.job();
         writeln!(out, "kernel    {}", launch.entry.name)?;
-        if launch.entry.name.ends_with("_redo") {
+        if launch.entry.kind == Kind::Redo {
             return writeln!(
                 out,
                 "  {} block(s), which exit at once unless a rounding is in doubt",
@@ -38,7 +38,7 @@ impl Explanation<'_> {
         match &launch.params {
             Params::Walk(params) => {
                 let width =
-                    if launch.entry.name.ends_with("_rows") { "16 bytes" } else { "one element" };
+                    if launch.entry.kind == Kind::Rows { "16 bytes" } else { "one element" };
                 writeln!(
                     out,
                     "  reads   {} run(s) of {} for each output, {width} at a time",
@@ -83,7 +83,8 @@ impl fmt::Display for Explanation<'_> {
         )?;
         writeln!(out, "result    {} {result_shape:?}", options.result)?;
         writeln!(out, "kept      {}", describe(kept))?;
-        writeln!(out, "reduced   {}", describe(reduced))?;
+        let reduced = if options.count == 0 { "0".into() } else { describe(reduced) };
+        writeln!(out, "reduced   {reduced}")?;
         self.plan.launches.iter().try_for_each(|launch| self.launch(out, launch))?;
         write!(
             out,

@@ -2,6 +2,8 @@
 //! copies or transposes the input.
 
 mod boxes;
+mod brief;
+mod candidates;
 mod cost;
 mod explain;
 mod redo;
@@ -13,10 +15,11 @@ mod walk;
 use bytemuck::Zeroable;
 pub(crate) use explain::Explanation;
 pub use tuning::{Kernel, Strategy, Tuning};
-use warpfold_kernels::collective::{Split, Team};
+use warpfold_kernels::collective::{Split, Team, partial_bytes};
 use warpfold_kernels::entry::{Entry, entries};
+use warpfold_kernels::fold::Work;
 use warpfold_kernels::index::{Axis, Divisor, MAX_AXES};
-use warpfold_kernels::kernel::{self, Doubts, Job};
+use warpfold_kernels::kernel::{self, Doubts, Job, Kind};
 use warpfold_kernels::simt::Address;
 
 use crate::problem::{Problem, memory_order};
@@ -117,7 +120,7 @@ impl Launch {
         if split.ways.get() == 1 {
             0
         } else {
-            self.blocks as usize * team.slots.get() as usize * self.entry.state_size
+            self.blocks as usize * team.slots.get() as usize * partial_bytes(self.entry.state_size)
         }
     }
 }
@@ -139,27 +142,30 @@ impl Plan {
         }
         let multiprocessors = strategy.tuning.multiprocessors.unwrap_or(chip.multiprocessors);
         let chip = Chip { multiprocessors, ..chip };
-        let planner = |kernel: Kernel| Planner::new(problem, chip, strategy, kernel.suffix());
-        let kernel = strategy.kernel.unwrap_or_else(|| choose_kernel(problem, &strategy.tuning));
-        let (mut first, can_redo_itself) = match (kernel, planner(kernel)) {
-            (Kernel::Rows, Some(planner)) if has_contiguous_runs(problem) => {
-                (planner.rows()?, false)
+        let planner = |kind: Kind| Planner::new(problem, chip, strategy, kind);
+        let strided = planner(Kind::Strided).expect("every fold has this kernel");
+        let fast = match strategy.kernel.unwrap_or_else(|| strided.choose_kernel()) {
+            Kernel::Rows if has_contiguous_runs(problem) => {
+                planner(Kind::Rows).map(|planner| planner.rows())
             }
-            (Kernel::Tiles, Some(planner)) if problem.options.count > 0 => {
-                (planner.tiles()?, false)
+            Kernel::Tiles if problem.options.count > 0 => {
+                planner(Kind::Tiles).and_then(|planner| planner.tiles())
             }
-            _ => (planner(Kernel::Strided).expect("every fold has this kernel").strided()?, true),
+            _ => None,
         };
+        let mut first = fast.unwrap_or_else(|| strided.strided())?;
         if !problem.fold.may_doubt {
             return Ok(Self { launches: vec![first] });
         }
-        if can_redo_itself && problem.input_bytes() <= strategy.tuning.small_input_bytes {
+        if first.entry.kind == Kind::Strided
+            && problem.input_bytes() <= strategy.tuning.small_input_bytes
+        {
             first.shared_bytes =
                 first.params.job().team.shared_bytes(problem.fold.exact().state_size as u32);
             return Ok(Self { launches: vec![first] });
         }
         let (exact, origin) = redo::in_result_order(problem);
-        let second = Planner::new(&exact, chip, strategy, "_redo")
+        let second = Planner::new(&exact, chip, strategy, Kind::Redo)
             .expect("every exact fold has this kernel")
             .redo(origin)?;
         first.params.job_mut().doubts = second.params.job().doubts;
@@ -195,25 +201,6 @@ fn is_aligned(problem: &Problem) -> bool {
         .all(|bytes| bytes.is_multiple_of(VECTOR))
 }
 
-fn choose_kernel(problem: &Problem, tuning: &Tuning) -> Kernel {
-    let mut axes = problem.kept.iter().chain(&problem.reduced);
-    let shares_sectors = axes.any(|axis| (1..SECTOR as i64).contains(&axis.step.data));
-    let long_enough = if is_aligned(problem) {
-        tuning.min_aligned_run_bytes
-    } else {
-        tuning.min_misaligned_run_bytes
-    };
-    if problem.input_bytes() <= tuning.small_input_bytes || !shares_sectors {
-        Kernel::Strided
-    } else if has_contiguous_runs(problem)
-        && problem.reduced[0].extent * problem.element_size() >= long_enough
-    {
-        Kernel::Rows
-    } else {
-        Kernel::Tiles
-    }
-}
-
 /// Plans one launch of one entry.
 #[derive(Clone, Copy)]
 struct Planner<'a> {
@@ -224,11 +211,31 @@ struct Planner<'a> {
 }
 
 impl<'a> Planner<'a> {
-    /// A planner for the entry of the problem's fold whose name ends in `suffix`, if there is one.
-    fn new(problem: &'a Problem, chip: Chip, strategy: &'a Strategy, suffix: &str) -> Option<Self> {
+    /// A planner for the problem's fold under the kernel `kind`, if the entry table has that pair.
+    fn new(problem: &'a Problem, chip: Chip, strategy: &'a Strategy, kind: Kind) -> Option<Self> {
         let entry =
-            entries().find(|entry| entry.name.strip_prefix(problem.fold.name) == Some(suffix))?;
+            entries().find(|entry| entry.kind == kind && entry.fold == problem.fold.name)?;
         Some(Self { problem, chip, strategy, entry })
+    }
+
+    fn choose_kernel(&self) -> Kernel {
+        let (problem, tuning) = (self.problem, &self.strategy.tuning);
+        let mut axes = problem.kept.iter().chain(&problem.reduced);
+        let shares_sectors = axes.any(|axis| (1..SECTOR as i64).contains(&axis.step.data));
+        let long_enough = if is_aligned(problem) {
+            tuning.min_aligned_run_bytes * self.entry.work.merge / Work::LIGHT.merge
+        } else {
+            tuning.min_misaligned_run_bytes
+        };
+        if problem.input_bytes() <= tuning.small_input_bytes || !shares_sectors {
+            Kernel::Strided
+        } else if has_contiguous_runs(problem)
+            && problem.reduced[0].extent * problem.element_size() >= long_enough
+        {
+            Kernel::Rows
+        } else {
+            Kernel::Tiles
+        }
     }
 
     /// Blocks that the chip can run at once, if each has `shared_bytes`.

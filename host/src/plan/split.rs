@@ -1,5 +1,8 @@
 //! Sharing outputs between blocks when there are too few outputs to fill the chip.
 
+use warpfold_kernels::collective::partial_bytes;
+use warpfold_kernels::kernel::Kind;
+
 use super::Planner;
 
 /// The most blocks in a split launch: each has a ticket in the workspace.
@@ -11,19 +14,21 @@ const HANDOVER_TRIPS: u64 = 3;
 /// With this many waves of blocks, a last one that is nearly empty costs little.
 const ENOUGH_WAVES: u64 = 6;
 /// States that a thread merges at one level of the tree, before another level is cheaper.
-const STATES_PER_THREAD: u64 = 24;
+const STATES_PER_THREAD: u64 = 20;
 
 impl Planner<'_> {
     /// Blocks for each of `tiles` tiles of `slots` outputs, where one block would need `trips` trips
     /// to memory and the chip runs `capacity` at once.
     pub(super) fn ways(&self, tiles: u64, slots: u64, trips: u64, capacity: u64) -> u64 {
-        let most = MAX_BLOCKS.min(MAX_SCRATCH / (slots * self.entry.state_size as u64)) / tiles;
+        let most = MAX_BLOCKS
+            .min(MAX_SCRATCH / (slots * partial_bytes(self.entry.state_size) as u64))
+            / tiles;
         let one_wave = capacity / tiles;
         let ways = match self.strategy.ways {
             Some(ways) => ways.into(),
             None if trips <= HANDOVER_TRIPS => 1,
             // Its blocks usually have nothing to do, and each costs time to start.
-            None if self.entry.name.ends_with("_redo") => one_wave,
+            None if self.entry.kind == Kind::Redo => one_wave,
             // Blocks that start together also end together, so one wave is best if it is nearly full.
             None if one_wave * tiles * 8 >= capacity * 7 => one_wave,
             None => {

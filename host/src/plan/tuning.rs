@@ -11,17 +11,6 @@ pub enum Kernel {
     Strided,
 }
 
-impl Kernel {
-    /// How the names of its entries end.
-    pub(super) fn suffix(self) -> &'static str {
-        match self {
-            Self::Rows => "_rows",
-            Self::Tiles => "_tiles",
-            Self::Strided => "_strided",
-        }
-    }
-}
-
 /// Choices to force on the planner, so that small inputs can reach every path.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Strategy {
@@ -42,7 +31,8 @@ pub struct Strategy {
 pub struct Tuning {
     /// Up to here the time is one trip to memory whatever the kernel, so the simplest is best.
     pub small_input_bytes: u64,
-    /// A run that is read into registers must pay for locating it, and for merging its lanes.
+    /// A run that is read into registers must pay for locating it, and for merging its lanes. This
+    /// is for a fold whose merge is cheap, and grows with the cost of one that is not.
     pub min_aligned_run_bytes: u64,
     /// The loose ends of a misaligned run cost a second trip to memory.
     pub min_misaligned_run_bytes: u64,

@@ -8,7 +8,7 @@ use super::{Fold, Ranks};
 use crate::element::{Element, MAX_TILE};
 use crate::math::{opaque, rarely};
 use crate::number::Number;
-use crate::options::{Op, Options};
+use crate::options::{DType, Op, Options};
 
 /// The best element so far.
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -69,6 +69,7 @@ impl<E: Element> Fold for Arg<E> {
     type Element = E;
     type State = Leader<E::Value>;
     type Exact = Self;
+    const USUAL_RESULT: Option<DType> = Some(DType::I64);
 
     #[inline]
     fn identity() -> Self::State {
@@ -94,6 +95,12 @@ impl<E: Element> Fold for Arg<E> {
         let mut peak = tile[1..].iter().fold(tile[0], |peak, &value| peak.greatest(value));
         // Most tiles end here, at one comparison an element.
         if peak < { state.value } {
+            return;
+        }
+        rarely();
+        // And most others here, if values repeat or a NaN has been seen: a later element loses a tie.
+        let is_later = (ranks.step > 0) & (ranks.first as u64 > state.rank);
+        if is_later & ((peak == { state.value }) | { state.value }.is_nan()) {
             return;
         }
         let mut found = positions(tile, |value| value == peak);

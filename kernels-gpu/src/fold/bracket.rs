@@ -8,11 +8,15 @@ use bytemuck::{Pod, Zeroable};
 use super::exact::{ExactTotal, SQUARE_DIGITS, SUM_DIGITS};
 use super::stats::Mean;
 use super::verdict::{Evidence, decide, precise_mean};
-use super::{Fold, Ranks, fill_nans};
+use super::{Fold, Ranks, divisor, fill_nans};
 use crate::element::Element;
-use crate::math::{add_down, add_up, fma, fma_down, fma_up, rounding};
+use crate::math::{Double, add_down, add_up, fma, fma_down, fma_up, rounding};
 use crate::number::Number;
-use crate::options::{Op, Options};
+use crate::options::{DType, Op, Options};
+
+/// A 25-bit midpoint times a count under this is an `f64`. A total that differs from that product is
+/// too far from it for the rounded quotient to land on the midpoint, so rounding twice does no harm.
+const SAFE_DIVISORS: u64 = 1 << 28;
 
 /// Bounds on a total. Either both equal it, or it lies strictly between them.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
@@ -73,6 +77,7 @@ where
     type Element = E;
     type State = Bracket;
     type Exact = <Self as HasExact<E>>::Exact;
+    const USUAL_RESULT: Option<DType> = Some(E::OWN_RESULT);
     const MAY_DOUBT: bool = true;
 
     #[inline]
@@ -107,9 +112,19 @@ where
 
     #[inline]
     fn finish(state: &Bracket, _: u32, options: &Options) -> Option<u64> {
-        // Short sums are nearly always exact, ties included. Adding zero makes a zero positive.
-        if state.low == state.high && options.op == if SQUARES { Op::SumSq } else { Op::Sum } {
-            return Some(rounding::encode(state.high + 0.0, options.result));
+        // Short sums are nearly always exact, ties included.
+        if state.low == state.high {
+            // Adding zero makes a zero positive.
+            let mut value = state.high + 0.0;
+            let is_mean = !SQUARES && options.op == Op::Mean;
+            if is_mean {
+                let (count, reciprocal) = divisor(state.skipped, options);
+                value = Double::from(value).divided(count, reciprocal);
+            }
+            let needs_more = if SQUARES { Op::L2 } else { Op::LogSum };
+            if options.op != needs_more && (!is_mean || options.count < SAFE_DIVISORS) {
+                return Some(rounding::encode(value, options.result));
+            }
         }
         decide::<SQUARES>(state, options)
     }

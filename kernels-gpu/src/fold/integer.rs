@@ -11,7 +11,7 @@ use super::{Fold, Ranks};
 use crate::element::Element;
 use crate::math::{Double, ln_scaled, pow2, rarely, rounding, sqrt};
 use crate::number::Number;
-use crate::options::{Op, Options};
+use crate::options::{DType, Op, Options};
 
 /// A widened integer.
 pub trait Integer: Number + Add<Output = Self> + Into<i128> {}
@@ -31,6 +31,7 @@ impl<E: Element<Value: Integer>> Fold for IntegerTotal<E> {
     type Element = E;
     type State = i128;
     type Exact = Self;
+    const USUAL_RESULT: Option<DType> = Some(DType::F64);
 
     #[inline]
     fn identity() -> i128 {
@@ -75,6 +76,7 @@ impl<E: Element<Value: Integer>> Fold for IntegerProduct<E> {
     type Element = E;
     type State = u64;
     type Exact = Self;
+    const USUAL_RESULT: Option<DType> = Some(DType::F64);
 
     #[inline]
     fn identity() -> u64 {
@@ -142,6 +144,7 @@ impl<E: Element<Value: Integer>> Fold for IntegerMoments<E> {
     type Element = E;
     type State = PowerSums;
     type Exact = Self;
+    const USUAL_RESULT: Option<DType> = Some(DType::F64);
     const RESIDENT_BLOCKS: u32 = 3;
 
     #[inline]

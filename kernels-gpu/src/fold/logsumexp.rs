@@ -6,21 +6,21 @@ use core::marker::PhantomData;
 
 use bytemuck::{Pod, Zeroable};
 
-use super::{Fold, Ranks, fill_nans};
+use super::{Fold, Ranks, Work, fill_nans};
 use crate::element::Element;
-use crate::math::{Double, LN_2_REST, exp2_f32, fma, fma_f32, ln_scaled, pow2, rarely, rounding};
+use crate::math::{
+    Double, LN_2_REST, exp2_f32, fma, fma_f32, ln_narrow, ln_scaled, pow2, rarely, rounding,
+};
 use crate::number::Number;
-use crate::options::Options;
+use crate::options::{DType, Options};
 
-/// The result, given the greatest element and the sum of exponentials `sum * 2^power`.
-/// `stands_alone` says that the other elements add nothing that the result could show.
+/// The result, given the greatest element and the logarithm of the sum of exponentials. That is
+/// `None` if the other elements add nothing that the result could show.
 #[inline(always)]
-fn logarithm(peak: f64, stands_alone: bool, sum: f64, power: f64, options: &Options) -> u64 {
-    rounding::encode(
-        // Adding zero turns -0 into the +0 that ln 1 is.
-        if stands_alone { peak + 0.0 } else { ln_scaled(sum, power).greatest(peak) },
-        options.result,
-    )
+fn result(peak: f64, logarithm: Option<f64>, options: &Options) -> u64 {
+    // Adding zero turns -0 into the +0 that ln 1 is.
+    let value = logarithm.filter(|&logarithm| logarithm > peak).unwrap_or(peak + 0.0);
+    rounding::encode(value, options.result)
 }
 
 /// `sum * 2^power` is the sum of the exponentials of elements of up to 32 bits.
@@ -69,6 +69,8 @@ impl<E: Element<Value = f32>> Fold for LogSumExp<E> {
     type Element = E;
     type State = Exponentials;
     type Exact = Self;
+    const USUAL_RESULT: Option<DType> = Some(E::OWN_RESULT);
+    const WORK: Work = Work { absorb: 8, merge: 30 };
 
     #[inline]
     fn identity() -> Exponentials {
@@ -112,7 +114,7 @@ impl<E: Element<Value = f32>> Fold for LogSumExp<E> {
         options: &Options,
     ) -> Option<u64> {
         let needs_sum = peak.abs() < NARROW_LIMIT && sum != f64::from(narrow_term(peak, power));
-        Some(logarithm(peak.into(), !needs_sum, sum, power.into(), options))
+        Some(result(peak.into(), needs_sum.then(|| ln_narrow(sum, power.into())), options))
     }
 }
 
@@ -177,6 +179,8 @@ impl<E: Element> Fold for WideLogSumExp<E> {
     type Element = E;
     type State = WideExponentials;
     type Exact = Self;
+    const USUAL_RESULT: Option<DType> = Some(DType::F64);
+    const WORK: Work = Work { absorb: 55, merge: 70 };
 
     #[inline]
     fn identity() -> WideExponentials {
@@ -188,7 +192,10 @@ impl<E: Element> Fold for WideLogSumExp<E> {
         fill_nans(tile, Number::LOWEST, 0, options);
         if !tile.iter().fold(true, |is_below, value| is_below & (value.to_f64() <= state.peak)) {
             rarely();
-            state.peak = tile.iter().fold(state.peak, |peak, value| peak.greatest(value.to_f64()));
+            // The sign of a zero does not matter here, which makes this a third the cost of `greatest`.
+            state.peak = tile.iter().map(|value| value.to_f64()).fold(state.peak, |peak, value| {
+                if (value > peak) | value.is_nan() { value } else { peak }
+            });
             if state.peak.abs() < WIDE_LIMIT {
                 let power = wide_power(state.peak);
                 (state.sum, state.power) =
@@ -219,6 +226,6 @@ impl<E: Element> Fold for WideLogSumExp<E> {
         options: &Options,
     ) -> Option<u64> {
         let needs_sum = peak.abs() < WIDE_LIMIT && sum.high != wide_term(peak, power);
-        Some(logarithm(peak, !needs_sum, sum.high, power, options))
+        Some(result(peak, needs_sum.then(|| ln_scaled(sum.high, power)), options))
     }
 }

@@ -18,7 +18,7 @@ use bytemuck::Pod;
 use crate::element::Element;
 use crate::math::{opaque, rarely};
 use crate::number::Number;
-use crate::options::Options;
+use crate::options::{DType, Options};
 
 /// The widened element that fold `F` reads.
 pub type Value<F> = <<F as Fold>::Element as Element>::Value;
@@ -37,6 +37,11 @@ pub trait Fold: 'static {
     const HAS_FIELDS: bool = false;
     /// Blocks that should fit on a multiprocessor at once, which caps the registers of its kernels.
     const RESIDENT_BLOCKS: u32 = 4;
+    /// The type of its results unless another is asked for, if they share one. An integer result
+    /// need only have this type's size.
+    const USUAL_RESULT: Option<DType> = None;
+    /// What it costs, for the planner.
+    const WORK: Work = Work::LIGHT;
 
     /// The state of no elements.
     fn identity() -> Self::State;
@@ -50,6 +55,20 @@ pub trait Fold: 'static {
     /// The bits of one field of the result, in the low bytes. `None` means that the state does not
     /// settle the correctly rounded value, and the output must be redone with [`Exact`](Self::Exact).
     fn finish(state: &Self::State, field: u32, options: &Options) -> Option<u64>;
+}
+
+/// Roughly the instructions that a GPU spends on a fold.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Work {
+    /// For each element.
+    pub absorb: u64,
+    /// To shuffle a state and merge it.
+    pub merge: u64,
+}
+
+impl Work {
+    /// That of a sum, and of most other folds.
+    pub const LIGHT: Self = Self { absorb: 5, merge: 30 };
 }
 
 /// Where a tile's elements stand in the order that breaks ties: the lowest rank wins.

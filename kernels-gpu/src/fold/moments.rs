@@ -5,11 +5,11 @@ use core::marker::PhantomData;
 use bytemuck::{Pod, Zeroable};
 
 use super::stats::Spread;
-use super::{Fold, Ranks, fill_nans};
+use super::{Fold, Ranks, Work, fill_nans};
 use crate::element::Element;
 use crate::math::{fma, rarely, rounding, sqrt};
 use crate::number::Number;
-use crate::options::{Op, Options};
+use crate::options::{DType, Op, Options};
 
 /// The pivot moves to the mean whenever the count passes a multiple of this. The variance then
 /// loses at most this factor to cancellation, of the 2^29 that `f64` has to spare.
@@ -90,6 +90,8 @@ impl<E: Element<Value = f32>> Fold for Variance<E> {
     type Element = E;
     type State = Moments;
     type Exact = Self;
+    const USUAL_RESULT: Option<DType> = Some(E::OWN_RESULT);
+    const WORK: Work = Work { absorb: 6, merge: 55 };
 
     #[inline]
     fn identity() -> Moments {

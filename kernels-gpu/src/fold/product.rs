@@ -8,7 +8,7 @@ use super::{Fold, Ranks, fill_nans};
 use crate::element::Element;
 use crate::math::{pow2, rounding, split, split_normal};
 use crate::number::Number;
-use crate::options::Options;
+use crate::options::{DType, Options};
 
 /// `mantissa * 2^exponent`.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
@@ -30,6 +30,7 @@ impl<E: Element<Value: From<f32>>> Fold for Product<E> {
     type Element = E;
     type State = Scaled;
     type Exact = Self;
+    const USUAL_RESULT: Option<DType> = Some(E::OWN_RESULT);
 
     #[inline]
     fn identity() -> Scaled {

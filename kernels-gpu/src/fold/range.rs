@@ -6,7 +6,7 @@ use super::{Fold, Ranks};
 use crate::element::Element;
 use crate::math::rarely;
 use crate::number::Number;
-use crate::options::{Op, Options};
+use crate::options::{DType, Op, Options};
 
 /// The least and the greatest element. They are in the wrong order until one has been seen.
 pub struct Range<E>(PhantomData<E>);
@@ -15,6 +15,7 @@ impl<E: Element> Fold for Range<E> {
     type Element = E;
     type State = [E::Value; 2];
     type Exact = Self;
+    const USUAL_RESULT: Option<DType> = Some(E::OWN_RESULT);
     const HAS_FIELDS: bool = true;
 
     #[inline]

@@ -10,7 +10,8 @@ use super::integer::{IntegerMoments, IntegerTotal};
 use super::moments::Variance;
 use super::range::{Range, extreme};
 use super::wide::{WideTotal, WideVariance};
-use super::{Fold, Ranks, Value};
+use super::{Fold, Ranks, Value, Work};
+use crate::element::Element;
 use crate::math::{rarely, rounding};
 use crate::number::Number;
 use crate::options::{DType, Op, Options};
@@ -68,9 +69,14 @@ where
     type Element = T::Element;
     type State = Summary<Value<T>, T::State, M::State>;
     type Exact = Statistics<T::Exact, M>;
+    const WORK: Work = Work {
+        absorb: T::WORK.absorb + M::WORK.absorb + 4,
+        merge: T::WORK.merge + M::WORK.merge + 20,
+    };
     const MAY_DOUBT: bool = T::MAY_DOUBT;
     const HAS_FIELDS: bool = true;
-    const RESIDENT_BLOCKS: u32 = if size_of::<Self::State>() <= 96 { 3 } else { 2 };
+    const RESIDENT_BLOCKS: u32 =
+        if size_of::<Self::State>() <= 96 && T::Element::SIZE > 1 { 3 } else { 2 };
 
     #[inline]
     fn identity() -> Self::State {

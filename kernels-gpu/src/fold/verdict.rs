@@ -4,7 +4,7 @@ use core::cmp::Ordering;
 
 use super::divisor;
 use crate::math::rounding::{encode, nearest};
-use crate::math::{fma, ln_scaled, pow2, rarely, sqrt};
+use crate::math::{fma, ln_narrow, pow2, rarely, sqrt};
 use crate::options::{DType, Op, Options};
 
 /// What is known of a total of floats of up to 32 bits, or of their squares.
@@ -42,7 +42,12 @@ pub(super) fn decide<const SQUARES: bool>(total: &impl Evidence, options: &Optio
         if is_wider_than(LOG_SLACK) {
             return None;
         }
-        let logarithm = ln_scaled(high, 0.0);
+        let logarithm = match high {
+            0.0 => f64::NEG_INFINITY,
+            ..0.0 => f64::NAN,
+            ..f64::INFINITY => ln_narrow(high, 0.0),
+            _ => high,
+        };
         (logarithm, logarithm, logarithm)
     } else {
         let mut reciprocal = 1.0;

@@ -7,11 +7,11 @@ use bytemuck::{Pod, Zeroable};
 
 use super::moments::{choose_pivot, spread};
 use super::stats::{Mean, Spread};
-use super::{Fold, Ranks, divisor, fill_nans};
+use super::{Fold, Ranks, Work, divisor, fill_nans};
 use crate::element::Element;
 use crate::math::{Double, exponent_field, fma, ln_scaled, pow2, rarely, rounding, sqrt};
 use crate::number::Number;
-use crate::options::{Op, Options};
+use crate::options::{DType, Op, Options};
 
 /// A widened float.
 pub trait Float: Number + From<f32> {
@@ -102,6 +102,8 @@ impl<E: Element<Value: Float>, const SQUARES: bool> Fold for WideTotal<E, SQUARE
     type Element = E;
     type State = Compensated;
     type Exact = Self;
+    const USUAL_RESULT: Option<DType> = Some(DType::F64);
+    const WORK: Work = Work { absorb: 14, merge: 60 };
 
     #[inline]
     fn identity() -> Compensated {
@@ -221,6 +223,8 @@ impl<E: Element<Value: Float>, const NORM: bool> Fold for WideVariance<E, NORM> 
     type Element = E;
     type State = WideMoments;
     type Exact = Self;
+    const USUAL_RESULT: Option<DType> = Some(DType::F64);
+    const WORK: Work = Work { absorb: 28, merge: 170 };
     const RESIDENT_BLOCKS: u32 = 3;
 
     #[inline]

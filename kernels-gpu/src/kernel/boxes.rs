@@ -7,18 +7,20 @@
 use bytemuck::{CheckedBitPattern, NoUninit, Pod, Zeroable};
 
 use super::Job;
+use super::brief::Brief;
 use crate::BLOCK;
-use crate::element::Element;
-use crate::fold::{Fold, Ranks, Value};
+use crate::element::{Element, MAX_TILE};
+use crate::fold::{Fold, Ranks};
 use crate::index::{Axes, Divisor, Offset};
 
-use crate::number::Number;
-use crate::options::Options;
+use crate::options::{DType, Options};
 use crate::simt::{Address, Simt, Vector};
 
 const VECTOR: u32 = size_of::<Vector>() as u32;
 /// Elements that a thread reads from shared memory before it absorbs them.
 pub const TILE: u32 = 8;
+/// The same for bytes in the tiles kernel, which have the fewest instructions to spare for each tile.
+pub const BYTE_TILE: u32 = MAX_TILE as u32;
 
 /// The parameters of both kernels. Offsets inside a box are in shared memory.
 #[derive(Clone, Copy, Debug, NoUninit, CheckedBitPattern)]
@@ -40,7 +42,7 @@ pub struct Params {
     /// index itself under its `outer`. It is the count of outputs unless the cut axis is innermost.
     pub cut_period: Divisor,
     /// A shortcut for the short kernel.
-    pub tiny: Tiny,
+    pub brief: Brief,
     /// Boxes along the kept axes: the grid has a tile for each. Its sizes count outputs.
     pub tiles: Boxes,
     /// Boxes along the reduced axes, which a tile takes in turn. Its sizes are those of
@@ -52,17 +54,6 @@ pub struct Params {
     pub lines: Axes,
     /// The contiguous runs that make up a box: `data` is in shared memory, `tag` in global memory.
     pub runs: Axes,
-}
-
-/// Outputs of 2 to 4 elements, none to be skipped, each with one thread. Walking lines would cost
-/// several times what adding them does, so their elements are listed.
-#[derive(Clone, Copy, Debug, Pod, Zeroable)]
-#[repr(C)]
-pub struct Tiny {
-    /// How many elements, or 0 if the outputs are not of this kind.
-    pub len: u64,
-    /// Each element in order of rank, from the one with the lowest address.
-    pub offsets: [u32; 4],
 }
 
 /// How a box is copied.
@@ -96,7 +87,7 @@ pub struct Size {
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
 pub struct Boxes {
-    /// Boxes in all.
+    /// Boxes in all: under 2^31.
     pub count: u64,
     /// Pieces of the axis that is cut.
     pub pieces: Divisor,
@@ -113,10 +104,10 @@ pub struct Boxes {
 impl Boxes {
     /// Where box `index` starts, and its size.
     #[inline(always)]
-    pub(super) fn locate(&self, index: u64) -> (Offset, Size) {
-        let (outside, piece) = self.pieces.divide(index);
+    pub(super) fn locate(&self, index: u32) -> (Offset, Size) {
+        let (outside, piece) = self.pieces.divide_small(index);
         let (size, last) = (self.size, self.last_size);
-        let is_last = piece + 1 == self.pieces.get();
+        let is_last = piece + 1 == self.pieces.get() as u32;
         // By arithmetic: a choice would be compiled as one between pointers into the parameters.
         let pick = |size: u32, last: u32| size - u32::from(is_last) * (size - last);
         let size = Size {
@@ -125,7 +116,7 @@ impl Boxes {
             runs: pick(size.runs, last.runs),
             run_bytes: pick(size.run_bytes, last.run_bytes),
         };
-        (self.piece_step.times(piece) + self.outside.locate(outside), size)
+        (self.piece_step.times(piece.into()) + self.outside.locate_few(outside), size)
     }
 }
 
@@ -150,39 +141,42 @@ pub(super) unsafe fn copy_box<S: Simt>(
     let is_at_edge = (origin & !(vector - 1) < input.start)
         | ((origin + box_span).next_multiple_of(vector) > input.end);
     let first = buffer + origin as u32 % VECTOR;
-    // Copies this thread's vectors of the run that goes from `start` to `shared`.
-    let each_vector = |start: Address, shared: u32, is_clipped: bool| {
+    let (lane, hop) = ((thread & ((1 << lane_bits) - 1)) * VECTOR, VECTOR << lane_bits);
+    let (mut run, sweep) = (thread >> lane_bits, BLOCK >> lane_bits);
+    if let Some(step) = params.runs.only_step().filter(|_| !is_at_edge) {
+        // Where this thread's first vector would be, if runs started on vector boundaries.
+        let mut global = origin.wrapping_add_signed(step.tag * i64::from(run)) + u64::from(lane);
+        let mut shared = simt.shared_base() + first + step.data as u32 * run + lane;
+        let (global_step, shared_step) = (step.tag * i64::from(sweep), step.data as u32 * sweep);
+        while run < runs {
+            let (mut from, mut to) = (global & !(vector - 1), shared & !(VECTOR - 1));
+            while to < shared + run_bytes - lane {
+                // SAFETY: the planner gave each run its own vectors of shared memory, and a box
+                // that is not at an edge is wholly inside the input.
+                unsafe { simt.copy_to_shared_at(to, from) };
+                (from, to) = (from + u64::from(hop), to + hop);
+            }
+            global = global.wrapping_add_signed(global_step);
+            (shared, run) = (shared + shared_step, run + sweep);
+        }
+    }
+    while run < runs {
+        let (shared, global) = params.runs.locate_small(run);
+        let start = origin.wrapping_add_signed(global);
         let skew = start as u32 % VECTOR;
-        let (from, to) = (start & !(vector - 1), shared - skew);
-        let mut done = (thread & ((1 << lane_bits) - 1)) * VECTOR;
+        let (from, to) = (start & !(vector - 1), first + shared - skew);
+        let mut done = lane;
         while done < skew + run_bytes {
-            // SAFETY: the planner gave each run its own vectors of shared memory, and a box that
-            // is not at an edge is wholly inside the input.
+            // SAFETY: as above.
             unsafe {
-                if is_clipped {
+                if is_at_edge {
                     copy_clipped(simt, to + done, from + u64::from(done), &input);
                 } else {
                     simt.copy_to_shared(to + done, from + u64::from(done));
                 }
             }
-            done += VECTOR << lane_bits;
+            done += hop;
         }
-    };
-
-    let (mut run, sweep) = (thread >> lane_bits, BLOCK >> lane_bits);
-    if let Some(step) = params.runs.only_step().filter(|_| !is_at_edge) {
-        while run < runs {
-            each_vector(
-                origin.wrapping_add_signed(step.tag * i64::from(run)),
-                first + step.data as u32 * run,
-                false,
-            );
-            run += sweep;
-        }
-    }
-    while run < runs {
-        let (shared, global) = params.runs.locate_small(run);
-        each_vector(origin.wrapping_add_signed(global), first + shared, is_at_edge);
         run += sweep;
     }
     simt.shared_base() + first
@@ -224,32 +218,47 @@ struct Cursor {
 }
 
 impl Cursor {
-    /// Absorbs the next `N` elements, if there are that many.
+    /// Whether it has `count` more elements.
+    #[inline(always)]
+    fn has(&self, count: u32) -> bool {
+        self.left > ((count - 1) * self.members) as i32
+    }
+
+    /// Absorbs the next `N` elements.
     ///
     /// # Safety
-    /// The line is in shared memory.
+    /// It has them, and the line is in shared memory.
     #[inline(always)]
     unsafe fn take<F: Fold, S: Simt, const N: usize>(
         &mut self,
         simt: &S,
         state: &mut F::State,
         options: &Options,
-    ) -> bool {
-        if self.left <= ((N as u32 - 1) * self.members) as i32 {
-            return false;
-        }
-        let mut tile = [Value::<F>::ZERO; N];
-        for value in &mut tile {
-            // SAFETY: the element is in the line.
-            let bits: <F::Element as Element>::Bits = unsafe { simt.load_shared_at(self.address) };
-            *value = F::Element::widen(bits.into(), options.input);
-            self.address += self.gap;
-        }
+    ) {
+        let addresses = core::array::from_fn(|_| {
+            let next = self.address + self.gap;
+            core::mem::replace(&mut self.address, next)
+        });
+        // SAFETY: the caller's contract.
+        let mut tile = unsafe { load_tile::<F::Element, S, N>(simt, addresses, options.input) };
         F::absorb(state, &mut tile, self.ranks, options);
         self.ranks.first += self.ranks.step * N as i64;
         self.left -= (N as u32 * self.members) as i32;
-        true
     }
+}
+
+/// The values of the elements at `addresses`.
+///
+/// # Safety
+/// They are in shared memory.
+#[inline(always)]
+pub(super) unsafe fn load_tile<E: Element, S: Simt, const N: usize>(
+    simt: &S,
+    addresses: [u32; N],
+    dtype: DType,
+) -> [E::Value; N] {
+    // SAFETY: the caller's contract.
+    E::widen_each(addresses.map(|address| unsafe { simt.load_shared_at(address) }), dtype)
 }
 
 /// A thread's share of one output's elements in a box.
@@ -263,12 +272,12 @@ pub(super) struct Portion {
     pub line_gap: u32,
 }
 
-/// Absorbs a portion of one output's elements in a box.
+/// Absorbs a portion of one output's elements in a box, whose lines are usually `LONG` or not.
 ///
 /// # Safety
 /// The box is in shared memory, where the output's first element is at `address`.
 #[inline(always)]
-pub(super) unsafe fn absorb_box<F: Fold, S: Simt>(
+pub(super) unsafe fn absorb_box<F: Fold, S: Simt, const LONG: bool>(
     simt: &S,
     params: &Params,
     (address, rank): (u32, i64),
@@ -311,10 +320,26 @@ pub(super) unsafe fn absorb_box<F: Fold, S: Simt>(
             };
             // SAFETY: the caller's contract.
             unsafe {
-                while cursor.take::<F, S, { TILE as usize }>(simt, state, options) {}
-                cursor.take::<F, S, 4>(simt, state, options);
-                cursor.take::<F, S, 2>(simt, state, options);
-                cursor.take::<F, S, 1>(simt, state, options);
+                if LONG && F::Element::SIZE == 1 {
+                    while cursor.has(BYTE_TILE) {
+                        cursor.take::<F, S, { BYTE_TILE as usize }>(simt, state, options);
+                    }
+                } else {
+                    while cursor.has(TILE) {
+                        cursor.take::<F, S, { TILE as usize }>(simt, state, options);
+                    }
+                }
+                if cursor.has(1) {
+                    while cursor.has(4) {
+                        cursor.take::<F, S, 4>(simt, state, options);
+                    }
+                    if cursor.has(2) {
+                        cursor.take::<F, S, 2>(simt, state, options);
+                    }
+                    if cursor.has(1) {
+                        cursor.take::<F, S, 1>(simt, state, options);
+                    }
+                }
             }
         }
         line += line_gap;

@@ -11,6 +11,7 @@
 //! The blocks of a grid count through the ways of a [`Split`], then through tiles of outputs.
 
 pub mod boxes;
+pub mod brief;
 pub mod redo;
 pub mod rows;
 pub mod short;
@@ -26,6 +27,21 @@ use crate::index::Divisor;
 use crate::math::{opaque, rarely};
 use crate::options::Options;
 use crate::simt::{Address, Simt};
+
+/// Which of the kernels.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    /// [`rows`].
+    Rows,
+    /// [`short`].
+    Short,
+    /// [`tiles`].
+    Tiles,
+    /// [`strided`].
+    Strided,
+    /// [`redo`].
+    Redo,
+}
 
 /// What every kernel's parameters start with.
 #[derive(Clone, Copy, Debug, NoUninit, CheckedBitPattern)]
@@ -105,17 +121,23 @@ impl Job {
                     state,
                 )?
             };
-            Some(output >= 0 && !self.emit::<F, S>(simt, output, &state))
+            Some(output >= 0 && !self.emit::<F, S>(simt, output, &state, &self.options))
         }
     }
 
-    /// Writes output `index`, or flags it and returns false.
+    /// Writes output `index`, or flags it and returns false. `options` equals the job's.
     ///
     /// # Safety
     /// The output is inside the result, and no other thread touches it.
     #[inline(always)]
-    unsafe fn emit<F: Fold, S: Simt>(&self, simt: &S, index: i64, state: &F::State) -> bool {
-        if !F::MAY_DOUBT && self.options.keeps_state != 0 {
+    unsafe fn emit<F: Fold, S: Simt>(
+        &self,
+        simt: &S,
+        index: i64,
+        state: &F::State,
+        options: &Options,
+    ) -> bool {
+        if !F::MAY_DOUBT && options.keeps_state != 0 {
             rarely();
             let address = self.output + index as u64 * size_of::<F::State>() as u64;
             for index in 0..size_of::<F::State>() / 4 {
@@ -124,11 +146,18 @@ impl Job {
             }
             return true;
         }
-        let fields = if F::HAS_FIELDS { self.options.fields } else { 1 };
+        let fields = if F::HAS_FIELDS { options.fields } else { 1 };
         let mut field = 0;
-        while let Some(bits) = F::finish(state, field, &self.options) {
+        while let Some(bits) = F::finish(state, field, options) {
             // SAFETY: the caller's contract.
-            unsafe { self.store(simt, index * i64::from(fields) + i64::from(field), bits) };
+            unsafe {
+                self.store(
+                    simt,
+                    index * i64::from(fields) + i64::from(field),
+                    options.result_size,
+                    bits,
+                )
+            };
             field += 1;
             if field == fields {
                 return true;
@@ -142,13 +171,12 @@ impl Job {
         false
     }
 
-    /// Writes the low bytes of `bits` as value `index` of the result.
+    /// Writes the low `size` bytes of `bits` as value `index` of the result.
     ///
     /// # Safety
     /// `index` is inside the result, and no other thread touches that value.
     #[inline(always)]
-    unsafe fn store<S: Simt>(&self, simt: &S, index: i64, bits: u64) {
-        let size = self.options.result_size;
+    unsafe fn store<S: Simt>(&self, simt: &S, index: i64, size: u32, bits: u64) {
         let address = self.output + index as u64 * u64::from(size);
         // SAFETY: the caller's contract; the result is aligned to its type.
         unsafe {

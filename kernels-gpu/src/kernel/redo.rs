@@ -7,6 +7,9 @@ use super::walk::Walker;
 use crate::fold::Fold;
 use crate::simt::Simt;
 
+/// Its name in the entry table.
+pub const KIND: super::Kind = super::Kind::Redo;
+
 /// The kernel. Its kept axes count through the outputs in the order of the result.
 ///
 /// # Safety

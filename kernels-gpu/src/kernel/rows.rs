@@ -77,6 +77,9 @@ impl Reader for Vectors {
     }
 }
 
+/// Its name in the entry table.
+pub const KIND: super::Kind = super::Kind::Rows;
+
 /// The kernel.
 ///
 /// # Safety

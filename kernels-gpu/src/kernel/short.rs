@@ -3,36 +3,15 @@
 
 pub use super::boxes::Params;
 use super::boxes::{Portion, absorb_box, copy_box};
+use super::brief::finish_box;
 use crate::BLOCK;
 use crate::collective::merge_lanes;
-use crate::element::Element;
-use crate::fold::{Fold, Ranks, Value};
+use crate::fold::Fold;
 use crate::math::opaque;
-use crate::number::Number;
-use crate::options::Options;
 use crate::simt::Simt;
 
-/// The state of the `N` elements of the [tiny](super::boxes::Tiny) output at `address`.
-///
-/// # Safety
-/// They are in shared memory.
-#[inline(always)]
-unsafe fn tiny_state<F: Fold, S: Simt, const N: usize>(
-    simt: &S,
-    params: &Params,
-    address: u32,
-) -> F::State {
-    let options = Options { skip_nan: 0, ..params.job.options };
-    let (mut state, mut tile) = (F::identity(), [Value::<F>::ZERO; N]);
-    for (index, value) in tile.iter_mut().enumerate() {
-        // SAFETY: the caller's contract.
-        let bits: <F::Element as Element>::Bits =
-            unsafe { simt.load_shared_at(address + params.tiny.offsets[index]) };
-        *value = F::Element::widen(bits.into(), options.input);
-    }
-    F::absorb(&mut state, &mut tile, Ranks { first: 0, step: 1 }, &options);
-    state
-}
+/// Its name in the entry table.
+pub const KIND: super::Kind = super::Kind::Short;
 
 /// The kernel. Its team has no layers and no spare threads, and its split has one way.
 ///
@@ -41,7 +20,7 @@ unsafe fn tiny_state<F: Fold, S: Simt, const N: usize>(
 #[cfg_attr(target_arch = "nvptx64", inline(always))]
 pub unsafe fn run<F: Fold, S: Simt>(simt: &S, params: &Params) {
     let (job, size, lane_bits) = (&params.job, params.steps.size, params.job.team.lane_bits);
-    let (corner, kept) = params.tiles.locate(simt.block_idx_x().into());
+    let (corner, kept) = params.tiles.locate(simt.block_idx_x());
     // SAFETY: nothing has used shared memory yet.
     let address = unsafe {
         copy_box(simt, params, job.input.wrapping_add_signed(corner.data), (kept, size), 0)
@@ -55,22 +34,9 @@ pub unsafe fn run<F: Fold, S: Simt>(simt: &S, params: &Params) {
     simt.await_copies();
     simt.sync_threads();
 
-    if let Some(step) = params.outputs.only_step().filter(|_| params.tiny.len as u32 != 0) {
-        let mut index = slot;
-        while index < kept.inner {
-            let address = address + step.data as u32 * index;
-            // SAFETY: the box has arrived, and this is one of its outputs, and this thread's alone.
-            unsafe {
-                let state = match params.tiny.len as u32 {
-                    2 => tiny_state::<F, S, 2>(simt, params, address),
-                    3 => tiny_state::<F, S, 3>(simt, params, address),
-                    _ => tiny_state::<F, S, 4>(simt, params, address),
-                };
-                job.emit::<F, S>(simt, first_output + step.tag * i64::from(index), &state);
-            }
-            index += BLOCK;
-        }
-        return;
+    if params.brief.len != 0 {
+        // SAFETY: the box has arrived.
+        return unsafe { finish_box::<F, S>(simt, params, (address, first_output), kept) };
     }
 
     // A warp goes on for as long as its first lane does.
@@ -84,7 +50,7 @@ pub unsafe fn run<F: Fold, S: Simt>(simt: &S, params: &Params) {
         let mut state = F::identity();
         // SAFETY: the box has arrived, and this is one of its outputs, which only member 0 writes.
         unsafe {
-            absorb_box::<F, S>(
+            absorb_box::<F, S, false>(
                 simt,
                 params,
                 (address + offset, job.first_rank),
@@ -94,7 +60,7 @@ pub unsafe fn run<F: Fold, S: Simt>(simt: &S, params: &Params) {
             );
             state = merge_lanes::<F, S>(simt, lane_bits, state);
             if exists & (member == 0) {
-                job.emit::<F, S>(simt, first_output + tag, &state);
+                job.emit::<F, S>(simt, first_output + tag, &state, &job.options);
             }
         }
         index += BLOCK >> lane_bits;

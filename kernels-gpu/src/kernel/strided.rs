@@ -1,11 +1,13 @@
 //! Any strides, read one element at a time.
 
+use core::array::from_fn;
+
 pub use super::walk::Params;
 use super::walk::{BATCH, Reader, Share, Walker};
 use crate::element::Element;
-use crate::fold::{Fold, Ranks, Value};
+use crate::fold::{Fold, Ranks};
 use crate::index::Offset;
-use crate::number::Number;
+
 use crate::simt::Simt;
 
 pub(super) struct Scalars;
@@ -21,30 +23,33 @@ impl Reader for Scalars {
         let (options, run) = (&params.job.options, params.run);
         let gap = run.step.times(share.spacing.into());
         let ranks = |at: Offset| Ranks { first: share.rank + at.tag, step: gap.tag };
-        let load = |at: Offset| {
-            // SAFETY: it is called only with offsets of elements of the run.
-            let bits: <F::Element as Element>::Bits =
-                unsafe { simt.load_input(share.start.wrapping_add_signed(at.data)) };
-            F::Element::widen(bits.into(), options.input)
-        };
+        // SAFETY: it is called only with offsets of elements of the run.
+        let load =
+            |at: Offset| unsafe { simt.load_input(share.start.wrapping_add_signed(at.data)) };
 
         let mut index = u64::from(share.first);
         while index + u64::from((BATCH - 1) * share.spacing) < run.extent {
             let at = run.step.times(index);
-            let mut tile = [Value::<F>::ZERO; BATCH as usize];
-            for (value, turn) in tile.iter_mut().zip(0..) {
-                *value = load(at + gap.times(turn));
-            }
+            let stored: [_; BATCH as usize] = from_fn(|turn| load(at + gap.times(turn as u64)));
+            let mut tile = F::Element::widen_each(stored, options.input);
             F::absorb(state, &mut tile, ranks(at), options);
             index += u64::from(share.advance);
         }
         while index < run.extent {
             let at = run.step.times(index);
-            F::absorb(state, &mut [load(at)], ranks(at), options);
+            F::absorb(
+                state,
+                &mut F::Element::widen_each([load(at)], options.input),
+                ranks(at),
+                options,
+            );
             index += u64::from(share.spacing);
         }
     }
 }
+
+/// Its name in the entry table.
+pub const KIND: super::Kind = super::Kind::Strided;
 
 /// The kernel.
 ///

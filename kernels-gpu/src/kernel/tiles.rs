@@ -6,6 +6,9 @@ use super::boxes::{Portion, Size, absorb_box, copy_box};
 use crate::fold::Fold;
 use crate::simt::Simt;
 
+/// Its name in the entry table.
+pub const KIND: super::Kind = super::Kind::Tiles;
+
 /// The kernel.
 ///
 /// # Safety
@@ -15,7 +18,7 @@ pub unsafe fn run<F: Fold, S: Simt>(simt: &S, params: &Params) {
     let job = &params.job;
     let seat = job.team.seat(simt.thread_idx_x());
     let (tile, way) = job.tile_and_way(simt);
-    let (corner, kept) = params.tiles.locate(tile.into());
+    let (corner, kept) = params.tiles.locate(tile);
     let has_output = seat.layer < job.team.layers && seat.slot < kept.inner;
     let (offset, tag) = params.outputs.locate_small(if has_output { seat.slot } else { 0 });
     let output =
@@ -34,12 +37,12 @@ pub unsafe fn run<F: Fold, S: Simt>(simt: &S, params: &Params) {
     };
 
     let mut state = F::identity();
-    let (mut step, mut buffer) = (u64::from(way), 0);
+    let (mut step, mut buffer) = (way, 0);
     // The box that has arrived: at first, one with no elements.
     let mut arrived = ((0, 0), Size { inner: 0, outer: 0, ..kept });
     loop {
         let (first, size) = arrived;
-        let is_last = step >= params.steps.count;
+        let is_last = step >= params.steps.count as u32;
         if !is_last {
             let (along, size) = params.steps.locate(step);
             let origin = job.input.wrapping_add_signed(corner.data + along.data);
@@ -49,12 +52,12 @@ pub unsafe fn run<F: Fold, S: Simt>(simt: &S, params: &Params) {
         }
         if has_output {
             // SAFETY: that box has arrived, and this is one of its outputs.
-            unsafe { absorb_box::<F, S>(simt, params, first, size, portion, &mut state) };
+            unsafe { absorb_box::<F, S, true>(simt, params, first, size, portion, &mut state) };
         }
         if is_last {
             break;
         }
-        (step, buffer) = (step + job.split.ways.get(), params.buffer_bytes - buffer);
+        (step, buffer) = (step + job.split.ways.get() as u32, params.buffer_bytes - buffer);
         simt.await_copies();
         simt.sync_threads();
     }

@@ -55,6 +55,21 @@ pub fn ln_scaled(value: f64, exponent: f64) -> f64 {
     fma(exponent, LN_2, fma(exponent, LN_2_REST, libm::log(mantissa)))
 }
 
+/// [`ln_scaled`] of a positive normal `value`, to 2^-28 of the result: enough for an `f32`.
+#[inline(always)]
+pub fn ln_narrow(value: f64, exponent: f64) -> f64 {
+    use core::f64::consts::{FRAC_1_SQRT_2, LN_2};
+    let high_word = |value: f64| (value.to_bits() >> 32) as i32;
+    let own = (high_word(value) - high_word(FRAC_1_SQRT_2)) >> 20;
+    let mantissa = f64::from_bits(value.to_bits().wrapping_sub((own as u64) << 52));
+    // ln m = 2 atanh s, and s is under 0.172.
+    let s = (mantissa - 1.0) / (mantissa + 1.0);
+    let series = [2.0 / 7.0, 2.0 / 5.0, 2.0 / 3.0, 2.0]
+        .iter()
+        .fold(2.0 / 9.0, |sum, &coefficient| fma(sum, s * s, coefficient));
+    fma(exponent + f64::from(own), LN_2, s * series)
+}
+
 /// Defines a minimum or maximum in which NaN wins and -0 is below +0.
 macro_rules! extremum {
     ($name:ident, $type:ty, $beats:tt, $tie:tt) => {

@@ -35,3 +35,17 @@ pub fn encode(value: f64, dtype: DType) -> u64 {
         }
     }
 }
+
+/// As [`encode`], in fewer instructions, for an `f32`.
+#[inline(always)]
+pub fn encode_f32(value: f32, dtype: DType) -> u64 {
+    let or_nan = |bits: u32, nan: u32| u64::from(if value.is_nan() { nan } else { bits });
+    if dtype == DType::F16 {
+        or_nan(f32_to_f16(value).into(), 0x7e00)
+    } else if dtype == DType::BF16 {
+        let bits = value.to_bits();
+        or_nan(bits.wrapping_add(0x7fff + (bits >> 16 & 1)) >> 16, 0x7fc0)
+    } else {
+        encode(value.into(), dtype)
+    }
+}

@@ -46,6 +46,12 @@ pub fn fma_f32(a: f32, b: f32, c: f32) -> f32 {
     a.mul_add(b, c)
 }
 
+/// `a * b`. On a GPU, the compiler cannot turn this into an instruction for a slower unit.
+#[inline(always)]
+pub fn mul_f32(a: f32, b: f32) -> f32 {
+    a * b
+}
+
 /// The square root, rounded once.
 #[inline(always)]
 pub fn sqrt(value: f64) -> f64 {
@@ -68,6 +74,48 @@ pub fn f16_to_f32(bits: u16) -> f32 {
 #[inline(always)]
 pub fn f32_to_f16(value: f32) -> u16 {
     f16::from_f32(value).to_bits()
+}
+
+/// The four of the eight bytes of `low` and `high` that the digits of `selector` name, lowest first.
+/// Adding 8 to a digit takes eight copies of that byte's sign instead.
+#[inline(always)]
+pub fn permute(low: u32, high: u32, selector: u32) -> u32 {
+    let bytes = (u64::from(high) << 32 | u64::from(low)).to_le_bytes();
+    u32::from_le_bytes([0, 4, 8, 12].map(|shift| {
+        let byte = bytes[(selector >> shift & 7) as usize];
+        if selector >> shift & 8 == 0 { byte } else { (byte as i8 >> 7) as u8 }
+    }))
+}
+
+/// Applies `lane` to the low `f16` of each word, then to the high one.
+#[inline(always)]
+fn each_half<const N: usize>(words: [u32; N], lane: impl Fn([f32; N]) -> u16) -> u32 {
+    let half = |shift: u32| u32::from(lane(words.map(|word| f16_to_f32((word >> shift) as u16))));
+    half(16) << 16 | half(0)
+}
+
+/// The magnitudes of two `f16`s.
+#[inline(always)]
+pub fn abs_halves(a: u32) -> u32 {
+    a & 0x7fff_7fff
+}
+
+/// The opposites of two `f16`s.
+#[inline(always)]
+pub fn neg_halves(a: u32) -> u32 {
+    a ^ 0x8000_8000
+}
+
+/// For each of two `f16`s, all ones if `a == b`, or else zero.
+#[inline(always)]
+pub fn equal_halves(a: u32, b: u32) -> u32 {
+    each_half([a, b], |[a, b]| if a == b { u16::MAX } else { 0 })
+}
+
+/// `a * b + c` for each of two `f16`s. The result must be exact.
+#[inline(always)]
+pub fn fma_halves(a: u32, b: u32, c: u32) -> u32 {
+    each_half([a, b, c], |[a, b, c]| f32_to_f16(a * b + c))
 }
 
 /// The high half of `a * b`.

@@ -1,0 +1,237 @@
+//! The shapes of box and team that are worth pricing for the short and tiles kernels.
+
+use warpfold_kernels::BLOCK;
+use warpfold_kernels::collective::Team;
+use warpfold_kernels::index::{Axis, Divisor};
+use warpfold_kernels::kernel::brief::Brief;
+use warpfold_kernels::kernel::{Kind, boxes};
+use warpfold_kernels::simt::WARP;
+
+use super::boxes::{CACHE_LINE, Cover, Staging};
+use super::{MAX_SHARED_BYTES, Planner, RESERVED_SHARED_BYTES, SECTOR, VECTOR, floor_power_of_two};
+
+pub(super) const THREADS: u64 = BLOCK as u64;
+
+/// One way to run one of the two kernels.
+#[derive(Clone)]
+pub(super) struct Candidate<'a> {
+    pub planner: Planner<'a>,
+    pub kept: Cover<'a>,
+    pub reduced: Cover<'a>,
+    pub staging: Staging,
+    /// The index in `staging.axes` of the axis that lines lie along.
+    pub line: usize,
+    pub has_vector_lines: bool,
+    pub layers_take_lines: bool,
+    pub team: Team,
+    pub ways: u64,
+    /// Set if the short kernel is to take its outputs that way.
+    pub brief: Option<Brief>,
+}
+
+impl Candidate<'_> {
+    /// Whether threads count through the cut axis first, because neighbours in the result lie along it.
+    pub fn counts_along_cut(&self) -> bool {
+        let cut = self.kept.inside[self.kept.cut()];
+        self.planner.is_short() && self.kept.cut() > 0 && cut.step.tag.abs() == 1 && cut.extent >= 4
+    }
+
+    /// The kept axes of a box, in the order that threads count through them.
+    pub fn outputs(&self) -> Vec<Axis> {
+        let mut axes = self.staging.axes[..self.kept.inside.len()].to_vec();
+        axes.rotate_right(self.counts_along_cut().into());
+        // An axis with one position would only cost each output a division.
+        axes.retain(|axis| axis.extent > 1);
+        axes
+    }
+
+    /// log2 of the threads that share a run: a few vectors each, in whole cache lines if they can.
+    pub fn copy_lane_bits(&self) -> u32 {
+        let vectors = self.staging.run_bytes.div_ceil(VECTOR);
+        let to_use_all = (THREADS / self.staging.run_count()).min(vectors.next_power_of_two());
+        floor_power_of_two((vectors / 4).max(vectors.min(8)).max(to_use_all)).min(THREADS).ilog2()
+    }
+
+    pub fn shared_bytes(&self) -> u64 {
+        self.staging.shared_bytes * self.planner.buffers()
+    }
+}
+
+impl<'a> Planner<'a> {
+    pub(super) fn is_short(&self) -> bool {
+        self.entry.kind == Kind::Short
+    }
+
+    /// Elements that a thread absorbs at once, when it reads them one by one.
+    pub(super) fn tile(&self) -> u64 {
+        let has_long_byte_lines = !self.is_short() && self.problem.element_size() == 1;
+        if has_long_byte_lines { boxes::BYTE_TILE } else { boxes::TILE }.into()
+    }
+
+    fn buffers(&self) -> u64 {
+        if self.is_short() { 1 } else { 2 }
+    }
+
+    /// The largest box that leaves room for as many blocks as the registers do.
+    fn box_budget(&self) -> u64 {
+        let blocks =
+            self.strategy.tuning.resident_blocks.unwrap_or(self.entry.blocks_per_multiprocessor);
+        let share = (u64::from(self.chip.shared_bytes / blocks) - RESERVED_SHARED_BYTES)
+            / CACHE_LINE
+            * CACHE_LINE;
+        let budget = self.strategy.box_bytes.map_or(share / self.buffers(), u64::from);
+        budget.clamp(CACHE_LINE, MAX_SHARED_BYTES / self.buffers())
+    }
+
+    pub(super) fn candidates(&self) -> Vec<Candidate<'a>> {
+        let whole = self.box_budget() / (self.problem.options.count * self.problem.element_size());
+        let limits = if self.is_short() {
+            // As many outputs as fit, less any padding, and preferably in whole passes.
+            let fitting = [whole - whole / 64, whole * 7 / 8, whole * 3 / 4, whole / 2, whole / 8];
+            let in_passes = |limit: u64| {
+                if limit > THREADS { limit / THREADS * THREADS } else { floor_power_of_two(limit) }
+            };
+            fitting
+                .into_iter()
+                .filter(|&limit| limit > 0)
+                .flat_map(|limit| [limit, in_passes(limit)])
+                .collect()
+        } else {
+            (0..=THREADS.ilog2())
+                .map(|bits| 1 << bits)
+                .chain([THREADS / 3])
+                .map(|outputs| self.strategy.tuning.box_outputs.unwrap_or(outputs))
+                .collect::<Vec<_>>()
+        };
+        // Where rows start anywhere in a sector, cutting them at sectors only makes the pieces uneven.
+        let is_ragged = !self.is_short()
+            && self.problem.reduced.iter().any(|axis| {
+                axis.step.data as u64 > SECTOR && !(axis.step.data as u64).is_multiple_of(SECTOR)
+            });
+        let (mut seen, mut candidates) = (Vec::new(), Vec::new());
+        for limit in limits {
+            let granule = |axis: &Axis| {
+                let takes_many_passes =
+                    limit > THREADS && axis == &self.problem.kept[0] && axis.extent > 8 * limit;
+                if takes_many_passes {
+                    THREADS
+                } else if is_ragged {
+                    1
+                } else {
+                    SECTOR.div_ceil(axis.step.data.max(1) as u64)
+                }
+            };
+            let kept = Cover::new(&self.problem.kept, limit, granule);
+            if !seen.contains(&kept.len()) {
+                seen.push(kept.len());
+                for lane_bits in (0..=WARP.ilog2())
+                    .filter(|&bits| self.is_short() || kept.len() << bits <= THREADS)
+                {
+                    candidates.extend(
+                        (0..2)
+                            .filter_map(|padded| self.candidates_of(&kept, lane_bits, padded))
+                            .flatten(),
+                    );
+                }
+            }
+        }
+        candidates
+    }
+
+    /// Fills a box with elements of the outputs in `kept`. The outermost `padded` axes that could
+    /// lie within a run count runs instead, which changes how they meet the banks.
+    fn candidates_of(
+        &self,
+        kept: &Cover<'a>,
+        lane_bits: u32,
+        padded: usize,
+    ) -> Option<Vec<Candidate<'a>>> {
+        let (size, budget) = (self.problem.element_size(), self.box_budget());
+        let slots = if self.is_short() { THREADS >> lane_bits } else { kept.len() };
+        let most_layers = (THREADS >> lane_bits) / slots;
+        // Whole tiles for every member, or whole vectors.
+        let granule = |axis: &Axis| {
+            ((self.tile() * most_layers) << lane_bits).max(if axis.step.data as u64 == size {
+                VECTOR / size
+            } else {
+                1
+            })
+        };
+        let is_columnar = super::is_columnar(self.problem) && kept.inside[0].extent >= WARP.into();
+        let mut limit = budget / size / kept.len();
+        let (reduced, staging) = loop {
+            let reduced = Cover::new(&self.problem.reduced, limit, granule);
+            if self.is_short() && reduced.count() > 1 {
+                return None;
+            }
+            let axes = [&kept.inside[..], &reduced.inside[..]].concat();
+            let mut staging = Staging::new(axes.clone(), size, usize::MAX, is_columnar);
+            if padded > 0 {
+                staging = Staging::new(
+                    axes,
+                    size,
+                    staging.run_axes.checked_sub(padded).filter(|&left| left > 0)?,
+                    is_columnar,
+                );
+            }
+            if staging.shared_bytes <= budget {
+                break (reduced, staging);
+            }
+            limit =
+                Some(reduced.len() * budget / staging.shared_bytes).filter(|&limit| limit > 0)?;
+        };
+
+        let innermost = kept.inside.len();
+        let has_vector_lines = super::has_contiguous_runs(self.problem)
+            && super::is_aligned(self.problem)
+            && (staging.axes[innermost].extent * size).is_multiple_of(VECTOR);
+        let longest = (innermost..staging.axes.len())
+            .rev()
+            .max_by_key(|&index| staging.axes[index].extent)?;
+        let ways = self.ways(
+            kept.count(),
+            slots,
+            reduced.count(),
+            self.capacity(staging.shared_bytes * self.buffers()),
+        );
+        let along = |line: usize, layers_take_lines: bool| {
+            let has_vector_lines = has_vector_lines && line == innermost;
+            let loads =
+                staging.axes[line].extent / if has_vector_lines { VECTOR / size } else { 1 };
+            let useful_layers = match layers_take_lines {
+                true => reduced.len() / staging.axes[line].extent,
+                false => {
+                    (loads >> lane_bits).div_ceil(if has_vector_lines { 2 } else { self.tile() })
+                }
+            };
+            let team = Team {
+                slots: Divisor::new(slots),
+                lane_bits,
+                layers: most_layers.min(useful_layers) as u32,
+            };
+            let is_useful = loads >= 1 << lane_bits && (team.layers > 1 || !layers_take_lines);
+            is_useful.then(|| {
+                let (kept, reduced, staging) = (kept.clone(), reduced.clone(), staging.clone());
+                Candidate {
+                    planner: *self,
+                    kept,
+                    reduced,
+                    staging,
+                    line,
+                    has_vector_lines,
+                    layers_take_lines,
+                    team,
+                    ways,
+                    brief: None,
+                }
+            })
+        };
+        let lines = [Some(longest), (innermost != longest).then_some(innermost)];
+        let mut found: Vec<_> = (lines.into_iter().flatten())
+            .flat_map(|line| [along(line, false), along(line, true)])
+            .flatten()
+            .collect();
+        found.extend(found.first().and_then(Candidate::as_brief));
+        Some(found)
+    }
+}
