@@ -88,6 +88,11 @@ def views(count: int) -> Iterator[Case]:
         for axes in ([0], [1], [0, 1, 2]):
             view = {"shape": shape, "strides": [1, length, length * 60], "axes": axes}
             yield {"family": "transposed", "length": length, **view}
+        # A square result that is the transpose of memory, with the reduced axis in each place.
+        side = math.isqrt(rest) + 1
+        for strides in ([length, length * side, 1], [1, length * side, side], [1, side, side**2]):
+            view = {"shape": [side, side, length], "strides": strides, "axes": [2]}
+            yield {"family": "transposed", "length": length, **view}
 
 
 def floor(case: Case) -> float:

@@ -165,32 +165,32 @@ pub unsafe fn merge_block<F: Fold, S: Simt>(
     }
 }
 
-/// Writes a state among [`Split::partials`].
+/// Writes a state among [`Split::partials`], one vector at each `address`.
 ///
 /// # Safety
-/// As [`Simt::store_global`], for [`partial_bytes`] at `address`.
+/// As [`Simt::store_global`], for each.
 #[inline(always)]
-unsafe fn store_partial<T: Pod, S: Simt>(simt: &S, address: Address, state: &T) {
+unsafe fn store_partial<T: Pod, S: Simt>(simt: &S, address: impl Fn(usize) -> Address, state: &T) {
     let words = size_of::<T>() / 4;
     for first in (0..words).step_by(4) {
         let vector: Vector =
             core::array::from_fn(|index| word(state, (first + index).min(words - 1)));
         // SAFETY: the caller's contract.
-        unsafe { simt.store_global(address + first as u64 * 4, vector) };
+        unsafe { simt.store_global(address(first / 4), vector) };
     }
 }
 
 /// Reads what [`store_partial`] wrote.
 ///
 /// # Safety
-/// As [`Simt::load_global`], for [`partial_bytes`] at `address`.
+/// As [`Simt::load_global`], for each vector.
 #[inline(always)]
-unsafe fn load_partial<T: Pod, S: Simt>(simt: &S, address: Address) -> T {
+unsafe fn load_partial<T: Pod, S: Simt>(simt: &S, address: impl Fn(usize) -> Address) -> T {
     let mut vector: Vector = [0; 4];
     from_words(|index| {
         if index % 4 == 0 {
             // SAFETY: the caller's contract.
-            vector = unsafe { simt.load_global(address + index as u64 * 4) };
+            vector = unsafe { simt.load_global(address(index / 4)) };
         }
         vector[index % 4]
     })
@@ -216,6 +216,76 @@ pub unsafe fn arrives_last<S: Simt>(simt: &S, ticket: Address, blocks: u32) -> b
     simt.sync_threads_or(is_last)
 }
 
+/// Blocks whose states meet at one node of a [`Split`]'s tree.
+#[derive(Clone, Copy, Debug)]
+pub struct Group {
+    /// The index of their ticket.
+    pub ticket: u32,
+    /// The block whose place among the partials holds the first state.
+    pub first_block: u32,
+    /// From one such block to the next.
+    pub spacing: u32,
+    /// How many.
+    pub blocks: u32,
+}
+
+/// Hands in the state of each slot's member 0, as number `place` of `group`. The last block to do so
+/// gets all the group's states, shared out among the members of each slot.
+///
+/// # Safety
+/// The buffers of `split` are as its fields describe, and the group's ticket and places are its own.
+#[cfg_attr(target_arch = "nvptx64", inline(always))]
+pub unsafe fn hand_over<F: Fold, S: Simt>(
+    simt: &S,
+    team: &Team,
+    split: &Split,
+    seat: Seat,
+    group: Group,
+    place: u32,
+    state: F::State,
+) -> Option<F::State> {
+    // Small states are read several at a time, because each trip to L2 is on the critical path.
+    let batch = match size_of::<F::State>() {
+        ..=32 => 4,
+        33..=48 => 2,
+        _ => 1,
+    };
+    // Vector by vector across the slots, so that a warp's accesses fill their sectors.
+    let partial = |place: u32| {
+        let (slots, vector) = (team.slots.get() as u32, size_of::<Vector>());
+        let vectors = (partial_bytes(size_of::<F::State>()) / vector) as u32;
+        let first = (group.first_block + place * group.spacing) * vectors * slots + seat.slot;
+        move |index: usize| split.partials + u64::from(first + index as u32 * slots) * vector as u64
+    };
+    if seat.member == 0 {
+        // SAFETY: only this thread has read or will write this place before the ticket.
+        unsafe { store_partial(simt, partial(place), &state) };
+    }
+    // SAFETY: the caller's contract.
+    if !unsafe { arrives_last(simt, split.tickets + u64::from(group.ticket) * 4, group.blocks) } {
+        return None;
+    }
+    let mut state = F::identity();
+    let mut next = if seat.layer < team.layers { seat.member } else { group.blocks };
+    while next < group.blocks {
+        let wanted =
+            |turn: u32| Some(next + turn * team.members()).filter(|&place| place < group.blocks);
+        let mut others = [F::identity(); 4];
+        for (other, turn) in others[..batch].iter_mut().zip(0..) {
+            // Past the end it reads the first again, so that no branch stands between the loads.
+            // SAFETY: that block wrote its state before it took its ticket.
+            *other = unsafe { load_partial(simt, partial(wanted(turn).unwrap_or(next))) };
+        }
+        for (&other, turn) in others[..batch].iter().zip(0..) {
+            if wanted(turn).is_some() {
+                state = F::merge(state, other);
+            }
+        }
+        next += batch as u32 * team.members();
+    }
+    Some(state)
+}
+
 /// Merges the states of each slot across the threads and the blocks that share it. `way` is this
 /// block's index among those of `tile`. Only one of them gets `Some`, valid in member 0.
 ///
@@ -230,14 +300,7 @@ pub unsafe fn merge_grid<F: Fold, S: Simt>(
     (tile, mut way): (u32, u32),
     mut state: F::State,
 ) -> Option<F::State> {
-    // Small states are read several at a time, because each trip to L2 is on the critical path.
-    let batch = match size_of::<F::State>() {
-        ..=32 => 4,
-        33..=48 => 2,
-        _ => 1,
-    };
-    let (slots, fan_in) = (team.slots.get() as u32, split.fan_in.get() as u32);
-    let mut ways = split.ways.get() as u32;
+    let (fan_in, mut ways) = (split.fan_in.get() as u32, split.ways.get() as u32);
     let first_block = tile * ways;
     let (mut spacing, mut first_ticket) = (1, first_block);
     loop {
@@ -247,41 +310,17 @@ pub unsafe fn merge_grid<F: Fold, S: Simt>(
             return Some(state);
         }
         // A group's state replaces that of its first block.
-        let partial = |way: u32| {
-            let index = (first_block + way * spacing) * slots + seat.slot;
-            split.partials + u64::from(index) * partial_bytes(size_of::<F::State>()) as u64
+        let (index, place) = split.fan_in.divide_small(way);
+        let group = Group {
+            ticket: first_ticket + index,
+            first_block: first_block + (way - place) * spacing,
+            spacing,
+            blocks: fan_in.min(ways - (way - place)),
         };
-        if seat.member == 0 {
-            // SAFETY: only this thread has read or will write this place before the ticket.
-            unsafe { store_partial(simt, partial(way), &state) };
-        }
-        let (group, _) = split.fan_in.divide_small(way);
-        let (start, end) = (group * fan_in, ways.min((group + 1) * fan_in));
         // SAFETY: each group of each level has its own ticket, and there are fewer groups than blocks.
-        if !unsafe {
-            arrives_last(simt, split.tickets + u64::from(first_ticket + group) * 4, end - start)
-        } {
-            return None;
-        }
-        state = F::identity();
-        let mut next = if seat.layer < team.layers { start + seat.member } else { end };
-        while next < end {
-            let mut others = [F::identity(); 4];
-            for (other, turn) in others[..batch].iter_mut().zip(0..) {
-                // Past the end it reads the first again, so that no branch stands between the loads.
-                let from = Some(next + turn * team.members()).filter(|&from| from < end);
-                // SAFETY: that block wrote its state before it took its ticket.
-                *other = unsafe { load_partial(simt, partial(from.unwrap_or(next))) };
-            }
-            for (&other, turn) in others[..batch].iter().zip(0..) {
-                if turn == 0 || next + turn * team.members() < end {
-                    state = F::merge(state, other);
-                }
-            }
-            next += batch as u32 * team.members();
-        }
+        state = unsafe { hand_over::<F, S>(simt, team, split, seat, group, place, state) }?;
         (way, ways, spacing) =
-            (group, split.fan_in.divide_small(ways + fan_in - 1).0, spacing.wrapping_mul(fan_in));
+            (index, split.fan_in.divide_small(ways + fan_in - 1).0, spacing.wrapping_mul(fan_in));
         first_ticket += ways;
     }
 }

@@ -1,7 +1,8 @@
 //! The one table of what is compiled: which folds, on which elements, under which kernels.
 //!
 //! An entry is named `FOLD_ELEMENT_KERNEL`. Folds too slow for memory to matter, on elements that
-//! seldom meet them, come only with the strided kernel.
+//! seldom meet them, come only with the strided kernel. The small kernel saves a microsecond or two,
+//! and is compiled only for the commonest ops on floats.
 
 use crate::fold::{Fold, Value, Work};
 use crate::kernel::Kind;
@@ -12,18 +13,25 @@ use crate::options::DType;
 macro_rules! for_each_fold {
     ($callback:path $(, $extra:path)?) => {
         $crate::for_each_fold! { @rows [$callback $(, $extra)?]
-            sum:            bracket::Total<false>    [F8 F16 BF16 F32]                   [rows short tiles strided]
-            squares:        bracket::Total<true>     [F8 F16 BF16 F32]                   [rows short tiles strided]
-            var:            moments::Variance<>      [F8 F16 BF16 F32]                   [rows short tiles strided]
-            logsumexp:      logsumexp::LogSumExp<>   [F8 F16 BF16 F32]                   [rows short tiles strided]
+            sum:            bracket::Total<false>    [F16 BF16 F32]                       [rows short tiles strided small]
+            sum:            bracket::Total<false>    [F8]                                 [rows short tiles strided]
+            squares:        bracket::Total<true>     [F16 BF16 F32]                       [rows short tiles strided small]
+            squares:        bracket::Total<true>     [F8]                                 [rows short tiles strided]
+            var:            moments::Variance<>      [F16 BF16 F32]                       [rows short tiles strided small]
+            var:            moments::Variance<>      [F8]                                 [rows short tiles strided]
+            logsumexp:      logsumexp::LogSumExp<>   [F16 BF16 F32]                       [rows short tiles strided small]
+            logsumexp:      logsumexp::LogSumExp<>   [F8]                                 [rows short tiles strided]
             prod:           product::Product<>       [F8 F16 BF16 F32 F64]               [rows short tiles strided]
-            wide_sum:       wide::WideTotal<false>   [F32 F64]                           [rows short tiles strided]
+            wide_sum:       wide::WideTotal<false>   [F64]                                [rows short tiles strided small]
+            wide_sum:       wide::WideTotal<false>   [F32]                                [rows short tiles strided]
             wide_sum:       wide::WideTotal<false>   [F8 F16 BF16]                       [strided]
-            wide_squares:   wide::WideTotal<true>    [F32 F64]                           [rows short tiles strided]
+            wide_squares:   wide::WideTotal<true>    [F64]                                [rows short tiles strided small]
+            wide_squares:   wide::WideTotal<true>    [F32]                                [rows short tiles strided]
             wide_squares:   wide::WideTotal<true>    [F8 F16 BF16]                       [strided]
-            wide_var:       wide::WideVariance<>     [F32 F64]                           [rows short tiles strided]
+            wide_var:       wide::WideVariance<>     [F64]                                [rows short tiles strided small]
+            wide_var:       wide::WideVariance<>     [F32]                                [rows short tiles strided]
             wide_var:       wide::WideVariance<>     [F8 F16 BF16]                       [strided]
-            wide_logsumexp: logsumexp::WideLogSumExp<> [F64]                             [rows short tiles strided]
+            wide_logsumexp: logsumexp::WideLogSumExp<> [F64]                              [rows short tiles strided small]
             wide_logsumexp: logsumexp::WideLogSumExp<> [U8 I8 X16 X32 X64 F8 F16 BF16 F32] [strided]
             sum:            integer::IntegerTotal<>  [U8 I8 X16 X32 X64]                 [rows short tiles strided]
             var:            integer::IntegerMoments<> [U8 I8 X16 X32 X64]                [rows short tiles strided]
@@ -35,8 +43,10 @@ macro_rules! for_each_fold {
             exact_sum:      exact::ExactSum<>        [F8 F16 BF16 F32]                   [strided redo]
             exact_squares:  exact::ExactSquares<>    [F8 F16 BF16 F32]                   [strided redo]
             exact_stats:    stats::ExactStats<>      [F8 F16 BF16 F32]                   [strided redo]
-            range:          range::Range<>           [U8 I8 X16 X32 X64 F8 F16 BF16 F32 F64] [rows short tiles strided]
-            arg:            arg::Arg<>               [U8 I8 X16 X32 X64 F8 F16 BF16 F32 F64] [rows short tiles strided]
+            range:          range::Range<>           [F16 BF16 F32 F64]                   [rows short tiles strided small]
+            range:          range::Range<>           [U8 I8 X16 X32 X64 F8]               [rows short tiles strided]
+            arg:            arg::Arg<>               [F16 BF16 F32 F64]                   [rows short tiles strided small]
+            arg:            arg::Arg<>               [U8 I8 X16 X32 X64 F8]               [rows short tiles strided]
             count:          count::Count<>           [U8 I8 X16 X32 X64 F8 F16 BF16 F32 F64] [rows short tiles strided]
         }
     };

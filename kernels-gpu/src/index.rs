@@ -20,6 +20,10 @@ pub struct Divisor {
 }
 
 impl Divisor {
+    /// One.
+    pub const ONE: Self =
+        Self { value: 1, multiplier: 1 << 63, small_multiplier: 1 << 31, shift: 0 };
+
     /// Prepares to divide by `value`, which is from 1 to 2^63.
     pub fn new(value: u64) -> Self {
         let shift = value.next_power_of_two().trailing_zeros();

@@ -256,7 +256,7 @@ impl Simt for Gpu {
 
     #[inline(always)]
     unsafe fn copy_to_shared_at(&self, to: u32, from: Address) {
-        // No cache hint: with one, ptxas 13.0 makes an illegal instruction of this.
+        // No cache hint: it gains nothing, and ptxas 13.0 can make an illegal instruction of one.
         // SAFETY: the caller vouches for both ends.
         unsafe {
             asm!("cp.async.cg.shared.global [{}], [{}], 16;", in(reg32) to, in(reg64) from, options(nostack));
@@ -295,6 +295,7 @@ pub(crate) mod arithmetic {
         fma(a: f64 as reg64, b: f64 as reg64, c: f64 as reg64) -> f64 as reg64 = "fma.rn.f64 {}, {}, {}, {};";
         fma_f32(a: f32 as reg32, b: f32 as reg32, c: f32 as reg32) -> f32 as reg32 = "fma.rn.f32 {}, {}, {}, {};";
         mul_f32(a: f32 as reg32, b: f32 as reg32) -> f32 as reg32 = "mul.rn.f32 {}, {}, {};";
+        rough_reciprocal(value: f64 as reg64) -> f64 as reg64 = "rcp.approx.ftz.f64 {}, {};";
         sqrt(value: f64 as reg64) -> f64 as reg64 = "sqrt.rn.f64 {}, {};";
         exp2_f32(value: f32 as reg32) -> f32 as reg32 = "ex2.approx.ftz.f32 {}, {};";
         min_f32(a: f32 as reg32, b: f32 as reg32) -> f32 as reg32 = "min.NaN.f32 {}, {}, {};";
@@ -306,6 +307,7 @@ pub(crate) mod arithmetic {
         neg_halves(a: u32 as reg32) -> u32 as reg32 = "neg.f16x2 {}, {};";
         equal_halves(a: u32 as reg32, b: u32 as reg32) -> u32 as reg32 = "set.eq.u32.f16x2 {}, {}, {};";
         fma_halves(a: u32 as reg32, b: u32 as reg32, c: u32 as reg32) -> u32 as reg32 = "fma.rn.f16x2 {}, {}, {}, {};";
+        f64_to_f16(value: f64 as reg64) -> u16 as reg16 = "cvt.rn.f16.f64 {}, {};";
         f32_to_f16(value: f32 as reg32) -> u16 as reg16 = "cvt.rn.f16.f32 {}, {};";
     }
 

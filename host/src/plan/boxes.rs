@@ -2,7 +2,7 @@
 //! shared memory.
 
 use warpfold_kernels::index::{Axes, Axis, Divisor, Offset};
-use warpfold_kernels::kernel::boxes::{Boxes, Size};
+use warpfold_kernels::kernel::boxes::{Boxes, Crossing, Size};
 
 use super::{SECTOR, VECTOR};
 use crate::problem::memory_order;
@@ -11,32 +11,79 @@ pub(super) const CACHE_LINE: u64 = 128;
 
 /// How a box covers the axes of one kind: the innermost ones whole, then a piece of one more.
 #[derive(Clone, Debug)]
-pub(super) struct Cover<'a> {
-    axes: &'a [Axis],
+pub(super) struct Cover {
+    axes: Vec<Axis>,
     /// The axes in the box, with the extents it holds of them. The last is the one that is cut.
     pub inside: Vec<Axis>,
     pieces: u64,
+    /// The extent of the axis that the first of `inside` is a piece of, if the cover is crossed.
+    crossed: Option<u64>,
 }
 
-impl<'a> Cover<'a> {
-    /// Covers at most `limit` positions. Pieces are near equal, and a multiple of `granule` if they can be.
-    pub fn new(axes: &'a [Axis], limit: u64, granule: impl Fn(&Axis) -> u64) -> Self {
-        let (mut inside, mut room) = (Vec::new(), limit.max(1));
+/// A piece of `axis` with at most `room` positions. Pieces are near equal, and a multiple of `granule`
+/// if they can be.
+fn piece(axis: &Axis, room: u64, granule: u64) -> Axis {
+    let granule = if granule <= room { granule } else { 1 };
+    let pieces = axis.extent.div_ceil(room / granule * granule);
+    Axis {
+        extent: axis.extent.div_ceil(pieces).next_multiple_of(granule).min(axis.extent),
+        ..*axis
+    }
+}
+
+impl Cover {
+    /// Covers at most `limit` positions. The axis that is cut has pieces of whole `granule`s if it can.
+    pub fn new(axes: &[Axis], limit: u64, granule: impl Fn(&Axis) -> u64) -> Self {
+        let mut cover = Self { axes: axes.to_vec(), inside: Vec::new(), pieces: 1, crossed: None };
+        let mut room = limit.max(1);
         for axis in axes {
             if axis.extent > room {
-                let granule = Some(granule(axis)).filter(|&granule| granule <= room).unwrap_or(1);
-                let pieces = axis.extent.div_ceil(room / granule * granule);
-                let extent = axis.extent.div_ceil(pieces).next_multiple_of(granule);
-                inside.push(Axis { extent, ..*axis });
-                return Self { axes, inside, pieces: axis.extent.div_ceil(extent) };
+                let piece = piece(axis, room, granule(axis));
+                cover.inside.push(piece);
+                return Self { pieces: axis.extent.div_ceil(piece.extent), ..cover };
             }
-            inside.push(*axis);
+            cover.inside.push(*axis);
             room /= axis.extent;
         }
-        if inside.is_empty() {
-            inside.push(Axis::UNIT);
+        if cover.inside.is_empty() {
+            cover.inside.push(Axis::UNIT);
         }
-        Self { axes, inside, pieces: 1 }
+        cover
+    }
+
+    /// As [`new`](Self::new), after a piece of axis `first` that has at most `width` positions.
+    pub fn crossed(
+        axes: &[Axis],
+        (first, width): (usize, u64),
+        limit: u64,
+        granule: impl Fn(&Axis) -> u64,
+    ) -> Self {
+        let mut axes = axes.to_vec();
+        let whole = axes.remove(first);
+        axes.insert(0, piece(&whole, width.min(limit), 4));
+        Self { crossed: Some(whole.extent), ..Self::new(&axes, limit, granule) }
+    }
+
+    pub fn is_crossed(&self) -> bool {
+        self.crossed.is_some()
+    }
+
+    /// The kernel's form of the first cut. A cover that is not crossed has one piece: the whole box.
+    pub fn crossing(&self) -> Crossing {
+        let piece = if self.is_crossed() {
+            self.inside[0]
+        } else {
+            Axis { extent: self.len(), ..Axis::UNIT }
+        };
+        let whole = self.crossed.unwrap_or(piece.extent);
+        let last_piece = (whole - 1) / piece.extent;
+        Crossing {
+            tiles: Divisor::new(self.count_for_each_piece()),
+            extent: Divisor::new(piece.extent),
+            piece_step: piece.step.times(piece.extent),
+            last_piece: last_piece as u32,
+            last_extent: (whole - last_piece * piece.extent) as u32,
+        }
     }
 
     /// Positions in one box.
@@ -50,6 +97,11 @@ impl<'a> Cover<'a> {
 
     /// Boxes in all.
     pub fn count(&self) -> u64 {
+        self.count_for_each_piece()
+            * self.crossed.map_or(1, |whole| whole.div_ceil(self.inside[0].extent))
+    }
+
+    fn count_for_each_piece(&self) -> u64 {
         self.pieces * self.outside().iter().map(|axis| axis.extent).product::<u64>()
     }
 
@@ -63,7 +115,7 @@ impl<'a> Cover<'a> {
         let piece = self.inside[self.cut()];
         let whole = self.axes.get(self.cut()).map_or(1, |axis| axis.extent);
         Boxes {
-            count: self.count(),
+            count: self.count_for_each_piece(),
             pieces: Divisor::new(self.pieces),
             piece_step: piece.step.times(piece.extent),
             size: size(piece.extent),

@@ -29,7 +29,7 @@ impl Candidate<'_> {
             offsets,
             // Exact, since a box has fewer than 2^16 outputs.
             reciprocal: outer.map_or(0, |_| (1_u64 << 32).div_ceil(inner.extent) as u32),
-            cut_period: if self.counts_along_cut() { inner.extent as u32 } else { 0 },
+            extent: inner.extent as u32,
             address_steps: [inner.step.data as u32, lap.data as u32],
             result_steps: [inner.step.tag.try_into().ok()?, lap.tag.try_into().ok()?],
         };

@@ -1,5 +1,7 @@
 //! The shapes of box and team that are worth pricing for the short and tiles kernels.
 
+use std::collections::HashSet;
+
 use warpfold_kernels::BLOCK;
 use warpfold_kernels::collective::Team;
 use warpfold_kernels::index::{Axis, Divisor};
@@ -16,8 +18,8 @@ pub(super) const THREADS: u64 = BLOCK as u64;
 #[derive(Clone)]
 pub(super) struct Candidate<'a> {
     pub planner: Planner<'a>,
-    pub kept: Cover<'a>,
-    pub reduced: Cover<'a>,
+    pub kept: Cover,
+    pub reduced: Cover,
     pub staging: Staging,
     /// The index in `staging.axes` of the axis that lines lie along.
     pub line: usize,
@@ -30,16 +32,10 @@ pub(super) struct Candidate<'a> {
 }
 
 impl Candidate<'_> {
-    /// Whether threads count through the cut axis first, because neighbours in the result lie along it.
-    pub fn counts_along_cut(&self) -> bool {
-        let cut = self.kept.inside[self.kept.cut()];
-        self.planner.is_short() && self.kept.cut() > 0 && cut.step.tag.abs() == 1 && cut.extent >= 4
-    }
-
     /// The kept axes of a box, in the order that threads count through them.
     pub fn outputs(&self) -> Vec<Axis> {
         let mut axes = self.staging.axes[..self.kept.inside.len()].to_vec();
-        axes.rotate_right(self.counts_along_cut().into());
+
         // An axis with one position would only cost each output a division.
         axes.retain(|axis| axis.extent > 1);
         axes
@@ -83,55 +79,69 @@ impl<'a> Planner<'a> {
         budget.clamp(CACHE_LINE, MAX_SHARED_BYTES / self.buffers())
     }
 
-    pub(super) fn candidates(&self) -> Vec<Candidate<'a>> {
+    /// The numbers of outputs in a box that are worth trying.
+    fn output_limits(&self) -> Vec<u64> {
+        if !self.is_short() {
+            let usual = (0..=THREADS.ilog2()).map(|bits| 1 << bits).chain([THREADS / 3]);
+            return usual.map(|limit| self.strategy.tuning.box_outputs.unwrap_or(limit)).collect();
+        }
+        // As many outputs as fit, less any padding, and preferably in whole passes.
         let whole = self.box_budget() / (self.problem.options.count * self.problem.element_size());
-        let limits = if self.is_short() {
-            // As many outputs as fit, less any padding, and preferably in whole passes.
-            let fitting = [whole - whole / 64, whole * 7 / 8, whole * 3 / 4, whole / 2, whole / 8];
-            let in_passes = |limit: u64| {
-                if limit > THREADS { limit / THREADS * THREADS } else { floor_power_of_two(limit) }
-            };
-            fitting
-                .into_iter()
-                .filter(|&limit| limit > 0)
-                .flat_map(|limit| [limit, in_passes(limit)])
-                .collect()
-        } else {
-            (0..=THREADS.ilog2())
-                .map(|bits| 1 << bits)
-                .chain([THREADS / 3])
-                .map(|outputs| self.strategy.tuning.box_outputs.unwrap_or(outputs))
-                .collect::<Vec<_>>()
+        let fitting = [whole - whole / 64, whole * 7 / 8, whole * 3 / 4, whole / 2, whole / 8];
+        let in_passes = |limit: u64| {
+            if limit > THREADS { limit / THREADS * THREADS } else { floor_power_of_two(limit) }
         };
+        fitting
+            .into_iter()
+            .filter(|&limit| limit > 0)
+            .flat_map(|limit| [limit, in_passes(limit)])
+            .collect()
+    }
+
+    /// The ways for a box to hold up to `limit` outputs.
+    fn covers(&self, limit: u64) -> Vec<Cover> {
+        let (kept, reduced) = (&self.problem.kept, &self.problem.reduced);
         // Where rows start anywhere in a sector, cutting them at sectors only makes the pieces uneven.
-        let is_ragged = !self.is_short()
-            && self.problem.reduced.iter().any(|axis| {
-                axis.step.data as u64 > SECTOR && !(axis.step.data as u64).is_multiple_of(SECTOR)
-            });
-        let (mut seen, mut candidates) = (Vec::new(), Vec::new());
-        for limit in limits {
-            let granule = |axis: &Axis| {
-                let takes_many_passes =
-                    limit > THREADS && axis == &self.problem.kept[0] && axis.extent > 8 * limit;
-                if takes_many_passes {
-                    THREADS
-                } else if is_ragged {
-                    1
-                } else {
-                    SECTOR.div_ceil(axis.step.data.max(1) as u64)
-                }
-            };
-            let kept = Cover::new(&self.problem.kept, limit, granule);
-            if !seen.contains(&kept.len()) {
-                seen.push(kept.len());
-                for lane_bits in (0..=WARP.ilog2())
-                    .filter(|&bits| self.is_short() || kept.len() << bits <= THREADS)
-                {
-                    candidates.extend(
-                        (0..2)
-                            .filter_map(|padded| self.candidates_of(&kept, lane_bits, padded))
-                            .flatten(),
-                    );
+        let is_ragged = |axis: &Axis| {
+            let stride = axis.step.data as u64;
+            stride > SECTOR && !stride.is_multiple_of(SECTOR)
+        };
+        let granule = |axis: &Axis| {
+            if limit > THREADS && axis == &kept[0] && axis.extent > 8 * limit {
+                THREADS
+            } else if !self.is_short() && reduced.iter().any(is_ragged) {
+                1
+            } else {
+                SECTOR.div_ceil(axis.step.data.max(1) as u64)
+            }
+        };
+        let mut covers = vec![Cover::new(kept, limit, granule)];
+        if let Some(first @ 1..) = kept.iter().position(|axis| axis.step.tag.abs() == 1)
+            && self.is_short()
+        {
+            let inner: u64 = kept[..first].iter().map(|axis| axis.extent).product();
+            let granule = |axis: &Axis| SECTOR.div_ceil(axis.step.data.max(1) as u64);
+            let widths = [4, 8, 32, 128, limit / inner]
+                .into_iter()
+                .filter(|width| (2..=limit).contains(width));
+            covers.extend(widths.map(|width| Cover::crossed(kept, (first, width), limit, granule)));
+        }
+        covers
+    }
+
+    pub(super) fn candidates(&self) -> Vec<Candidate<'a>> {
+        let (mut seen, mut candidates) = (HashSet::new(), Vec::new());
+        for kept in self.output_limits().into_iter().flat_map(|limit| self.covers(limit)) {
+            if !seen.insert((kept.len(), kept.inside[0].extent, kept.is_crossed())) {
+                continue;
+            }
+            let lane_bits =
+                (0..=WARP.ilog2()).filter(|&bits| self.is_short() || kept.len() << bits <= THREADS);
+            for (lane_bits, padded) in lane_bits.flat_map(|bits| [(bits, 0), (bits, 1)]) {
+                let fill = |deals_lines| self.candidates_of(&kept, lane_bits, padded, deals_lines);
+                candidates.extend(fill(false).into_iter().flatten());
+                if !self.is_short() && self.problem.reduced.len() > 1 {
+                    candidates.extend(fill(true).into_iter().flatten());
                 }
             }
         }
@@ -139,25 +149,32 @@ impl<'a> Planner<'a> {
     }
 
     /// Fills a box with elements of the outputs in `kept`. The outermost `padded` axes that could
-    /// lie within a run count runs instead, which changes how they meet the banks.
+    /// lie within a run count runs instead, which changes how they meet the banks. `deals_lines` cuts
+    /// the box so that each layer can have as many lines as the others.
     fn candidates_of(
         &self,
-        kept: &Cover<'a>,
+        kept: &Cover,
         lane_bits: u32,
         padded: usize,
+        deals_lines: bool,
     ) -> Option<Vec<Candidate<'a>>> {
         let (size, budget) = (self.problem.element_size(), self.box_budget());
         let slots = if self.is_short() { THREADS >> lane_bits } else { kept.len() };
         let most_layers = (THREADS >> lane_bits) / slots;
         // Whole tiles for every member, or whole vectors.
         let granule = |axis: &Axis| {
+            if deals_lines && axis != &self.problem.reduced[0] {
+                return most_layers;
+            }
             ((self.tile() * most_layers) << lane_bits).max(if axis.step.data as u64 == size {
                 VECTOR / size
             } else {
                 1
             })
         };
-        let is_columnar = super::is_columnar(self.problem) && kept.inside[0].extent >= WARP.into();
+        let is_columnar = super::is_columnar(self.problem)
+            && !kept.is_crossed()
+            && kept.inside[0].extent >= WARP.into();
         let mut limit = budget / size / kept.len();
         let (reduced, staging) = loop {
             let reduced = Cover::new(&self.problem.reduced, limit, granule);

@@ -1,6 +1,6 @@
 //! A rough model of how long the short and tiles kernels take. It only has to rank candidates.
 
-use warpfold_kernels::collective::Seat;
+use warpfold_kernels::collective::{Seat, partial_bytes};
 use warpfold_kernels::index::Axes;
 use warpfold_kernels::kernel::brief::LISTED;
 use warpfold_kernels::simt::WARP;
@@ -10,11 +10,12 @@ use super::{SECTOR, VECTOR, split};
 
 // What one multiprocessor gets through.
 const BYTES_PER_CYCLE: f64 = 16.0;
+const L2_BYTES_PER_CYCLE: f64 = 32.0;
 const ISSUED_PER_CYCLE: f64 = 2.6;
 
 // Bytes that memory could have delivered while it turned to another run, or wrote part of a sector.
 const RUN_BYTES: f64 = 8.0;
-const SCATTERED_STORE_BYTES: f64 = 64.0;
+const STORE_BYTES: f64 = 96.0;
 
 /// DRAM is read in pieces of this size. Long-lived blocks drift apart, so a piece that two of them
 /// share has left L2 before the second wants it.
@@ -90,6 +91,18 @@ impl Candidate<'_> {
         banks.into_iter().max().unwrap_or(1)
     }
 
+    /// How many of a box's outputs in a row are neighbours in the result.
+    fn contiguous_outputs(&self) -> u64 {
+        let mut outputs = 1;
+        for axis in self.outputs() {
+            if axis.step.tag.unsigned_abs() != outputs {
+                break;
+            }
+            outputs *= axis.extent;
+        }
+        outputs
+    }
+
     /// Roughly how long it takes.
     pub(super) fn cycles(&self) -> f64 {
         let Candidate { planner, kept, reduced, staging, team, ways, .. } = self;
@@ -138,13 +151,9 @@ impl Candidate<'_> {
             if planner.is_short() { SECTOR } else { DRAM_BURST }.saturating_sub(alignment);
         let fetched = (steps * staging.run_count()) as f64
             * ((staging.run_bytes + overfetch) as f64 + RUN_BYTES);
-        let stores_scatter = self.outputs().first().is_none_or(|axis| axis.step.tag.abs() != 1);
-        let stored = kept.len() as f64
-            * if stores_scatter {
-                SCATTERED_STORE_BYTES
-            } else {
-                planner.problem.output_size() as f64
-            };
+        let stores = kept.len() as f64 / self.contiguous_outputs() as f64;
+        let stored =
+            (kept.len() * planner.problem.output_size() as u64) as f64 + stores * STORE_BYTES;
         let memory = (fetched + stored) / BYTES_PER_CYCLE;
         let issue = (copying * THREADS / u64::from(WARP) + per_pass * warp_passes) as f64
             / ISSUED_PER_CYCLE;
@@ -160,7 +169,10 @@ impl Candidate<'_> {
         // Resources overlap, but never perfectly.
         let cubes = [memory * each, issue * each, banks * each, latency * waves]
             .map(|cycles| cycles.powi(3));
-        let gathering = planner.fan_in(*ways, members).div_ceil(4 * members) as f64 * L2_LATENCY;
+        let fan_in = planner.fan_in(*ways, members);
+        let gathered = fan_in * slots * partial_bytes(planner.entry.state_size) as u64;
+        let gathering =
+            fan_in.div_ceil(4 * members) as f64 * L2_LATENCY + gathered as f64 / L2_BYTES_PER_CYCLE;
         cubes.iter().sum::<f64>().cbrt()
             + f64::from(split::levels(*ways, members)) * (HANDOVER_LATENCY + gathering)
     }

@@ -45,6 +45,13 @@ impl Explanation<'_> {
                     params.runs.count, params.run.extent
                 )?;
             }
+            Params::Small(params) => {
+                writeln!(
+                    out,
+                    "  reads   1 run of {} for each output, one element at a time",
+                    params.len
+                )?;
+            }
             Params::Tiles(params) => {
                 let kind = if is_columnar(self.problem) { "columns" } else { "short rows" };
                 let (size, outputs) = (params.steps.size, params.outputs.count);

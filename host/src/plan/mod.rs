@@ -7,6 +7,7 @@ mod candidates;
 mod cost;
 mod explain;
 mod redo;
+mod small;
 mod split;
 mod tiles;
 mod tuning;
@@ -72,6 +73,7 @@ pub(crate) struct Buffers {
 pub(crate) enum Params {
     Walk(kernel::walk::Params),
     Tiles(kernel::boxes::Params),
+    Small(kernel::small::Params),
 }
 
 impl Params {
@@ -79,18 +81,21 @@ impl Params {
         match self {
             Self::Walk(params) => bytemuck::bytes_of(params),
             Self::Tiles(params) => bytemuck::bytes_of(params),
+            Self::Small(params) => bytemuck::bytes_of(params),
         }
     }
 
     fn job(&self) -> &Job {
         let (Self::Walk(kernel::walk::Params { job, .. })
-        | Self::Tiles(kernel::boxes::Params { job, .. })) = self;
+        | Self::Tiles(kernel::boxes::Params { job, .. })
+        | Self::Small(kernel::small::Params { job, .. })) = self;
         job
     }
 
     fn job_mut(&mut self) -> &mut Job {
         let (Self::Walk(kernel::walk::Params { job, .. })
-        | Self::Tiles(kernel::boxes::Params { job, .. })) = self;
+        | Self::Tiles(kernel::boxes::Params { job, .. })
+        | Self::Small(kernel::small::Params { job, .. })) = self;
         job
     }
 }
@@ -151,15 +156,15 @@ impl Plan {
             Kernel::Tiles if problem.options.count > 0 => {
                 planner(Kind::Tiles).and_then(|planner| planner.tiles())
             }
+            Kernel::Small => planner(Kind::Small).and_then(|planner| planner.small()),
             _ => None,
         };
         let mut first = fast.unwrap_or_else(|| strided.strided())?;
         if !problem.fold.may_doubt {
             return Ok(Self { launches: vec![first] });
         }
-        if first.entry.kind == Kind::Strided
-            && problem.input_bytes() <= strategy.tuning.small_input_bytes
-        {
+        let is_small = problem.input_bytes() <= strategy.tuning.small_input_bytes;
+        if first.entry.kind == Kind::Small || (first.entry.kind == Kind::Strided && is_small) {
             first.shared_bytes =
                 first.params.job().team.shared_bytes(problem.fold.exact().state_size as u32);
             return Ok(Self { launches: vec![first] });
@@ -227,7 +232,9 @@ impl<'a> Planner<'a> {
         } else {
             tuning.min_misaligned_run_bytes
         };
-        if problem.input_bytes() <= tuning.small_input_bytes || !shares_sectors {
+        if problem.input_bytes() <= tuning.small_input_bytes {
+            Kernel::Small
+        } else if !shares_sectors {
             Kernel::Strided
         } else if has_contiguous_runs(problem)
             && problem.reduced[0].extent * problem.element_size() >= long_enough

@@ -10,7 +10,7 @@ pub(super) const MAX_BLOCKS: u64 = 8192;
 /// The most memory that their states may take.
 const MAX_SCRATCH: u64 = 32 << 20;
 /// Trips to memory that take as long as handing states to another block.
-const HANDOVER_TRIPS: u64 = 3;
+pub(super) const HANDOVER_TRIPS: u64 = 3;
 /// With this many waves of blocks, a last one that is nearly empty costs little.
 const ENOUGH_WAVES: u64 = 6;
 /// States that a thread merges at one level of the tree, before another level is cheaper.

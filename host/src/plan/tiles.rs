@@ -2,7 +2,7 @@
 //! [priced](super::cost), and the cheapest wins, so that no layout needs a rule of its own.
 
 use bytemuck::Zeroable;
-use warpfold_kernels::index::{Axes, Axis, Divisor};
+use warpfold_kernels::index::{Axes, Axis};
 use warpfold_kernels::kernel::Kind;
 use warpfold_kernels::kernel::boxes::{self, Copying};
 use warpfold_kernels::kernel::brief::Brief;
@@ -38,12 +38,7 @@ impl Planner<'_> {
         let piece = kept.inside[kept.cut()].extent;
         let tile_size = |extent: u64| {
             let outputs = kept.len() / piece * extent;
-            let (inner, outer) = if candidate.counts_along_cut() {
-                (extent, kept.len())
-            } else {
-                (outputs, outputs)
-            };
-            staging.size(kept.cut(), extent, inner, outer)
+            staging.size(kept.cut(), extent, outputs, outputs)
         };
         let cut = first_reduced + reduced.cut();
         let step_size = |extent: u64| {
@@ -73,7 +68,7 @@ impl Planner<'_> {
             steps: reduced.boxes(step_size),
             outputs: Axes::new(&candidate.outputs()),
             layers_take_lines: candidate.layers_take_lines.into(),
-            cut_period: Divisor::new(if candidate.counts_along_cut() { piece } else { kept.len() }),
+            crossing: kept.crossing(),
             lines,
             runs: Axes::new(&staging.runs),
         };

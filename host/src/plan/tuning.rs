@@ -9,6 +9,8 @@ pub enum Kernel {
     Tiles,
     /// Any strides.
     Strided,
+    /// The fewest instructions, for a small input with few outputs.
+    Small,
 }
 
 /// Choices to force on the planner, so that small inputs can reach every path.

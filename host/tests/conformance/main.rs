@@ -81,6 +81,9 @@ macro_rules! suite {
                 splits: merge_trees(),
                 empty: empty_axes(),
                 many_outputs: many_short_outputs(),
+                brief: brief_outputs(),
+                transposed: transposed_results(),
+                small: small_inputs(),
             }
             sample {
                 sums: random_cases(&[Sum, Mean]),
@@ -191,6 +194,7 @@ mod gpu {
             rows: kernel_family(Rows),
             tiles: kernel_family(Tiles),
             strided: kernel_family(Strided),
+            small: kernel_family(Small),
             redo: redo_family(),
             partials: partial_family(),
         }

@@ -8,9 +8,7 @@ use crate::case::Case;
 use crate::checker::{Checker, Target};
 use crate::data::{FLAVOURS, Flavour};
 use crate::reference::takes_any_float;
-use crate::request::{
-    KERNELS, Request, each_kernel_and_split, forced, pick, planned, random_strategy,
-};
+use crate::request::{FLOAT_RESULTS, KERNELS, Request, forced, pick, planned, random_strategy};
 use crate::view::{ARRANGEMENTS, Arrangement, View, boundaries};
 
 /// The element classes that entries are named after. Each has a test that calls [`every_op`].
@@ -45,13 +43,13 @@ pub fn every_op(checker: &mut Checker, rng: &mut Rng, class: &str, dtypes: &[DTy
         }
         for out_dtype in results {
             let request = Request::over(op, &[1]).with_random_options(dtype, rng);
-            let view = View::dense(&[3, 600 / dtype.size() + rng.usize(..40)]);
+            let view = View::dense(&[2, 600 / dtype.size() + rng.usize(..40)]);
             let flavour = if op == Op::Prod { Flavour::NearOne } else { Flavour::Plain };
             let case = Case::generated(dtype, view, Request { out_dtype, ..request }, flavour, rng);
             // With boxes, one way is the short kernel and two the tiles kernel.
             let ways = rng.u32(1..=2);
             checker.check(&case, &KERNELS.map(|kernel| forced(kernel, ways)));
-            checker.check(&case, &[forced(Kernel::Tiles, 3 - ways)]);
+            checker.check(&case, &[forced(Kernel::Tiles, 3 - ways), forced(Kernel::Small, 1)]);
             if matches!(op, Op::Sum | Op::L2 | Op::MeanVar | Op::Stats) {
                 checker.check_in_pieces(&case, 0, forced(pick(&KERNELS, rng), rng.u32(1..=2)), rng);
             }
@@ -190,6 +188,52 @@ pub fn many_short_outputs(checker: &mut Checker, rng: &mut Rng) {
     }
 }
 
+/// Outputs of every length that the short kernel lists, and some more, along each axis and in every
+/// arrangement. Options stay usual, or the planner would not take that way.
+pub fn brief_outputs(checker: &mut Checker, rng: &mut Rng) {
+    for length in (1..=9).chain([12, 17]) {
+        for &op in Op::ALL {
+            let (dtype, axis) = (pick(DType::ALL, rng), rng.usize(..3));
+            let mut shape = [rng.usize(2..24), rng.usize(2..24), rng.usize(2..24)];
+            shape[axis] = length;
+            let view = View::arranged(&shape, pick(&ARRANGEMENTS, rng), rng);
+            let request = Request { last_index: rng.bool(), ..Request::over(op, &[axis as isize]) };
+            let case = Case::generated(dtype, view, request, pick(&FLAVOURS, rng), rng);
+            checker.check(&case, &[forced(Kernel::Tiles, 1)]);
+        }
+    }
+}
+
+/// Results whose innermost axis is memory's outermost, in boxes that have to cut both.
+pub fn transposed_results(checker: &mut Checker, rng: &mut Rng) {
+    for dtype in SIZES {
+        for (length, axis) in [(1, 1), (3, 0), (2, 1), (5, 2), (2, 3)] {
+            let mut shape = vec![rng.usize(40..150), rng.usize(1..=2), rng.usize(20..60)];
+            shape.insert(axis, length);
+            let view = View::arranged(&shape, Arrangement::Fortran, rng);
+            let strategies = [1024, 4096]
+                .map(|bytes| Strategy { box_bytes: Some(bytes), ..forced(Kernel::Tiles, 1) });
+            check_walk(checker, rng, dtype, &view, &[axis as isize], &strategies);
+        }
+    }
+}
+
+/// The small kernel at lengths around a block's batch, whole and split, in every arrangement.
+pub fn small_inputs(checker: &mut Checker, rng: &mut Rng) {
+    for length in [2, 255, 256, 257, 513, 769, 1023, 1024, 1025, 4100, 40_000] {
+        for op in [Op::Sum, Op::L2, Op::Var, Op::LogSumExp, Op::Min, Op::ArgMax] {
+            let (dtype, shape) = (pick(&FLOAT_RESULTS, rng), [rng.usize(1..=2), length]);
+            let view = View::arranged(&shape, pick(&ARRANGEMENTS, rng), rng);
+            let request = Request::over(op, &[1]).with_random_options(dtype, rng);
+            let case = Case::generated(dtype, view, request, pick(&FLAVOURS, rng), rng);
+            checker.check(&case, &[planned(), forced(Kernel::Small, pick(&[2, 3, 40], rng))]);
+        }
+    }
+    let ran = checker.target == Target::Cpu
+        || checker.entries.iter().any(|name| name.ends_with("_small"));
+    checker.record("small".into(), if ran { Ok(()) } else { Err("never ran".into()) });
+}
+
 /// A seeded sample of everything at once.
 pub fn random_cases(checker: &mut Checker, rng: &mut Rng, ops: &[Op]) {
     let cases = if checker.target == Target::Cpu { 400 } else { 100 };
@@ -209,8 +253,7 @@ pub fn kernel_family(checker: &mut Checker, rng: &mut Rng, kernel: Kernel) {
         (Op::LogSumExp, DType::F16),
         (Op::Stats, DType::F32),
     ];
-    let mut strategies = each_kernel_and_split();
-    strategies.retain(|strategy| strategy.kernel == Some(kernel));
+    let strategies = [forced(kernel, 1), forced(kernel, 5)];
     for (op, dtype) in folds {
         for (shape, axis, offset) in
             [([2, 4096], 1, 0), ([3, 2501], 1, 1), ([301, 17], 1, 3), ([301, 17], 0, 1)]

@@ -69,6 +69,7 @@ impl<E: Element> Fold for Arg<E> {
     type Element = E;
     type State = Leader<E::Value>;
     type Exact = Self;
+    const USES_RANKS: bool = true;
     const USUAL_RESULT: Option<DType> = Some(DType::I64);
 
     #[inline]

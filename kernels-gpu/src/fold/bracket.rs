@@ -10,7 +10,7 @@ use super::stats::Mean;
 use super::verdict::{Evidence, decide, precise_mean};
 use super::{Fold, Ranks, divisor, fill_nans};
 use crate::element::Element;
-use crate::math::{Double, add_down, add_up, fma, fma_down, fma_up, rounding};
+use crate::math::{Double, add_down, add_up, fma, fma_down, fma_up, rarely, rounding};
 use crate::number::Number;
 use crate::options::{DType, Op, Options};
 
@@ -113,18 +113,17 @@ where
     #[inline]
     fn finish(state: &Bracket, _: u32, options: &Options) -> Option<u64> {
         // Short sums are nearly always exact, ties included.
-        if state.low == state.high {
+        let is_mean = !SQUARES && options.op == Op::Mean;
+        let needs_more = options.op == if SQUARES { Op::L2 } else { Op::LogSum };
+        if !needs_more && state.low == state.high && !(is_mean && options.count >= SAFE_DIVISORS) {
             // Adding zero makes a zero positive.
             let mut value = state.high + 0.0;
-            let is_mean = !SQUARES && options.op == Op::Mean;
             if is_mean {
+                rarely();
                 let (count, reciprocal) = divisor(state.skipped, options);
                 value = Double::from(value).divided(count, reciprocal);
             }
-            let needs_more = if SQUARES { Op::L2 } else { Op::LogSum };
-            if options.op != needs_more && (!is_mean || options.count < SAFE_DIVISORS) {
-                return Some(rounding::encode(value, options.result));
-            }
+            return Some(rounding::encode(value, options.result));
         }
         decide::<SQUARES>(state, options)
     }

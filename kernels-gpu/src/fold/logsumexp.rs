@@ -204,8 +204,14 @@ impl<E: Element> Fold for WideLogSumExp<E> {
         }
         // With a peak past the limit this may go wrong, but the sum is then not used.
         if state.peak > -WIDE_LIMIT {
-            for value in &*tile {
-                state.sum.accumulate(wide_term(value.to_f64(), state.power));
+            // Four terms share a compensated addition. Pairing them costs 2 of the 8 roundings allowed.
+            for first in (0..tile.len()).step_by(4) {
+                let term = |index: usize| wide_term(tile[first + index].to_f64(), state.power);
+                let left = tile.len() - first;
+                let pair = |index: usize| {
+                    if index + 1 < left { term(index) + term(index + 1) } else { term(index) }
+                };
+                state.sum.accumulate(if left > 2 { pair(0) + pair(2) } else { pair(0) });
             }
             state.sum = state.sum.normalized();
         }

@@ -35,6 +35,8 @@ pub trait Fold: 'static {
     const MAY_DOUBT: bool = false;
     /// Whether one of its ops has more than one field.
     const HAS_FIELDS: bool = false;
+    /// Whether it looks at ranks.
+    const USES_RANKS: bool = false;
     /// Blocks that should fit on a multiprocessor at once, which caps the registers of its kernels.
     const RESIDENT_BLOCKS: u32 = 4;
     /// The type of its results unless another is asked for, if they share one. An integer result

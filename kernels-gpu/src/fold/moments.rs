@@ -42,11 +42,12 @@ impl Moments {
         }
     }
 
+    /// Counts `added` more elements, and moves the pivot if `is_due` given the counts before and after.
     #[inline(always)]
-    fn grow(&mut self, added: u64) {
+    fn grow(&mut self, added: u64, is_due: impl Fn(u64, u64) -> bool) {
         let before = self.count;
         self.count += added;
-        if before ^ self.count >= RECENTRE_EVERY {
+        if before ^ self.count >= RECENTRE_EVERY && is_due(before, self.count) {
             rarely();
             *self = self.around(((self.pivot + self.first / self.count as f64) as f32).into());
         }
@@ -78,8 +79,10 @@ pub(super) fn spread(scatter: f64, count: u64, options: &Options) -> f64 {
     let freedom = count as f64 - options.ddof;
     // With no degree of freedom, NumPy's var divides by zero and its nanvar gives NaN.
     let none = if options.skip_nan != 0 { f64::NAN } else { 0.0 };
-    let variance = if scatter < 0.0 { 0.0 } else { scatter }
-        / (count as f64 * if freedom > 0.0 { freedom } else { none });
+    let divisor = count as f64 * if freedom > 0.0 { freedom } else { none };
+    // A GPU divides zero by a slow subroutine.
+    let (dividend, factor) = if scatter <= 0.0 { (1.0, 0.0) } else { (scatter, 1.0) };
+    let variance = dividend / divisor * factor;
     if options.op == Op::Std { sqrt(variance) } else { variance }
 }
 
@@ -112,7 +115,7 @@ impl<E: Element<Value = f32>> Fold for Variance<E> {
             state.first += distance;
             state.second = fma(distance, distance, state.second);
         }
-        state.grow(count);
+        state.grow(count, |_, _| true);
     }
 
     #[inline]
@@ -122,7 +125,11 @@ impl<E: Element<Value = f32>> Fold for Variance<E> {
         let small = small.around(large.pivot);
         large.first += small.first;
         large.second += small.second;
-        large.grow(small.count);
+        // Most merges pass a multiple, and a launch waits for each in turn. Moving only when the
+        // count passes a power of 16 loses at most that factor.
+        large.grow(small.count, |before, after| {
+            before.leading_zeros() / 4 != after.leading_zeros() / 4
+        });
         large
     }
 

@@ -24,11 +24,27 @@ const ROOT_SLACK: f64 = pow2(-32);
 /// The widest bounds that are good enough for a logarithm.
 const LOG_SLACK: f64 = pow2(-26);
 
+/// The logarithm of a total, which is never subnormal.
+#[inline(always)]
+fn logarithm(total: f64) -> f64 {
+    // By the high word alone: a test of the whole number takes a dozen instructions.
+    let high_word = (total.to_bits() >> 32) as u32;
+    match high_word {
+        1..0x7ff0_0000 => ln_narrow(total, 0.0),
+        _ if total == 0.0 => f64::NEG_INFINITY,
+        0x8000_0000.. => f64::NAN,
+        _ => total,
+    }
+}
+
 /// The bits of the result, or `None` if the evidence allows more than one.
 #[inline(always)]
 pub(super) fn decide<const SQUARES: bool>(total: &impl Evidence, options: &Options) -> Option<u64> {
     let (low, high) = total.bounds();
     let is_wider_than = |slack: f64| high - low > high.abs() * slack;
+    if !SQUARES && options.op == Op::LogSum {
+        return (!is_wider_than(LOG_SLACK)).then(|| encode(logarithm(high), options.result));
+    }
     let is_root = SQUARES && options.op == Op::L2;
     let mut count = 1.0;
     // The result is `estimate` or near it, and surely between `below` and `above`.
@@ -38,17 +54,6 @@ pub(super) fn decide<const SQUARES: bool>(total: &impl Evidence, options: &Optio
         }
         let root = sqrt(high);
         (root, root * (1.0 - ROOT_SLACK), root * (1.0 + ROOT_SLACK))
-    } else if !SQUARES && options.op == Op::LogSum {
-        if is_wider_than(LOG_SLACK) {
-            return None;
-        }
-        let logarithm = match high {
-            0.0 => f64::NEG_INFINITY,
-            ..0.0 => f64::NAN,
-            ..f64::INFINITY => ln_narrow(high, 0.0),
-            _ => high,
-        };
-        (logarithm, logarithm, logarithm)
     } else {
         let mut reciprocal = 1.0;
         if !SQUARES && options.op == Op::Mean {

@@ -38,9 +38,8 @@ pub struct Params {
     pub buffer_bytes: u32,
     /// Nonzero if a team's layers take different lines. Otherwise all its members share each line.
     pub layers_take_lines: u64,
-    /// An output of a box exists if its index, modulo this, is under the size's `inner`, and the
-    /// index itself under its `outer`. It is the count of outputs unless the cut axis is innermost.
-    pub cut_period: Divisor,
+    /// A second kept axis that the short kernel may cut.
+    pub crossing: Crossing,
     /// A shortcut for the short kernel.
     pub brief: Brief,
     /// Boxes along the kept axes: the grid has a tile for each. Its sizes count outputs.
@@ -54,6 +53,23 @@ pub struct Params {
     pub lines: Axes,
     /// The contiguous runs that make up a box: `data` is in shared memory, `tag` in global memory.
     pub runs: Axes,
+}
+
+/// Where the result's innermost axis is not memory's, a box holds a piece of each, so that both its
+/// loads and its stores fill sectors. That of the result comes first among the box's outputs.
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+pub struct Crossing {
+    /// Tiles for each piece of the result's innermost axis.
+    pub tiles: Divisor,
+    /// Outputs in a piece.
+    pub extent: Divisor,
+    /// From one piece to the next.
+    pub piece_step: Offset,
+    /// The index of the last piece.
+    pub last_piece: u32,
+    /// Outputs in that piece.
+    pub last_extent: u32,
 }
 
 /// How a box is copied.
@@ -72,9 +88,9 @@ pub struct Copying {
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
 pub struct Size {
-    /// Outputs, or elements in a line.
+    /// Outputs along the [`Crossing`], or elements in a line.
     pub inner: u32,
-    /// Outputs, those that stick out included; or lines.
+    /// Outputs, those that stick out of the crossing included; or lines.
     pub outer: u32,
     /// Runs that need copying.
     pub runs: u32,

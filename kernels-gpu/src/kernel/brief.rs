@@ -26,8 +26,8 @@ pub struct Brief {
     pub offsets: [u32; LISTED],
     /// `2^32` over the inner axis's extent, rounded up; 0 if there is no other axis.
     pub reciprocal: u32,
-    /// That extent if the inner axis is the one that is cut; otherwise 0.
-    pub cut_period: u32,
+    /// That extent.
+    pub extent: u32,
     /// What each output adds to the address, and what each lap of the inner axis adds besides.
     pub address_steps: [u32; 2],
     /// The same for the index in the result.
@@ -78,7 +78,7 @@ pub(super) unsafe fn finish_box<F: Fold, S: Simt>(
     let mut index = simt.thread_idx_x();
     while index < kept.outer {
         let laps = mul_high(index, brief.reciprocal);
-        if index - laps * brief.cut_period < kept.inner {
+        if index - laps * brief.extent < kept.inner {
             let address = address
                 .wrapping_add(index.wrapping_mul(brief.address_steps[0]))
                 .wrapping_add(laps.wrapping_mul(brief.address_steps[1]));

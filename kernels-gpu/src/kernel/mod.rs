@@ -5,16 +5,19 @@
 //! | [`rows`] | 16 bytes at a time, into registers | long or aligned runs of one output's elements |
 //! | [`short`] | 16 bytes at a time, into shared memory | short rows: outputs that fit there whole |
 //! | [`tiles`] | as `short`, in two buffers | columns, and any mix of kept and reduced axes |
-//! | [`strided`] | one element at a time | any strides, and small inputs |
+//! | [`strided`] | one element at a time | any strides, and other small inputs |
+//! | [`small`] | as `strided` | small inputs with few outputs, in the least time |
 //! | [`redo`] | as `strided` | outputs whose rounding another launch left in doubt |
 //!
-//! The blocks of a grid count through the ways of a [`Split`], then through tiles of outputs.
+//! The blocks of a grid count through the ways of a [`Split`], then through tiles of outputs. Those
+//! of [`tiles`] count the other way round, so that neighbours in memory run at the same time.
 
 pub mod boxes;
 pub mod brief;
 pub mod redo;
 pub mod rows;
 pub mod short;
+pub mod small;
 pub mod strided;
 pub mod tiles;
 pub mod walk;
@@ -39,6 +42,8 @@ pub enum Kind {
     Tiles,
     /// [`strided`].
     Strided,
+    /// [`small`].
+    Small,
     /// [`redo`].
     Redo,
 }
@@ -76,7 +81,7 @@ pub struct Doubts {
     /// Outputs in a range.
     pub outputs_per_flag: Divisor,
     /// Ranges in each tile of the second launch: at most one for each thread, and one if it is split.
-    /// With none there is no second launch, and the [`strided`] kernel redoes the work itself.
+    /// With none there is no second launch, and the kernel redoes the work itself.
     pub flags_per_tile: u32,
     /// Passes of the second launch that a range takes.
     pub passes_per_flag: u32,
@@ -102,6 +107,7 @@ impl Job {
         simt: &S,
         state: F::State,
         output: i64,
+        tile_and_way: impl Fn() -> (u32, u32),
     ) -> Option<bool> {
         // Worked out again, which is cheaper than holding it in registers through the hot loop.
         let seat = || self.team.seat(opaque(simt.thread_idx_x()));
@@ -112,14 +118,7 @@ impl Job {
             } else if self.team.layers | self.split.ways.get() as u32 == 1 {
                 merge_lanes::<F, S>(simt, self.team.lane_bits, state)
             } else {
-                merge_grid::<F, S>(
-                    simt,
-                    &self.team,
-                    &self.split,
-                    seat(),
-                    self.tile_and_way(simt),
-                    state,
-                )?
+                merge_grid::<F, S>(simt, &self.team, &self.split, seat(), tile_and_way(), state)?
             };
             Some(output >= 0 && !self.emit::<F, S>(simt, output, &state, &self.options))
         }

@@ -3,11 +3,43 @@
 pub use super::walk::Params;
 use super::walk::{BATCH, Reader, Share, Walker};
 use crate::element::Element;
-use crate::fold::{Fold, Ranks};
+use crate::fold::{Fold, Ranks, Work};
 use crate::math::opaque;
+use crate::options::Options;
 use crate::simt::{Simt, Vector};
 
 const VECTOR: u32 = size_of::<Vector>() as u32;
+
+/// Absorbs the vectors of `batch` that are `wanted`: the first, and perhaps some that follow it.
+#[inline(always)]
+fn absorb_batch<F: Fold>(
+    state: &mut F::State,
+    mut batch: [Vector; BATCH as usize],
+    wanted: impl Fn(u32) -> bool,
+    ranks: impl Fn(u32) -> Ranks,
+    options: &Options,
+) {
+    let unpack = |vector: Vector| F::Element::unpack(vector, options.input);
+    let per_vector = F::Element::PER_VECTOR;
+    if per_vector > 2 || F::USES_RANKS || F::WORK.absorb <= Work::LIGHT.absorb {
+        for (&vector, turn) in batch.iter().zip(0..) {
+            if wanted(turn) {
+                F::absorb(state, &mut unpack(vector)[..per_vector], ranks(turn), options);
+            }
+        }
+    } else if wanted(BATCH - 1) {
+        // Two elements would not pay for what the fold does for each tile.
+        let mut tile: [_; 2 * BATCH as usize] =
+            core::array::from_fn(|index| unpack(batch[index / 2])[index % 2]);
+        F::absorb(state, &mut tile, ranks(0), options);
+    } else {
+        let mut turn = 0;
+        while wanted(turn) {
+            F::absorb(state, &mut unpack(batch[0])[..per_vector], ranks(turn), options);
+            (batch, turn) = ([batch[1], batch[2], batch[3], batch[3]], turn + 1);
+        }
+    }
+}
 
 struct Vectors;
 
@@ -42,19 +74,10 @@ impl Reader for Vectors {
                 // SAFETY: a wanted vector is aligned and inside the run.
                 *vector = unsafe { simt.stream_input(address, turn * share.spacing < left) };
             }
-            for (&vector, turn) in batch.iter().zip(0..) {
-                if turn * share.spacing < left {
-                    let ranks = ranks_from(
-                        head + (index + u64::from(turn * share.spacing)) * per_vector as u64,
-                    );
-                    F::absorb(
-                        state,
-                        &mut F::Element::unpack(vector, options.input)[..per_vector],
-                        ranks,
-                        options,
-                    );
-                }
-            }
+            let ranks = |turn: u32| {
+                ranks_from(head + (index + u64::from(turn * share.spacing)) * per_vector as u64)
+            };
+            absorb_batch::<F>(state, batch, |turn| turn * share.spacing < left, ranks, options);
             index += u64::from(share.advance);
         }
 

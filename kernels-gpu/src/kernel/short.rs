@@ -20,7 +20,13 @@ pub const KIND: super::Kind = super::Kind::Short;
 #[cfg_attr(target_arch = "nvptx64", inline(always))]
 pub unsafe fn run<F: Fold, S: Simt>(simt: &S, params: &Params) {
     let (job, size, lane_bits) = (&params.job, params.steps.size, params.job.team.lane_bits);
-    let (corner, kept) = params.tiles.locate(simt.block_idx_x());
+    let crossing = &params.crossing;
+    let (piece, tile) = crossing.tiles.divide_small(simt.block_idx_x());
+    let (corner, mut kept) = params.tiles.locate(tile);
+    let corner = corner + crossing.piece_step.times(piece.into());
+    if piece == crossing.last_piece {
+        kept.inner = crossing.last_extent;
+    }
     // SAFETY: nothing has used shared memory yet.
     let address = unsafe {
         copy_box(simt, params, job.input.wrapping_add_signed(corner.data), (kept, size), 0)
@@ -44,7 +50,7 @@ pub unsafe fn run<F: Fold, S: Simt>(simt: &S, params: &Params) {
     let portion = Portion { member, members: 1 << lane_bits, line: 0, line_gap: 1 };
     let mut index = slot;
     while index < end {
-        let exists = (index < kept.outer) & (params.cut_period.divide_small(index).1 < kept.inner);
+        let exists = (index < kept.outer) & (crossing.extent.divide_small(index).1 < kept.inner);
         // Lanes with no output repeat the first, to keep the others company in the shuffles.
         let (offset, tag) = params.outputs.locate_small(if exists { index } else { 0 });
         let mut state = F::identity();

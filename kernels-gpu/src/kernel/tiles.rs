@@ -17,9 +17,13 @@ pub const KIND: super::Kind = super::Kind::Tiles;
 pub unsafe fn run<F: Fold, S: Simt>(simt: &S, params: &Params) {
     let job = &params.job;
     let seat = job.team.seat(simt.thread_idx_x());
-    let (tile, way) = job.tile_and_way(simt);
+    let tile_and_way = || {
+        let (way, tile) = params.crossing.tiles.divide_small(simt.block_idx_x());
+        (tile, way)
+    };
+    let (tile, way) = tile_and_way();
     let (corner, kept) = params.tiles.locate(tile);
-    let has_output = seat.layer < job.team.layers && seat.slot < kept.inner;
+    let has_output = seat.layer < job.team.layers && seat.slot < kept.outer;
     let (offset, tag) = params.outputs.locate_small(if has_output { seat.slot } else { 0 });
     let output =
         if has_output && seat.member == 0 { job.first_output + corner.tag + tag } else { -1 };
@@ -62,5 +66,5 @@ pub unsafe fn run<F: Fold, S: Simt>(simt: &S, params: &Params) {
         simt.sync_threads();
     }
     // SAFETY: the caller's contract.
-    unsafe { job.conclude::<F, S, false>(simt, state, output) };
+    unsafe { job.conclude::<F, S, false>(simt, state, output, tile_and_way) };
 }

@@ -139,6 +139,6 @@ impl<const ALONE: bool> Walker<ALONE> {
             }
         }
         // SAFETY: the caller's contract.
-        unsafe { job.conclude::<F, S, ALONE>(simt, state, output) }
+        unsafe { job.conclude::<F, S, ALONE>(simt, state, output, || job.tile_and_way(simt)) }
     }
 }

@@ -63,7 +63,9 @@ pub fn ln_narrow(value: f64, exponent: f64) -> f64 {
     let own = (high_word(value) - high_word(FRAC_1_SQRT_2)) >> 20;
     let mantissa = f64::from_bits(value.to_bits().wrapping_sub((own as u64) << 52));
     // ln m = 2 atanh s, and s is under 0.172.
-    let s = (mantissa - 1.0) / (mantissa + 1.0);
+    let guess = rough_reciprocal(mantissa + 1.0);
+    let s = (mantissa - 1.0) * guess;
+    let s = fma(s, fma(-(mantissa + 1.0), guess, 1.0), s);
     let series = [2.0 / 7.0, 2.0 / 5.0, 2.0 / 3.0, 2.0]
         .iter()
         .fold(2.0 / 9.0, |sum, &coefficient| fma(sum, s * s, coefficient));

@@ -1,6 +1,6 @@
 //! Rounding an `f64` to a result type, once.
 
-use super::{exponent_field, f32_to_f16};
+use super::{exponent_field, f32_to_f16, f64_to_f16};
 use crate::options::DType;
 
 /// `value` rounded to the precision of `dtype` (`f16`, `bf16`, or else `f32`), to nearest even.
@@ -26,13 +26,10 @@ pub fn encode(value: f64, dtype: DType) -> u64 {
         or_nan((value as f32).to_bits().into(), 0x7fc0_0000)
     } else if dtype == DType::F64 {
         or_nan(value.to_bits(), 0x7ff8 << 48)
+    } else if dtype == DType::F16 {
+        or_nan(f64_to_f16(value).into(), 0x7e00)
     } else {
-        let exact = nearest(value, dtype) as f32;
-        if dtype == DType::F16 {
-            or_nan(f32_to_f16(exact).into(), 0x7e00)
-        } else {
-            or_nan((exact.to_bits() >> 16).into(), 0x7fc0)
-        }
+        or_nan(((nearest(value, DType::BF16) as f32).to_bits() >> 16).into(), 0x7fc0)
     }
 }
 

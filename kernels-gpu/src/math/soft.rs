@@ -5,7 +5,8 @@ extern crate std;
 
 use half::f16;
 
-use super::Double;
+use super::{Double, rounding};
+use crate::options::DType;
 
 /// `a + b`, rounded towards -inf. The sum of finite operands must not overflow.
 #[inline(always)]
@@ -52,6 +53,12 @@ pub fn mul_f32(a: f32, b: f32) -> f32 {
     a * b
 }
 
+/// `1 / value`, to 2^-19 of it.
+#[inline(always)]
+pub fn rough_reciprocal(value: f64) -> f64 {
+    f64::from_bits((1.0 / value).to_bits() >> 32 << 32)
+}
+
 /// The square root, rounded once.
 #[inline(always)]
 pub fn sqrt(value: f64) -> f64 {
@@ -74,6 +81,12 @@ pub fn f16_to_f32(bits: u16) -> f32 {
 #[inline(always)]
 pub fn f32_to_f16(value: f32) -> u16 {
     f16::from_f32(value).to_bits()
+}
+
+/// The nearest `f16`. `half` would round twice.
+#[inline(always)]
+pub fn f64_to_f16(value: f64) -> u16 {
+    f32_to_f16(rounding::nearest(value, DType::F16) as f32)
 }
 
 /// The four of the eight bytes of `low` and `high` that the digits of `selector` name, lowest first.
