@@ -246,8 +246,8 @@ pub unsafe fn hand_over<F: Fold, S: Simt>(
 ) -> Option<F::State> {
     // Small states are read several at a time, because each trip to L2 is on the critical path.
     let batch = match size_of::<F::State>() {
-        ..=32 => 4,
-        33..=48 => 2,
+        ..=24 => 4,
+        25..=48 => 2,
         _ => 1,
     };
     // Vector by vector across the slots, so that a warp's accesses fill their sectors.

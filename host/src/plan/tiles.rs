@@ -58,7 +58,8 @@ impl Planner<'_> {
             copy: Copying {
                 input_span: self.problem.span.len() as u64,
                 box_span: staging.span,
-                lane_bits: candidate.copy_lane_bits().into(),
+                lane_bits: candidate.copy_lane_bits(),
+                alignment: candidate.copy_alignment() as u32,
             },
             line_step: line_axis.step,
             has_vector_lines: candidate.has_vector_lines.into(),

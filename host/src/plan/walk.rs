@@ -3,6 +3,7 @@
 use warpfold_kernels::BLOCK;
 use warpfold_kernels::collective::Team;
 use warpfold_kernels::index::{Axes, Axis, Divisor};
+use warpfold_kernels::kernel::Kind;
 use warpfold_kernels::kernel::walk::{self, Spread};
 use warpfold_kernels::simt::WARP;
 
@@ -93,7 +94,7 @@ impl Planner<'_> {
 
         let loads_per_pass = (runs.count * loads).div_ceil(members).max(1);
         let spare_waves = outputs.count / (slots * capacity * 4);
-        let passes = if ways == 1 {
+        let passes = if ways == 1 && self.entry.kind != Kind::Rows {
             (self.strategy.tuning.loads_per_block_thread / loads_per_pass).min(spare_waves).max(1)
         } else {
             1

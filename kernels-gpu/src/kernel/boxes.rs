@@ -81,7 +81,9 @@ pub struct Copying {
     /// The same for a box.
     pub box_span: u64,
     /// log2 of the threads that share a run.
-    pub lane_bits: u64,
+    pub lane_bits: u32,
+    /// They start at a multiple of this power of two, so that they do not split what L2 sends at once.
+    pub alignment: u32,
 }
 
 /// How much of a box is inside the tensor.
@@ -150,52 +152,52 @@ pub(super) unsafe fn copy_box<S: Simt>(
     (kept, reduced): (Size, Size),
     buffer: u32,
 ) -> u32 {
-    let Copying { input_span, box_span, lane_bits } = params.copy;
-    let (lane_bits, vector, thread) = (lane_bits as u32, u64::from(VECTOR), simt.thread_idx_x());
+    let Copying { input_span, box_span, lane_bits, alignment } = params.copy;
+    let (vector, thread) = (u64::from(VECTOR), simt.thread_idx_x());
     let (runs, run_bytes) = (kept.runs.min(reduced.runs), kept.run_bytes.min(reduced.run_bytes));
     let input = params.job.input..params.job.input + input_span;
     let is_at_edge = (origin & !(vector - 1) < input.start)
         | ((origin + box_span).next_multiple_of(vector) > input.end);
-    let first = buffer + origin as u32 % VECTOR;
-    let (lane, hop) = ((thread & ((1 << lane_bits) - 1)) * VECTOR, VECTOR << lane_bits);
+    let first = simt.shared_base() + buffer + origin as u32 % VECTOR;
+    // Copies this thread's vectors of the run that goes from `global` to `shared`.
+    let copy_run = |global: Address, shared: u32, is_clipped: bool| {
+        let lane = thread & ((1 << lane_bits) - 1);
+        let mut done = (lane * VECTOR) as i32 - (global as u32 & (alignment - 1)) as i32;
+        while done < run_bytes as i32 {
+            if done > -(VECTOR as i32) {
+                let (from, to) =
+                    (global.wrapping_add_signed(done.into()), shared.wrapping_add_signed(done));
+                // SAFETY: the planner gave each run its own vectors of shared memory, and a box that
+                // is not at an edge is wholly inside the input.
+                unsafe {
+                    if is_clipped {
+                        copy_clipped(simt, to, from, &input);
+                    } else {
+                        simt.copy_to_shared_at(to, from);
+                    }
+                }
+            }
+            done += (VECTOR << lane_bits) as i32;
+        }
+    };
+
     let (mut run, sweep) = (thread >> lane_bits, BLOCK >> lane_bits);
     if let Some(step) = params.runs.only_step().filter(|_| !is_at_edge) {
-        // Where this thread's first vector would be, if runs started on vector boundaries.
-        let mut global = origin.wrapping_add_signed(step.tag * i64::from(run)) + u64::from(lane);
-        let mut shared = simt.shared_base() + first + step.data as u32 * run + lane;
-        let (global_step, shared_step) = (step.tag * i64::from(sweep), step.data as u32 * sweep);
         while run < runs {
-            let (mut from, mut to) = (global & !(vector - 1), shared & !(VECTOR - 1));
-            while to < shared + run_bytes - lane {
-                // SAFETY: the planner gave each run its own vectors of shared memory, and a box
-                // that is not at an edge is wholly inside the input.
-                unsafe { simt.copy_to_shared_at(to, from) };
-                (from, to) = (from + u64::from(hop), to + hop);
-            }
-            global = global.wrapping_add_signed(global_step);
-            (shared, run) = (shared + shared_step, run + sweep);
+            copy_run(
+                origin.wrapping_add_signed(step.tag * i64::from(run)),
+                first + step.data as u32 * run,
+                false,
+            );
+            run += sweep;
         }
     }
     while run < runs {
         let (shared, global) = params.runs.locate_small(run);
-        let start = origin.wrapping_add_signed(global);
-        let skew = start as u32 % VECTOR;
-        let (from, to) = (start & !(vector - 1), first + shared - skew);
-        let mut done = lane;
-        while done < skew + run_bytes {
-            // SAFETY: as above.
-            unsafe {
-                if is_at_edge {
-                    copy_clipped(simt, to + done, from + u64::from(done), &input);
-                } else {
-                    simt.copy_to_shared(to + done, from + u64::from(done));
-                }
-            }
-            done += hop;
-        }
+        copy_run(origin.wrapping_add_signed(global), first + shared, is_at_edge);
         run += sweep;
     }
-    simt.shared_base() + first
+    first
 }
 
 /// Copies what lies inside `input` of the vector at `from`.
@@ -213,10 +215,11 @@ unsafe fn copy_clipped<S: Simt>(
     // SAFETY: the caller's contract.
     unsafe {
         if start + u64::from(VECTOR) == end {
-            simt.copy_to_shared(to, from);
+            simt.copy_to_shared_at(to, from);
         } else {
             for address in start..end {
-                simt.store_shared(to + (address - from) as u32, simt.load_input::<u8>(address));
+                let offset = to - simt.shared_base() + (address - from) as u32;
+                simt.store_shared(offset, simt.load_input::<u8>(address));
             }
         }
     }

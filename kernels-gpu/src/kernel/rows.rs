@@ -103,7 +103,7 @@ impl Reader for Vectors {
 /// Its name in the entry table.
 pub const KIND: super::Kind = super::Kind::Rows;
 
-/// The kernel.
+/// The kernel. It makes one pass: a loop over passes would hold registers that its batches need.
 ///
 /// # Safety
 /// `params` describes live buffers and contiguous runs, and the launch has the grid and shared
@@ -111,8 +111,11 @@ pub const KIND: super::Kind = super::Kind::Rows;
 #[cfg_attr(target_arch = "nvptx64", inline(always))]
 pub unsafe fn run<F: Fold, S: Simt>(simt: &S, params: &Params) {
     let walker = Walker::<false>::new(simt, params);
-    for pass in 0..params.spread.passes {
-        // SAFETY: the caller's contract.
-        unsafe { walker.pass::<Vectors, F, S>(simt, params, pass) };
+    // SAFETY: the caller's contract.
+    unsafe {
+        let state = walker.read::<Vectors, F, S>(simt, params, walker.locate(params, 0));
+        // Found again, because what a block spills is written through to L2 and slows its reads.
+        let walker = Walker::<false>::new(simt, params);
+        walker.conclude::<F, S>(simt, params, walker.locate(params, 0), state);
     }
 }

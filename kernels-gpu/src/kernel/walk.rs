@@ -8,6 +8,7 @@ use super::Job;
 use crate::fold::Fold;
 use crate::index::{Axes, Axis, Divisor, Offset};
 
+use crate::math::opaque;
 use crate::simt::{Address, Simt};
 
 /// Loads that a thread has in flight at once.
@@ -81,7 +82,9 @@ impl<const ALONE: bool> Walker<ALONE> {
     #[inline(always)]
     pub(super) fn new<S: Simt>(simt: &S, params: &Params) -> Self {
         let (team, spread) = (&params.job.team, &params.spread);
-        let (seat, (tile, way)) = (team.seat(simt.thread_idx_x()), params.job.tile_and_way(simt));
+        // Opaque, so that a second walker is worked out again and not held in registers.
+        let (seat, (tile, way)) =
+            (team.seat(opaque(simt.thread_idx_x())), params.job.tile_and_way(simt));
         let (way_across, way_along) =
             if ALONE { (0, 0) } else { spread.ways_along.divide_small(way) };
         let first_output = u64::from(tile) * u64::from(spread.passes) * team.slots.get();
@@ -98,6 +101,69 @@ impl<const ALONE: bool> Walker<ALONE> {
         }
     }
 
+    /// Where this thread's output on pass number `pass` starts, if it has one.
+    #[inline(always)]
+    pub(super) fn locate(self, params: &Params, pass: u32) -> Option<Offset> {
+        let index = self.output + u64::from(pass) * u64::from(params.job.team.slots.get() as u32);
+        (index < params.outputs.count).then(|| params.outputs.locate(index))
+    }
+
+    /// The state of this thread's share of the output at `origin`.
+    ///
+    /// # Safety
+    /// `params` describes live buffers, and `origin` comes from [`locate`](Self::locate).
+    #[inline(always)]
+    pub(super) unsafe fn read<R: Reader, F: Fold, S: Simt>(
+        self,
+        simt: &S,
+        params: &Params,
+        origin: Option<Offset>,
+    ) -> F::State {
+        let (job, spread) = (&params.job, &params.spread);
+        let mut state = F::identity();
+        let Some(origin) = origin else { return state };
+        let mut run = u64::from(self.run);
+        while run < params.runs.count {
+            let Offset { data, tag } = params.runs.locate(run);
+            let share = Share {
+                start: job.input.wrapping_add_signed(origin.data + data),
+                rank: job.first_rank + tag,
+                first: self.load,
+                spacing: spread.members_along,
+                advance: if ALONE { 1 } else { spread.ways_along.get() as u32 }
+                    * BATCH
+                    * spread.members_along,
+            };
+            // SAFETY: this is a run of one of the outputs.
+            unsafe { R::read::<F, S>(simt, params, share, &mut state) };
+            run += u64::from(if ALONE {
+                job.team.members() >> spread.along_bits
+            } else {
+                spread.runs_at_once
+            });
+        }
+        state
+    }
+
+    /// [`Job::conclude`] for the output at `origin`.
+    ///
+    /// # Safety
+    /// As [`pass`](Self::pass), and `origin` comes from [`locate`](Self::locate).
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
+    pub(super) unsafe fn conclude<F: Fold, S: Simt>(
+        self,
+        simt: &S,
+        params: &Params,
+        origin: Option<Offset>,
+        state: F::State,
+    ) -> Option<bool> {
+        let job = &params.job;
+        let output =
+            origin.filter(|_| self.is_leader).map_or(-1, |origin| job.first_output + origin.tag);
+        // SAFETY: the caller's contract.
+        unsafe { job.conclude::<F, S, ALONE>(simt, state, output, || job.tile_and_way(simt)) }
+    }
+
     /// Reduces the outputs that this block has in its slots on pass number `pass`. Returns what
     /// [`Job::conclude`] does.
     ///
@@ -111,34 +177,10 @@ impl<const ALONE: bool> Walker<ALONE> {
         params: &Params,
         pass: u32,
     ) -> Option<bool> {
-        let (job, spread) = (&params.job, &params.spread);
-        let index = self.output + u64::from(pass) * u64::from(job.team.slots.get() as u32);
-        let (mut state, mut output) = (F::identity(), -1);
-        if index < params.outputs.count {
-            let origin = params.outputs.locate(index);
-            output = if self.is_leader { job.first_output + origin.tag } else { -1 };
-            let mut run = u64::from(self.run);
-            while run < params.runs.count {
-                let Offset { data, tag } = params.runs.locate(run);
-                let share = Share {
-                    start: job.input.wrapping_add_signed(origin.data + data),
-                    rank: job.first_rank + tag,
-                    first: self.load,
-                    spacing: spread.members_along,
-                    advance: if ALONE { 1 } else { spread.ways_along.get() as u32 }
-                        * BATCH
-                        * spread.members_along,
-                };
-                // SAFETY: this is a run of one of the outputs.
-                unsafe { R::read::<F, S>(simt, params, share, &mut state) };
-                run += u64::from(if ALONE {
-                    job.team.members() >> spread.along_bits
-                } else {
-                    spread.runs_at_once
-                });
-            }
-        }
+        let origin = self.locate(params, pass);
         // SAFETY: the caller's contract.
-        unsafe { job.conclude::<F, S, ALONE>(simt, state, output, || job.tile_and_way(simt)) }
+        unsafe {
+            self.conclude::<F, S>(simt, params, origin, self.read::<R, F, S>(simt, params, origin))
+        }
     }
 }
