@@ -119,10 +119,15 @@ impl Entry {
 
 /// As many blocks as leave the loops that read input enough registers not to spill.
 const fn resident_blocks<F: Fold>(kind: Kind) -> u32 {
-    // The short kernel never merges across warps, so it needs fewer registers than its fold allows
-    // for, unless a tile or a state is large.
-    let is_lean = size_of::<Value<F>>() <= 8 && size_of::<F::State>() <= 64;
-    F::RESIDENT_BLOCKS + (matches!(kind, Kind::Short) && is_lean) as u32
+    let is_large = size_of::<F::State>() > 64;
+    let is_lean = !is_large && size_of::<Value<F>>() <= 8 && F::WORK.absorb <= 10;
+    match kind {
+        // It never merges across warps, so it needs fewer registers than its fold allows for.
+        Kind::Short if is_lean => F::RESIDENT_BLOCKS + 1,
+        // It holds the places of two boxes besides the state.
+        Kind::Tiles if is_large => 2,
+        _ => F::RESIDENT_BLOCKS,
+    }
 }
 
 /// Every entry.

@@ -7,7 +7,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use warpfold_kernels::{BLOCK, entry, for_each_lab_entry, lab};
+use warpfold_kernels::{BLOCK, entry, for_each_lab_entry, kernel, lab};
 
 use crate::root;
 
@@ -34,6 +34,8 @@ pub enum Kind {
     Production {
         threads: u32,
         blocks_per_multiprocessor: u32,
+        /// Whether it reads its input from shared memory.
+        stages: bool,
     },
     Lab,
 }
@@ -47,6 +49,7 @@ pub fn select(only: Option<&str>) -> Result<Vec<Kernel>> {
         kind: Kind::Production {
             threads: BLOCK,
             blocks_per_multiprocessor: entry.blocks_per_multiprocessor,
+            stages: matches!(entry.kind, kernel::Kind::Short | kernel::Kind::Tiles),
         },
     });
     let mut kernels: Vec<_> = production.collect();

@@ -7,6 +7,7 @@ mod check_ptx;
 mod compiler;
 mod dist;
 mod ptx;
+mod sass;
 
 use std::{
     ffi::OsString,

@@ -55,7 +55,7 @@ impl<'a> Listing<'a> {
         let entry = self.entries.get(kernel.name).context("the compiler did not emit it")?;
         self.check(entry, kernel.params_size)?;
         let bounds = match kernel.kind {
-            Kind::Production { threads, blocks_per_multiprocessor: blocks } => {
+            Kind::Production { threads, blocks_per_multiprocessor: blocks, .. } => {
                 vec![format!(".maxntid {threads}"), format!(".minnctapersm {blocks}")]
             }
             Kind::Lab => vec![],
@@ -160,7 +160,7 @@ mod tests {
         name: "sum",
         params_size: 24,
         shard: 0,
-        kind: Kind::Production { threads: 256, blocks_per_multiprocessor: 4 },
+        kind: Kind::Production { threads: 256, blocks_per_multiprocessor: 4, stages: false },
     };
 
     /// The compiler's output when `sum` is function number `position` and contains `instruction`.

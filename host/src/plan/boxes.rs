@@ -136,6 +136,8 @@ pub(super) struct Staging {
     /// How many axes lie within a run.
     pub run_axes: usize,
     pub shared_bytes: u64,
+    /// The most that a copy may be aligned to.
+    pub alignment: u64,
     /// Bytes of global memory from the first element to the end of the last.
     pub span: u64,
     /// For each of `axes`, whether it lies within a run.
@@ -171,15 +173,11 @@ impl Staging {
             } else {
                 // Runs are copied in whole vectors, which must not overlap wherever the box starts.
                 let least = used + VECTOR - 1;
-                // A copy is cheapest if it keeps its place in a sector, or better a cache line, but
-                // only long runs can spare the padding. Short ones are spread over the banks, by an
-                // odd number of vectors.
-                let alignment = match run_bytes {
-                    1024.. if is_columnar => CACHE_LINE,
-                    256.. if is_columnar => SECTOR,
-                    _ => VECTOR,
-                };
-
+                // A copy asks L2 for less if it keeps its place in a cache line. Runs that cannot
+                // spare the padding, or that a warp reads across, are spread over the banks instead,
+                // by an odd number of vectors.
+                let alignment =
+                    if is_columnar && run_bytes >= CACHE_LINE { CACHE_LINE } else { VECTOR };
                 let mut pitch = least + stride.wrapping_sub(least) % alignment;
                 if alignment == VECTOR && pitch.is_multiple_of(2 * VECTOR) {
                     pitch += VECTOR;
@@ -192,8 +190,20 @@ impl Staging {
                 used += (*extent - 1) * pitch;
             }
         }
-        let shared_bytes = (used + VECTOR - 1).next_multiple_of(CACHE_LINE);
-        Self { axes, runs, run_bytes, run_axes, shared_bytes, span, within_run, outermost }
+        // Starting early idles a few threads, which a short run cannot spare.
+        let alignment = if run_bytes >= CACHE_LINE { CACHE_LINE } else { SECTOR };
+        let shared_bytes = (used + alignment - 1).next_multiple_of(CACHE_LINE);
+        Self {
+            axes,
+            runs,
+            run_bytes,
+            run_axes,
+            shared_bytes,
+            alignment,
+            span,
+            within_run,
+            outermost,
+        }
     }
 
     pub fn run_count(&self) -> u64 {

@@ -48,10 +48,9 @@ impl Candidate<'_> {
         floor_power_of_two((vectors / 4).max(vectors.min(8)).max(to_use_all)).min(THREADS).ilog2()
     }
 
-    /// Where those threads start. Starting early idles a few, which a short run cannot spare.
+    /// Where those threads start.
     pub fn copy_alignment(&self) -> u64 {
-        let wanted = if self.staging.run_bytes >= CACHE_LINE { CACHE_LINE } else { SECTOR };
-        wanted.min(VECTOR << self.copy_lane_bits())
+        self.staging.alignment.min(VECTOR << self.copy_lane_bits())
     }
 
     pub fn shared_bytes(&self) -> u64 {

@@ -18,7 +18,7 @@ pub(crate) use explain::Explanation;
 pub use tuning::{Kernel, Strategy, Tuning};
 use warpfold_kernels::collective::{Split, Team, partial_bytes};
 use warpfold_kernels::entry::{Entry, entries};
-use warpfold_kernels::fold::Work;
+
 use warpfold_kernels::index::{Axis, Divisor, MAX_AXES};
 use warpfold_kernels::kernel::{self, Doubts, Job, Kind};
 use warpfold_kernels::simt::Address;
@@ -228,7 +228,7 @@ impl<'a> Planner<'a> {
         let mut axes = problem.kept.iter().chain(&problem.reduced);
         let shares_sectors = axes.any(|axis| (1..SECTOR as i64).contains(&axis.step.data));
         let long_enough = if is_aligned(problem) {
-            tuning.min_aligned_run_bytes * self.entry.work.merge / Work::LIGHT.merge
+            tuning.min_aligned_run_bytes
         } else {
             tuning.min_misaligned_run_bytes
         };
@@ -238,6 +238,7 @@ impl<'a> Planner<'a> {
             Kernel::Strided
         } else if has_contiguous_runs(problem)
             && problem.reduced[0].extent * problem.element_size() >= long_enough
+            && problem.options.count * problem.element_size() >= tuning.min_output_bytes
         {
             Kernel::Rows
         } else {

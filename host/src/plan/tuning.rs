@@ -33,14 +33,15 @@ pub struct Strategy {
 pub struct Tuning {
     /// Up to here the time is one trip to memory whatever the kernel, so the simplest is best.
     pub small_input_bytes: u64,
-    /// A run that is read into registers must pay for locating it, and for merging its lanes. This
-    /// is for a fold whose merge is cheap, and grows with the cost of one that is not.
+    /// A run that is read into registers must pay for locating it.
     pub min_aligned_run_bytes: u64,
+    /// All of an output's runs must pay for starting its threads, and for merging their lanes.
+    pub min_output_bytes: u64,
     /// The loose ends of a misaligned run cost a second trip to memory.
     pub min_misaligned_run_bytes: u64,
     /// Loads for each thread of an output: more pays for merging them, fewer shortens the last wave.
     pub loads_per_thread: u64,
-    /// Loads for each thread of a block, over all its outputs, to pay for starting it.
+    /// Loads for each thread of a strided block, over all its outputs, to pay for starting it.
     pub loads_per_block_thread: u64,
     /// Blocks to plan for on each multiprocessor, in place of what the entry guarantees.
     pub resident_blocks: Option<u32>,
@@ -56,6 +57,7 @@ impl Default for Tuning {
             small_input_bytes: 2 << 20,
 
             min_aligned_run_bytes: 512,
+            min_output_bytes: 1536,
             min_misaligned_run_bytes: 4096,
             loads_per_thread: 48,
             loads_per_block_thread: 16,

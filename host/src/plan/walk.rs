@@ -11,6 +11,8 @@ use super::{Launch, Params, Planner, SECTOR, VECTOR, floor_power_of_two, is_colu
 use crate::Result;
 
 const BATCH: u64 = walk::BATCH as u64;
+/// With this many waves of blocks, the end of the last is a small share of the time.
+const SMOOTH_WAVES: u64 = 4;
 
 impl Planner<'_> {
     pub(super) fn rows(&self) -> Result<Launch> {
@@ -47,16 +49,20 @@ impl Planner<'_> {
         self.walk(run, &others, run.extent, team, 1)
     }
 
-    /// Threads for each output, a power of two: enough that each makes about `wanted` loads, or
-    /// down to one batch if the chip would otherwise be idle.
+    /// Threads for each output, a power of two: enough that each makes about `wanted` loads. They
+    /// make a few less if the last wave would otherwise be a large share of the time, and as little
+    /// as one batch if the chip would be idle.
     fn members(&self, loads_per_run: u64, others: &[Axis], wanted: u64) -> u64 {
         let loads = loads_per_run * others.iter().map(|axis| axis.extent).product::<u64>();
         // A forced split leaves each of its blocks a share, however small the input.
         let loads = loads / self.strategy.ways.map_or(1, u64::from).max(1);
-        let to_fill_chip = (self.capacity(0) * u64::from(BLOCK))
-            .div_ceil(self.problem.outputs)
-            .next_power_of_two();
-        floor_power_of_two((loads / wanted).max(to_fill_chip.min(loads / BATCH))).min(BLOCK.into())
+        let for_waves = |waves: u64| {
+            (waves * self.capacity(0) * u64::from(BLOCK)).div_ceil(self.problem.outputs)
+        };
+        let members = (loads / wanted)
+            .max(for_waves(SMOOTH_WAVES).min(loads * 3 / (2 * wanted)))
+            .max(for_waves(1).next_power_of_two().min(loads / BATCH));
+        floor_power_of_two(members).min(BLOCK.into())
     }
 
     /// Spreads `team` over runs of `loads` loads, with at least `least` members along each.
@@ -93,7 +99,7 @@ impl Planner<'_> {
         let ways = ways_along * ways_across;
 
         let loads_per_pass = (runs.count * loads).div_ceil(members).max(1);
-        let spare_waves = outputs.count / (slots * capacity * 4);
+        let spare_waves = outputs.count / (slots * capacity * SMOOTH_WAVES);
         let passes = if ways == 1 && self.entry.kind != Kind::Rows {
             (self.strategy.tuning.loads_per_block_thread / loads_per_pass).min(spare_waves).max(1)
         } else {

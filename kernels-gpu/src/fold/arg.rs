@@ -70,6 +70,7 @@ impl<E: Element> Fold for Arg<E> {
     type State = Leader<E::Value>;
     type Exact = Self;
     const USES_RANKS: bool = true;
+    const RESIDENT_BLOCKS: u32 = if size_of::<E::Value>() > 8 { 3 } else { 4 };
     const USUAL_RESULT: Option<DType> = Some(DType::I64);
 
     #[inline]

@@ -82,7 +82,8 @@ pub struct Copying {
     pub box_span: u64,
     /// log2 of the threads that share a run.
     pub lane_bits: u32,
-    /// They start at a multiple of this power of two, so that they do not split what L2 sends at once.
+    /// They start at a multiple of this power of two, so that they do not split what L2 sends at
+    /// once. A box also keeps its place modulo this.
     pub alignment: u32,
 }
 
@@ -158,7 +159,7 @@ pub(super) unsafe fn copy_box<S: Simt>(
     let input = params.job.input..params.job.input + input_span;
     let is_at_edge = (origin & !(vector - 1) < input.start)
         | ((origin + box_span).next_multiple_of(vector) > input.end);
-    let first = simt.shared_base() + buffer + origin as u32 % VECTOR;
+    let first = simt.shared_base() + buffer + (origin as u32 & (alignment - 1));
     // Copies this thread's vectors of the run that goes from `global` to `shared`.
     let copy_run = |global: Address, shared: u32, is_clipped: bool| {
         let lane = thread & ((1 << lane_bits) - 1);
