@@ -258,7 +258,7 @@ pub unsafe fn hand_over<F: Fold, S: Simt>(
         move |index: usize| split.partials + u64::from(first + index as u32 * slots) * vector as u64
     };
     if seat.member == 0 {
-        // SAFETY: only this thread has read or will write this place before the ticket.
+        // SAFETY: this place is the thread's own, and a barrier has passed since any other read it.
         unsafe { store_partial(simt, partial(place), &state) };
     }
     // SAFETY: the caller's contract.
@@ -266,23 +266,24 @@ pub unsafe fn hand_over<F: Fold, S: Simt>(
         return None;
     }
     let mut state = F::identity();
-    let mut next = if seat.layer < team.layers { seat.member } else { group.blocks };
-    while next < group.blocks {
-        let wanted =
-            |turn: u32| Some(next + turn * team.members()).filter(|&place| place < group.blocks);
+    // Every thread takes every turn, and past the end reads the last state again. A warp that
+    // diverges around these loads does not meet again, and its next shuffles take a microsecond.
+    let mut first = 0;
+    while first < group.blocks {
+        let place = |turn: u32| first + turn * team.members() + seat.member;
         let mut others = [F::identity(); 4];
         for (other, turn) in others[..batch].iter_mut().zip(0..) {
-            // Past the end it reads the first again, so that no branch stands between the loads.
             // SAFETY: that block wrote its state before it took its ticket.
-            *other = unsafe { load_partial(simt, partial(wanted(turn).unwrap_or(next))) };
+            *other = unsafe { load_partial(simt, partial(place(turn).min(group.blocks - 1))) };
         }
         for (&other, turn) in others[..batch].iter().zip(0..) {
-            if wanted(turn).is_some() {
+            if (seat.layer < team.layers) & (place(turn) < group.blocks) {
                 state = F::merge(state, other);
             }
         }
-        next += batch as u32 * team.members();
+        first += batch as u32 * team.members();
     }
+    simt.sync_threads();
     Some(state)
 }
 

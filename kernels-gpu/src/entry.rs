@@ -120,7 +120,7 @@ impl Entry {
 /// As many blocks as leave the loops that read input enough registers not to spill.
 const fn resident_blocks<F: Fold>(kind: Kind) -> u32 {
     let is_large = size_of::<F::State>() > 64;
-    let is_lean = !is_large && size_of::<Value<F>>() <= 8 && F::WORK.absorb <= 10;
+    let is_lean = !is_large && size_of::<Value<F>>() <= 8 && !F::WORK.is_heavy();
     match kind {
         // It never merges across warps, so it needs fewer registers than its fold allows for.
         Kind::Short if is_lean => F::RESIDENT_BLOCKS + 1,

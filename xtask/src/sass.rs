@@ -18,10 +18,11 @@ pub fn hot_spills(listing: &str, stages: bool) -> usize {
         .filter(|body| !body.is_empty())
         .collect();
 
+    // ptxas pads fences with loads that never run.
     let reads_input = |line: &str| {
         line.contains("LDGSTS")
             || (line.contains("LDG") && line.contains("CONSTANT"))
-            || (stages && line.contains(" LDS"))
+            || (stages && line.contains(" LDS") && !line.contains("@!PT"))
     };
     let brackets = |lines: &[&str]| lines.iter().any(|line| line.contains(".RM "));
     let may_redo = !stages && brackets(&lines);

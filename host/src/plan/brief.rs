@@ -5,6 +5,8 @@ use warpfold_kernels::index::{Axes, Axis};
 use warpfold_kernels::kernel::brief::{Brief, LISTED};
 use warpfold_kernels::options::{DType, Options};
 
+use warpfold_kernels::simt::WARP;
+
 use super::candidates::Candidate;
 
 impl Candidate<'_> {
@@ -27,13 +29,21 @@ impl Candidate<'_> {
             len: self.planner.problem.options.count as u32,
             gap,
             offsets,
+            stagger_shift: 0,
             // Exact, since a box has fewer than 2^16 outputs.
             reciprocal: outer.map_or(0, |_| (1_u64 << 32).div_ceil(inner.extent) as u32),
             extent: inner.extent as u32,
             address_steps: [inner.step.data as u32, lap.data as u32],
             result_steps: [inner.step.tag.try_into().ok()?, lap.tag.try_into().ok()?],
         };
-        Some(Self { brief: Some(brief), has_vector_lines: false, ..self.clone() })
+        let tiles = u64::from(brief.len) / LISTED as u64;
+        let shifts = WARP.ilog2().saturating_sub(tiles.max(1).ilog2())..=WARP.ilog2();
+        let staggered = shifts.rev().map(|shift| {
+            let mut brief = brief;
+            brief.stagger_shift = shift.into();
+            Self { brief: Some(brief), has_vector_lines: false, ..self.clone() }
+        });
+        staggered.min_by_key(Self::bank_conflicts)
     }
 
     /// Whether the options are those that the kernel has compiled in. A partial result is ruled out

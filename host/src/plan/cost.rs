@@ -1,10 +1,11 @@
 //! A rough model of how long the short and tiles kernels take. It only has to rank candidates.
 
 use warpfold_kernels::collective::{Seat, partial_bytes};
-use warpfold_kernels::index::Axes;
+use warpfold_kernels::index::{Axes, Axis};
 use warpfold_kernels::kernel::brief::LISTED;
 use warpfold_kernels::simt::WARP;
 
+use super::boxes::CACHE_LINE;
 use super::candidates::{Candidate, THREADS};
 use super::{SECTOR, VECTOR, split};
 
@@ -18,22 +19,25 @@ const RUN_BYTES: f64 = 8.0;
 const STORE_BYTES: f64 = 96.0;
 
 /// DRAM is read in pieces of this size. Long-lived blocks drift apart, so a piece that two of them
-/// share has left L2 before the second wants it.
+/// share may have left L2 before the second wants it.
 const DRAM_BURST: u64 = 64;
+
+/// How much longer a copy takes if its runs do not keep their places in cache lines.
+const SPLIT_LINE_FACTOR: f64 = 1.1;
 
 // Cycles of waiting.
 const MEMORY_LATENCY: f64 = 2000.0;
-const HANDOVER_LATENCY: f64 = 4000.0;
+const HANDOVER_LATENCY: f64 = 7000.0;
 const L2_LATENCY: f64 = 1200.0;
 const INSTRUCTION_LATENCY: f64 = 7.0;
 
 // Instructions of one warp.
-const PER_BLOCK: u64 = 100;
+const PER_SHORT_BLOCK: u64 = 100;
+const PER_TILES_BLOCK: u64 = 400;
 const PER_BOX: u64 = 150;
 const PER_RUN: u64 = 14;
 const PER_COPY: u64 = 9;
 const PER_LINE: u64 = 24;
-const PER_TILE: u64 = 12;
 
 const PER_LOAD: u64 = 2;
 const PER_OUTPUT: u64 = 110;
@@ -68,7 +72,7 @@ impl Candidate<'_> {
     }
 
     /// The most words in one bank when the first warp makes its first load.
-    fn bank_conflicts(&self) -> u64 {
+    pub(super) fn bank_conflicts(&self) -> u64 {
         let outputs = Axes::new(&self.outputs());
         let gap = if self.has_vector_lines {
             VECTOR
@@ -76,12 +80,18 @@ impl Candidate<'_> {
             self.staging.axes[self.line].step.data as u64
         };
         let word_size = self.load_bytes().max(4);
+        let stagger = |lane: u32| {
+            self.brief
+                .map_or(0, |brief| u64::from(lane >> brief.stagger_shift) * LISTED as u64 * gap)
+        };
         let mut words: Vec<u64> = (0..WARP)
-            .map(|thread| self.team.seat(thread))
-            .filter(|seat| u64::from(seat.slot) < outputs.count && seat.layer < self.team.layers)
-            .map(|seat| {
-                (u64::from(outputs.locate_small(seat.slot).0) + self.member_offset(seat, gap))
-                    / word_size
+            .map(|lane| (lane, self.team.seat(lane)))
+            .filter(|(_, seat)| {
+                u64::from(seat.slot) < outputs.count && seat.layer < self.team.layers
+            })
+            .map(|(lane, seat)| {
+                let output = u64::from(outputs.locate_small(seat.slot).0);
+                (output + self.member_offset(seat, gap) + stagger(lane)) / word_size
             })
             .collect();
         words.sort_unstable();
@@ -89,6 +99,21 @@ impl Candidate<'_> {
         let mut banks = [0; WARP as usize];
         words.iter().for_each(|word| banks[(word % (128 / word_size)) as usize] += 1);
         banks.into_iter().max().unwrap_or(1)
+    }
+
+    /// The tiles and loads that a warp spends on a line, of which its lanes have `fewest` or `most`
+    /// loads. It takes every size of tile as often as any of them does.
+    fn tiles_and_loads(&self, fewest: u64, most: u64) -> (u64, u64) {
+        if self.has_vector_lines {
+            return (most, most);
+        }
+        let (mut left, mut tiles, mut loads) = ([fewest, most], 0, 0);
+        for size in [self.planner.tile(), 4, 2, 1] {
+            let count = left[0].max(left[1]) / size;
+            (left, tiles, loads) =
+                (left.map(|left| left % size), tiles + count, loads + count * size);
+        }
+        (tiles, loads)
     }
 
     /// How many of a box's outputs in a row are neighbours in the result.
@@ -115,7 +140,8 @@ impl Candidate<'_> {
         let copy_lanes = 1 << self.copy_lane_bits();
         let copies = staging.run_bytes.div_ceil(VECTOR).div_ceil(copy_lanes);
         let per_run = PER_RUN + locating(staging.runs.len()) + copies * PER_COPY;
-        let copying = PER_BLOCK
+        let per_block = if planner.is_short() { PER_SHORT_BLOCK } else { PER_TILES_BLOCK };
+        let copying = per_block
             + steps * (PER_BOX + staging.run_count().div_ceil(THREADS / copy_lanes) * per_run);
         let (line_length, per_load) =
             (staging.axes[self.line].extent, self.load_bytes() / planner.problem.element_size());
@@ -124,21 +150,17 @@ impl Candidate<'_> {
             (reduced.len() / line_length).div_ceil(across),
             line_length.div_ceil(along * per_load),
         );
-        let (work, tile) = (planner.entry.work, planner.tile());
-        let tiles = if self.has_vector_lines {
-            loads
-        } else {
-            loads / tile + loads % tile / 4 + u64::from((loads % 4).count_ones())
-        };
+        let work = planner.entry.work;
+        let (tiles, loads) = self.tiles_and_loads(line_length / (along * per_load), loads);
         let per_line = PER_LINE
             + locating(reduced.inside.len() - 1)
-            + tiles * PER_TILE
+            + tiles * work.tile
             + loads * (PER_LOAD + per_load * work.absorb);
         let merging = u64::from(team.lane_bits) * work.merge
             + u64::from(team.layers.next_power_of_two().ilog2()) * (PER_LAYER_MERGE + work.merge);
         let per_pass = if self.brief.is_some() {
             let tiles = reduced.len().div_ceil(LISTED as u64);
-            tiles * PER_TILE + reduced.len() * (PER_LOAD + work.absorb) + PER_BRIEF_OUTPUT
+            tiles * work.tile + reduced.len() * (PER_LOAD + work.absorb) + PER_BRIEF_OUTPUT
         } else {
             steps * lines * per_line + locating(kept.inside.len()) + merging + PER_OUTPUT
         };
@@ -154,7 +176,9 @@ impl Candidate<'_> {
         let stores = kept.len() as f64 / self.contiguous_outputs() as f64;
         let stored =
             (kept.len() * planner.problem.output_size() as u64) as f64 + stores * STORE_BYTES;
-        let memory = (fetched + stored) / BYTES_PER_CYCLE;
+        let keeps_lines = |axis: &Axis| (axis.step.data - axis.step.tag) % CACHE_LINE as i64 == 0;
+        let waste = if staging.runs.iter().all(keeps_lines) { 1.0 } else { SPLIT_LINE_FACTOR };
+        let memory = (fetched * waste + stored) / BYTES_PER_CYCLE;
         let issue = (copying * THREADS / u64::from(WARP) + per_pass * warp_passes) as f64
             / ISSUED_PER_CYCLE;
         let banks = (steps

@@ -238,7 +238,8 @@ impl<'a> Planner<'a> {
             Kernel::Strided
         } else if has_contiguous_runs(problem)
             && problem.reduced[0].extent * problem.element_size() >= long_enough
-            && problem.options.count * problem.element_size() >= tuning.min_output_bytes
+            && problem.options.count * problem.element_size()
+                >= tuning.min_output_bytes >> u32::from(self.entry.work.is_heavy())
         {
             Kernel::Rows
         } else {

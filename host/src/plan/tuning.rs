@@ -36,6 +36,7 @@ pub struct Tuning {
     /// A run that is read into registers must pay for locating it.
     pub min_aligned_run_bytes: u64,
     /// All of an output's runs must pay for starting its threads, and for merging their lanes.
+    /// A fold that does much for each element needs half as many.
     pub min_output_bytes: u64,
     /// The loose ends of a misaligned run cost a second trip to memory.
     pub min_misaligned_run_bytes: u64,
@@ -57,7 +58,7 @@ impl Default for Tuning {
             small_input_bytes: 2 << 20,
 
             min_aligned_run_bytes: 512,
-            min_output_bytes: 1536,
+            min_output_bytes: 2048,
             min_misaligned_run_bytes: 4096,
             loads_per_thread: 48,
             loads_per_block_thread: 16,

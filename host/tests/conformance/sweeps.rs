@@ -191,7 +191,7 @@ pub fn many_short_outputs(checker: &mut Checker, rng: &mut Rng) {
 /// Outputs of every length that the short kernel lists, and some more, along each axis and in every
 /// arrangement. Options stay usual, or the planner would not take that way.
 pub fn brief_outputs(checker: &mut Checker, rng: &mut Rng) {
-    for length in (1..=9).chain([12, 17]) {
+    for length in (1..=9).chain([16, 17, 32, 48]) {
         for &op in Op::ALL {
             let (dtype, axis) = (pick(DType::ALL, rng), rng.usize(..3));
             let mut shape = [rng.usize(2..24), rng.usize(2..24), rng.usize(2..24)];

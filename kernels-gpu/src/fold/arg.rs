@@ -4,7 +4,7 @@ use core::marker::PhantomData;
 
 use bytemuck::{Pod, Zeroable};
 
-use super::{Fold, Ranks};
+use super::{Fold, Ranks, Work};
 use crate::element::{Element, MAX_TILE};
 use crate::math::{opaque, rarely};
 use crate::number::Number;
@@ -69,6 +69,7 @@ impl<E: Element> Fold for Arg<E> {
     type Element = E;
     type State = Leader<E::Value>;
     type Exact = Self;
+    const WORK: Work = Work { tile: 28, ..Work::LIGHT };
     const USES_RANKS: bool = true;
     const RESIDENT_BLOCKS: u32 = if size_of::<E::Value>() > 8 { 3 } else { 4 };
     const USUAL_RESULT: Option<DType> = Some(DType::I64);

@@ -70,7 +70,7 @@ impl<E: Element<Value = f32>> Fold for LogSumExp<E> {
     type State = Exponentials;
     type Exact = Self;
     const USUAL_RESULT: Option<DType> = Some(E::OWN_RESULT);
-    const WORK: Work = Work { absorb: 8, merge: 30 };
+    const WORK: Work = Work { absorb: 8, tile: 35, merge: 30 };
 
     #[inline]
     fn identity() -> Exponentials {
@@ -180,7 +180,7 @@ impl<E: Element> Fold for WideLogSumExp<E> {
     type State = WideExponentials;
     type Exact = Self;
     const USUAL_RESULT: Option<DType> = Some(DType::F64);
-    const WORK: Work = Work { absorb: 55, merge: 70 };
+    const WORK: Work = Work { absorb: 55, tile: 40, merge: 70 };
 
     #[inline]
     fn identity() -> WideExponentials {

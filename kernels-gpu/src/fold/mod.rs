@@ -64,13 +64,20 @@ pub trait Fold: 'static {
 pub struct Work {
     /// For each element.
     pub absorb: u64,
+    /// For each tile, the loop around it included.
+    pub tile: u64,
     /// To shuffle a state and merge it.
     pub merge: u64,
 }
 
 impl Work {
     /// That of a sum, and of most other folds.
-    pub const LIGHT: Self = Self { absorb: 5, merge: 30 };
+    pub const LIGHT: Self = Self { absorb: 5, tile: 12, merge: 30 };
+
+    /// Whether it is one of those that work to `f64` accuracy, or run several folds at once.
+    pub const fn is_heavy(self) -> bool {
+        self.absorb > 2 * Self::LIGHT.absorb
+    }
 }
 
 /// Where a tile's elements stand in the order that breaks ties: the lowest rank wins.

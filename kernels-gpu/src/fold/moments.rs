@@ -80,10 +80,10 @@ pub(super) fn spread(scatter: f64, count: u64, options: &Options) -> f64 {
     // With no degree of freedom, NumPy's var divides by zero and its nanvar gives NaN.
     let none = if options.skip_nan != 0 { f64::NAN } else { 0.0 };
     let divisor = count as f64 * if freedom > 0.0 { freedom } else { none };
-    // A GPU divides zero by a slow subroutine.
+    // A GPU takes the quotient and the root of zero by slow subroutines.
     let (dividend, factor) = if scatter <= 0.0 { (1.0, 0.0) } else { (scatter, 1.0) };
-    let variance = dividend / divisor * factor;
-    if options.op == Op::Std { sqrt(variance) } else { variance }
+    let variance = dividend / divisor;
+    factor * if options.op == Op::Std { sqrt(variance) } else { variance }
 }
 
 /// var and std. An infinity makes both sums infinite or NaN, and so the result NaN.
@@ -94,7 +94,7 @@ impl<E: Element<Value = f32>> Fold for Variance<E> {
     type State = Moments;
     type Exact = Self;
     const USUAL_RESULT: Option<DType> = Some(E::OWN_RESULT);
-    const WORK: Work = Work { absorb: 6, merge: 55 };
+    const WORK: Work = Work { absorb: 6, tile: 22, merge: 55 };
 
     #[inline]
     fn identity() -> Moments {

@@ -71,6 +71,7 @@ where
     type Exact = Statistics<T::Exact, M>;
     const WORK: Work = Work {
         absorb: T::WORK.absorb + M::WORK.absorb + 4,
+        tile: T::WORK.tile + M::WORK.tile + 10,
         merge: T::WORK.merge + M::WORK.merge + 20,
     };
     const MAY_DOUBT: bool = T::MAY_DOUBT;

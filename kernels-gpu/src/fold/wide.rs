@@ -103,7 +103,7 @@ impl<E: Element<Value: Float>, const SQUARES: bool> Fold for WideTotal<E, SQUARE
     type State = Compensated;
     type Exact = Self;
     const USUAL_RESULT: Option<DType> = Some(DType::F64);
-    const WORK: Work = Work { absorb: 14, merge: 60 };
+    const WORK: Work = Work { absorb: 14, tile: 35, merge: 60 };
 
     #[inline]
     fn identity() -> Compensated {
@@ -224,7 +224,7 @@ impl<E: Element<Value: Float>, const NORM: bool> Fold for WideVariance<E, NORM> 
     type State = WideMoments;
     type Exact = Self;
     const USUAL_RESULT: Option<DType> = Some(DType::F64);
-    const WORK: Work = Work { absorb: 28, merge: 170 };
+    const WORK: Work = Work { absorb: 28, tile: 50, merge: 170 };
     const RESIDENT_BLOCKS: u32 = 3;
 
     #[inline]

@@ -4,12 +4,13 @@
 
 use bytemuck::{Pod, Zeroable};
 
+use super::Job;
 use super::boxes::{Params, Size, load_tile};
 use crate::BLOCK;
 use crate::fold::{Fold, Ranks};
 use crate::math::mul_high;
 use crate::options::Options;
-use crate::simt::Simt;
+use crate::simt::{Simt, WARP};
 
 /// Elements that are listed. Any more must lie on one line with them.
 pub const LISTED: usize = 4;
@@ -24,6 +25,9 @@ pub struct Brief {
     pub gap: u32,
     /// The first elements in order of rank, from the one with the lowest address.
     pub offsets: [u32; LISTED],
+    /// A lane starts `lane >> stagger_shift` tiles along its line and wraps round, so that outputs
+    /// a power of two apart meet different banks.
+    pub stagger_shift: u64,
     /// `2^32` over the inner axis's extent, rounded up; 0 if there is no other axis.
     pub reciprocal: u32,
     /// That extent.
@@ -63,6 +67,27 @@ unsafe fn absorb<F: Fold, S: Simt, const N: usize>(
     F::absorb(state, &mut tile, Ranks { first: rank.into(), step: 1 }, &options);
 }
 
+/// [`Job::emit`], with a copy of its own for the smallest output, which has the least time to spare.
+///
+/// # Safety
+/// As that method.
+#[inline(always)]
+unsafe fn emit<F: Fold, S: Simt>(simt: &S, job: &Job, output: i64, state: &F::State) {
+    let options = usual::<F>(&job.options);
+    let smallest = match (F::HAS_FIELDS, F::USUAL_RESULT) {
+        (true, Some(_)) if options.fields == 1 => Some(Options { fields: 1, ..options }),
+        (false, None) if options.result_size == 1 => Some(Options { result_size: 1, ..options }),
+        _ => None,
+    };
+    // SAFETY: the caller's contract.
+    unsafe {
+        match smallest {
+            Some(smallest) => job.emit::<F, S>(simt, output, state, &smallest),
+            None => job.emit::<F, S>(simt, output, state, &options),
+        }
+    };
+}
+
 /// Finishes the outputs of a box, of which the first is at `address` and has index `first_output`.
 ///
 /// # Safety
@@ -83,36 +108,35 @@ pub(super) unsafe fn finish_box<F: Fold, S: Simt>(
                 .wrapping_add(index.wrapping_mul(brief.address_steps[0]))
                 .wrapping_add(laps.wrapping_mul(brief.address_steps[1]));
             let mut state = F::identity();
-            let mut rank = brief.len % LISTED as u32;
+            let head = brief.len % LISTED as u32;
             // SAFETY: this is one of the box's outputs, and this thread's alone.
             unsafe {
-                if rank & 1 == 0 {
-                    if rank != 0 {
+                if head & 1 == 0 {
+                    if head != 0 {
                         absorb::<F, S, 2>(simt, params, (address, 0), &mut state);
                     }
-                } else if rank & 2 == 0 {
+                } else if head & 2 == 0 {
                     absorb::<F, S, 1>(simt, params, (address, 0), &mut state);
                 } else {
                     absorb::<F, S, 3>(simt, params, (address, 0), &mut state);
                 }
-                while rank < brief.len {
-                    absorb::<F, S, LISTED>(simt, params, (address, rank), &mut state);
-                    rank += LISTED as u32;
+                if brief.len >= LISTED as u32 {
+                    let start =
+                        head + ((index % WARP) >> brief.stagger_shift as u32) * LISTED as u32;
+                    let mut rank = start;
+                    loop {
+                        absorb::<F, S, LISTED>(simt, params, (address, rank), &mut state);
+                        rank += LISTED as u32;
+                        rank = if rank == brief.len { head } else { rank };
+                        if rank == start {
+                            break;
+                        }
+                    }
                 }
                 let output = first_output
                     + i64::from(index as i32) * i64::from(brief.result_steps[0])
                     + i64::from(laps as i32) * i64::from(brief.result_steps[1]);
-                let options = usual::<F>(&params.job.options);
-                if F::HAS_FIELDS && F::USUAL_RESULT.is_some() && options.fields == 1 {
-                    params.job.emit::<F, S>(
-                        simt,
-                        output,
-                        &state,
-                        &Options { fields: 1, ..options },
-                    );
-                } else {
-                    params.job.emit::<F, S>(simt, output, &state, &options);
-                }
+                emit::<F, S>(simt, &params.job, output, &state);
             }
         }
         index += BLOCK;

@@ -3,7 +3,7 @@
 pub use super::walk::Params;
 use super::walk::{BATCH, Reader, Share, Walker};
 use crate::element::Element;
-use crate::fold::{Fold, Ranks, Work};
+use crate::fold::{Fold, Ranks};
 use crate::math::opaque;
 use crate::options::Options;
 use crate::simt::{Simt, Vector};
@@ -21,7 +21,7 @@ fn absorb_batch<F: Fold>(
 ) {
     let unpack = |vector: Vector| F::Element::unpack(vector, options.input);
     let per_vector = F::Element::PER_VECTOR;
-    if per_vector > 2 || F::USES_RANKS || F::WORK.absorb <= Work::LIGHT.absorb {
+    if per_vector > 2 || F::USES_RANKS || !F::WORK.is_heavy() {
         for (&vector, turn) in batch.iter().zip(0..) {
             if wanted(turn) {
                 F::absorb(state, &mut unpack(vector)[..per_vector], ranks(turn), options);

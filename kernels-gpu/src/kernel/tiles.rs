@@ -4,6 +4,7 @@
 pub use super::boxes::Params;
 use super::boxes::{Portion, Size, absorb_box, copy_box};
 use crate::fold::Fold;
+use crate::math::opaque;
 use crate::simt::Simt;
 
 /// Its name in the entry table.
@@ -16,17 +17,19 @@ pub const KIND: super::Kind = super::Kind::Tiles;
 #[cfg_attr(target_arch = "nvptx64", inline(always))]
 pub unsafe fn run<F: Fold, S: Simt>(simt: &S, params: &Params) {
     let job = &params.job;
-    let seat = job.team.seat(simt.thread_idx_x());
     let tile_and_way = || {
         let (way, tile) = params.crossing.tiles.divide_small(simt.block_idx_x());
         (tile, way)
     };
     let (tile, way) = tile_and_way();
     let (corner, kept) = params.tiles.locate(tile);
-    let has_output = seat.layer < job.team.layers && seat.slot < kept.outer;
-    let (offset, tag) = params.outputs.locate_small(if has_output { seat.slot } else { 0 });
-    let output =
-        if has_output && seat.member == 0 { job.first_output + corner.tag + tag } else { -1 };
+    // This thread's seat, and where its output is in a box and in the tile, if it has one.
+    let find_output = |thread: u32| {
+        let seat = job.team.seat(thread);
+        let exists = seat.layer < job.team.layers && seat.slot < kept.outer;
+        (seat, exists, params.outputs.locate_small(if exists { seat.slot } else { 0 }))
+    };
+    let (seat, has_output, (offset, _)) = find_output(simt.thread_idx_x());
 
     let portion = if params.layers_take_lines != 0 {
         let members = 1 << job.team.lane_bits;
@@ -65,6 +68,10 @@ pub unsafe fn run<F: Fold, S: Simt>(simt: &S, params: &Params) {
         simt.await_copies();
         simt.sync_threads();
     }
+    // Found again, which is cheaper than holding it in registers through the loop.
+    let (seat, has_output, (_, tag)) = find_output(opaque(simt.thread_idx_x()));
+    let output =
+        if has_output && seat.member == 0 { job.first_output + corner.tag + tag } else { -1 };
     // SAFETY: the caller's contract.
     unsafe { job.conclude::<F, S, false>(simt, state, output, tile_and_way) };
 }
