@@ -138,6 +138,19 @@ impl Axes {
         (self.inner_len as u32 == 0).then_some(self.outermost)
     }
 
+    /// [`locate_small`](Self::locate_small) with no loop, if there are just two axes.
+    #[inline(always)]
+    pub fn two_axis_locator(&self) -> Option<impl Fn(u32) -> (u32, i64)> {
+        (self.inner_len as u32 == 1).then_some(|index: u32| {
+            let (inner, outer) = (self.inner[0].step, self.outermost);
+            let (lap, position) = self.inner[0].extent.divide_small(index);
+            (
+                inner.data as u32 * position + outer.data as u32 * lap,
+                inner.tag * i64::from(position) + outer.tag * i64::from(lap),
+            )
+        })
+    }
+
     /// The offset of position `index`.
     #[inline(always)]
     pub fn locate(&self, mut index: u64) -> Offset {

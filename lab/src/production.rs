@@ -18,8 +18,8 @@ pub struct Job {
     axis: isize,
     kernel: Kernel,
     ways: u32,
-    /// With few, a small input is planned as a large one is on a real chip.
-    multiprocessors: u32,
+    /// The outputs in a box, if the planner is not to choose.
+    box_outputs: Option<u64>,
     /// Whether huge terms cancel in each row, which forces the exact slow path.
     cancels: bool,
 }
@@ -40,7 +40,7 @@ const fn job(
         axis,
         kernel,
         ways,
-        multiprocessors: 2,
+        box_outputs: None,
         cancels: false,
     }
 }
@@ -50,19 +50,20 @@ pub const FLAT_SUM: Job =
     Job { dtype: DType::U32, ..job("production", Op::Sum, [1, COUNTED_WORDS], 1, Kernel::Rows, 4) };
 
 /// Every job.
-pub const ALL: [Job; 10] = [
+pub const ALL: [Job; 11] = [
     FLAT_SUM,
     job("rows_l2", Op::L2, [64, 4096], 1, Kernel::Rows, 1),
     job("rows_split_argmax", Op::ArgMax, [2, 1 << 17], 1, Kernel::Rows, 16),
     job("tiles_columns_sum", Op::Sum, [1024, 256], 0, Kernel::Tiles, 4),
     Job {
-        multiprocessors: 132,
+        box_outputs: Some(16),
         ..job("tiles_narrow_sum", Op::Sum, [1024, 256], 0, Kernel::Tiles, 4)
     },
     job("short_odd_rows_max", Op::Max, [16384, 17], 1, Kernel::Tiles, 1),
     job("short_even_rows_max", Op::Max, [32768, 6], 1, Kernel::Tiles, 1),
     job("strided_columns_sum", Op::Sum, [1024, 256], 0, Kernel::Strided, 4),
     job("strided_rows_min", Op::Min, [256, 1024], 1, Kernel::Strided, 1),
+    job("small_split_sum", Op::Sum, [2, 1 << 15], 1, Kernel::Small, 8),
     Job { cancels: true, ..job("redo_sum", Op::Sum, [2, 1 << 16], 1, Kernel::Rows, 4) },
 ];
 
@@ -86,7 +87,9 @@ impl Job {
         let layout = Layout::c_order(&self.shape)?;
         let view = || TensorView::new(bytemuck::cast_slice(&words), self.dtype, layout.clone());
         let reduction = Reduction::new(self.op).axes([self.axis]);
-        let tuning = Tuning { multiprocessors: Some(self.multiprocessors), ..Tuning::default() };
+        // With few multiprocessors, a small input is planned as a large one is on a real chip.
+        let tuning =
+            Tuning { multiprocessors: Some(2), box_outputs: self.box_outputs, ..Tuning::default() };
         let strategy = Strategy {
             kernel: Some(self.kernel),
             ways: Some(self.ways),

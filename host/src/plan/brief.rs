@@ -9,6 +9,9 @@ use warpfold_kernels::simt::WARP;
 
 use super::candidates::Candidate;
 
+// A box has fewer than 2^16 outputs, so `Brief::reciprocal` divides their indices exactly.
+const _: () = assert!(super::MAX_SHARED_BYTES < 1 << 16);
+
 impl Candidate<'_> {
     /// The same box with its outputs taken the brief way, if they can be.
     pub(super) fn as_brief(&self) -> Option<Self> {
@@ -30,7 +33,7 @@ impl Candidate<'_> {
             gap,
             offsets,
             stagger_shift: 0,
-            // Exact, since a box has fewer than 2^16 outputs.
+
             reciprocal: outer.map_or(0, |_| (1_u64 << 32).div_ceil(inner.extent) as u32),
             extent: inner.extent as u32,
             address_steps: [inner.step.data as u32, lap.data as u32],

@@ -12,11 +12,15 @@ use super::{SECTOR, VECTOR, split};
 // What one multiprocessor gets through.
 const BYTES_PER_CYCLE: f64 = 16.0;
 const L2_BYTES_PER_CYCLE: f64 = 32.0;
-const ISSUED_PER_CYCLE: f64 = 2.6;
+const SHORT_ISSUED_PER_CYCLE: f64 = 3.2;
+// The warps of the tiles kernel wait for each other at every box.
+const TILES_ISSUED_PER_CYCLE: f64 = 2.7;
 
-// Bytes that memory could have delivered while it turned to another run, or wrote part of a sector.
+// Bytes that memory could have delivered while it turned to another run, to another stretch of the
+// result, or to one that does not fill a sector.
 const RUN_BYTES: f64 = 8.0;
 const STORE_BYTES: f64 = 96.0;
+const PARTIAL_STORE_BYTES: f64 = 160.0;
 
 /// DRAM is read in pieces of this size. Long-lived blocks drift apart, so a piece that two of them
 /// share may have left L2 before the second wants it.
@@ -27,7 +31,7 @@ const SPLIT_LINE_FACTOR: f64 = 1.1;
 
 // Cycles of waiting.
 const MEMORY_LATENCY: f64 = 2000.0;
-const HANDOVER_LATENCY: f64 = 7000.0;
+const HANDOVER_LATENCY: f64 = 8000.0;
 const L2_LATENCY: f64 = 1200.0;
 const INSTRUCTION_LATENCY: f64 = 7.0;
 
@@ -35,8 +39,8 @@ const INSTRUCTION_LATENCY: f64 = 7.0;
 const PER_SHORT_BLOCK: u64 = 100;
 const PER_TILES_BLOCK: u64 = 400;
 const PER_BOX: u64 = 150;
-const PER_RUN: u64 = 14;
-const PER_COPY: u64 = 9;
+const PER_RUN: u64 = 22;
+const PER_COPY: u64 = 13;
 const PER_LINE: u64 = 24;
 
 const PER_LOAD: u64 = 2;
@@ -139,8 +143,13 @@ impl Candidate<'_> {
         // Instructions of one warp: to copy a block's boxes, and to make one pass over them.
         let copy_lanes = 1 << self.copy_lane_bits();
         let copies = staging.run_bytes.div_ceil(VECTOR).div_ceil(copy_lanes);
-        let per_run = PER_RUN + locating(staging.runs.len()) + copies * PER_COPY;
-        let per_block = if planner.is_short() { PER_SHORT_BLOCK } else { PER_TILES_BLOCK };
+        let locating_run =
+            if staging.runs.len() == 2 { PER_EXTRA_AXIS / 2 } else { locating(staging.runs.len()) };
+        let per_run = PER_RUN + locating_run + copies * PER_COPY;
+        let (per_block, issued_per_cycle, burst) = match planner.is_short() {
+            true => (PER_SHORT_BLOCK, SHORT_ISSUED_PER_CYCLE, SECTOR),
+            false => (PER_TILES_BLOCK, TILES_ISSUED_PER_CYCLE, DRAM_BURST),
+        };
         let copying = per_block
             + steps * (PER_BOX + staging.run_count().div_ceil(THREADS / copy_lanes) * per_run);
         let (line_length, per_load) =
@@ -169,18 +178,17 @@ impl Candidate<'_> {
         let strides = staging.runs.iter().map(|axis| axis.step.tag as u64);
         let alignment =
             1 << strides.fold(staging.run_bytes, |bits, stride| bits | stride).trailing_zeros();
-        let overfetch =
-            if planner.is_short() { SECTOR } else { DRAM_BURST }.saturating_sub(alignment);
+        let overfetch = burst.saturating_sub(alignment);
         let fetched = (steps * staging.run_count()) as f64
             * ((staging.run_bytes + overfetch) as f64 + RUN_BYTES);
-        let stores = kept.len() as f64 / self.contiguous_outputs() as f64;
-        let stored =
-            (kept.len() * planner.problem.output_size() as u64) as f64 + stores * STORE_BYTES;
+        let store = self.contiguous_outputs() * planner.problem.output_size() as u64;
+        let stored = kept.len() as f64 / self.contiguous_outputs() as f64
+            * (store as f64 + if store < SECTOR { PARTIAL_STORE_BYTES } else { STORE_BYTES });
         let keeps_lines = |axis: &Axis| (axis.step.data - axis.step.tag) % CACHE_LINE as i64 == 0;
         let waste = if staging.runs.iter().all(keeps_lines) { 1.0 } else { SPLIT_LINE_FACTOR };
         let memory = (fetched * waste + stored) / BYTES_PER_CYCLE;
         let issue = (copying * THREADS / u64::from(WARP) + per_pass * warp_passes) as f64
-            / ISSUED_PER_CYCLE;
+            / issued_per_cycle;
         let banks = (steps
             * (warp_passes * lines * loads * self.bank_conflicts() + staging.shared_bytes / 128))
             as f64;

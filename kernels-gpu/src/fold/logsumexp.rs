@@ -156,23 +156,34 @@ fn wide_step(power: f64) -> f64 {
 /// `exp(value) / 2^power`, for a `power` of at least `wide_power(value)`.
 #[inline(always)]
 pub fn wide_term(value: f64, power: f64) -> f64 {
-    /// The Taylor series to degree 13 is within 2^-57 of `exp` up to ln 2 / 2.
-    const SERIES: [f64; 14] = {
-        let mut series = [1.0; 14];
-        let (mut degree, mut factorial) = (1, 1.0);
-        while degree < series.len() {
-            factorial *= degree as f64;
-            series[degree] = 1.0 / factorial;
-            degree += 1;
-        }
-        series
-    };
+    /// `1 + r + r^2 q(r)`, highest power first, where `q` interpolates at ten Chebyshev nodes. It is
+    /// within 2^-55 of `exp` up to ln 2 / 2.
+    const SERIES: [f64; 12] = [
+        2.510038549551032e-08,
+        2.7620088445409746e-07,
+        2.7557268459997064e-06,
+        2.4801521295954376e-05,
+        0.00019841269863053618,
+        0.0013888888917213717,
+        0.008333333333330062,
+        0.04166666666662413,
+        0.16666666666666669,
+        0.5000000000000001,
+        1.0,
+        1.0,
+    ];
+    /// Adding this leaves a small whole number in the low bits.
+    const SHIFTER: f64 = 1.5 * pow2(52);
     let own = wide_power(value);
     let rest = fma(own, -LN_2_REST, fma(own, -LN_2, value));
+    // Tests and scaling are by integer instructions: those on `f64` are what this waits for.
     // A large rest means that whole numbers are sparse here, and then it is under an ulp of the result.
-    let rest = if rest.abs() < 0.75 { rest } else { 0.0 };
-    SERIES[..13].iter().rfold(SERIES[13], |sum, &coefficient| fma(sum, rest, coefficient))
-        * wide_step(own - power)
+    let magnitude = |value: f64| (value.to_bits() >> 32) as u32 & i32::MAX as u32;
+    let rest = if magnitude(rest) < magnitude(0.75) { rest } else { 0.0 };
+    let term = SERIES[1..].iter().fold(SERIES[0], |sum, &coefficient| fma(sum, rest, coefficient));
+    let step = (own - power + SHIFTER).to_bits();
+    let is_normal = step as i64 > (SHIFTER - 1020.0).to_bits() as i64;
+    f64::from_bits(if is_normal { term.to_bits().wrapping_add(step << 52) } else { 0 })
 }
 
 impl<E: Element> Fold for WideLogSumExp<E> {

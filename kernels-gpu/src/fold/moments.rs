@@ -11,8 +11,8 @@ use crate::math::{fma, rarely, rounding, sqrt};
 use crate::number::Number;
 use crate::options::{DType, Op, Options};
 
-/// The pivot moves to the mean whenever the count passes a multiple of this. The variance then
-/// loses at most this factor to cancellation, of the 2^29 that `f64` has to spare.
+/// Absorbing moves the pivot to the mean whenever the count passes a multiple of this. The variance
+/// then loses at most this factor to cancellation, of the 2^29 that `f64` has to spare.
 const RECENTRE_EVERY: u64 = 1024;
 
 /// Sums of the distances of some elements from a pivot.

@@ -38,11 +38,11 @@ pub struct Params {
     pub buffer_bytes: u32,
     /// Nonzero if a team's layers take different lines. Otherwise all its members share each line.
     pub layers_take_lines: u64,
-    /// A second kept axis that the short kernel may cut.
+    /// The count of tiles, and a second kept axis that only the short kernel may cut.
     pub crossing: Crossing,
     /// A shortcut for the short kernel.
     pub brief: Brief,
-    /// Boxes along the kept axes: the grid has a tile for each. Its sizes count outputs.
+    /// Boxes along the kept axes, for one piece of the crossing. Its sizes count outputs.
     pub tiles: Boxes,
     /// Boxes along the reduced axes, which a tile takes in turn. Its sizes are those of
     /// [`Size::inner`] elements in each of [`Size::outer`] lines.
@@ -91,7 +91,8 @@ pub struct Copying {
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
 pub struct Size {
-    /// Outputs along the [`Crossing`], or elements in a line.
+    /// Elements in a line. Along kept axes, an output exists only if its place in a piece of the
+    /// [`Crossing`] is under this: the count of outputs, until the short kernel meets the last piece.
     pub inner: u32,
     /// Outputs, those that stick out of the crossing included; or lines.
     pub outer: u32,
@@ -106,7 +107,7 @@ pub struct Size {
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
 pub struct Boxes {
-    /// Boxes in all: under 2^31.
+    /// How many: under 2^31.
     pub count: u64,
     /// Pieces of the axis that is cut.
     pub pieces: Divisor,
@@ -182,21 +183,22 @@ pub(super) unsafe fn copy_box<S: Simt>(
         }
     };
 
-    let (mut run, sweep) = (thread >> lane_bits, BLOCK >> lane_bits);
-    if let Some(step) = params.runs.only_step().filter(|_| !is_at_edge) {
+    let copy_runs = |locate: &dyn Fn(u32) -> (u32, i64), is_clipped: bool| {
+        let mut run = thread >> lane_bits;
         while run < runs {
-            copy_run(
-                origin.wrapping_add_signed(step.tag * i64::from(run)),
-                first + step.data as u32 * run,
-                false,
-            );
-            run += sweep;
+            let (shared, global) = locate(run);
+            copy_run(origin.wrapping_add_signed(global), first + shared, is_clipped);
+            run += BLOCK >> lane_bits;
         }
-    }
-    while run < runs {
-        let (shared, global) = params.runs.locate_small(run);
-        copy_run(origin.wrapping_add_signed(global), first + shared, is_at_edge);
-        run += sweep;
+    };
+
+    // Finding a run along any number of axes costs more than copying a short one.
+    if let Some(step) = params.runs.only_step().filter(|_| !is_at_edge) {
+        copy_runs(&|run| (step.data as u32 * run, step.tag * i64::from(run)), false);
+    } else if let Some(locate) = params.runs.two_axis_locator().filter(|_| !is_at_edge) {
+        copy_runs(&locate, false);
+    } else {
+        copy_runs(&|run| params.runs.locate_small(run), is_at_edge);
     }
     first
 }

@@ -88,7 +88,8 @@ pub struct Doubts {
 }
 
 impl Job {
-    /// This block's tile of outputs, and its way among the blocks that share them.
+    /// This block's tile of outputs, and its way among the blocks that share them. Not for the
+    /// [`tiles`] kernel, which counts the other way round.
     #[inline(always)]
     fn tile_and_way<S: Simt>(&self, simt: &S) -> (u32, u32) {
         self.split.ways.divide_small(simt.block_idx_x())

@@ -80,7 +80,7 @@ impl Double {
         Self { high: self.high * factor, low: self.low * factor }
     }
 
-    /// The quotient, within a hair over half an ulp, given `reciprocal = 1 / divisor`.
+    /// The quotient, within 2^-48 over half an ulp, given `reciprocal = 1 / divisor`.
     #[inline(always)]
     pub fn divided(self, divisor: f64, reciprocal: f64) -> f64 {
         let guess = self.high * reciprocal;
