@@ -115,7 +115,7 @@ fn production_kernels_cost_the_sectors_and_conflicts_that_their_layouts_need() {
             "short_even_rows_max" => (sectors, job.input_bytes() / (4 * 32)),
             // Two lanes share each column, and the two rows that a warp reads overlap in the banks.
             "tiles_columns_sum" => (sectors, job.input_bytes() / (4 * 32)),
-            // Boxes are cut narrow to fill a large chip. Copies and loads then both take two passes.
+            // Boxes are 16 columns wide. Copies and loads then both take two passes.
             "tiles_narrow_sum" => (sectors, 2 * job.input_bytes() / (4 * 32)),
             _ => (sectors, 0),
         };

@@ -12,9 +12,7 @@ use super::{SECTOR, VECTOR, split};
 // What one multiprocessor gets through.
 const BYTES_PER_CYCLE: f64 = 16.0;
 const L2_BYTES_PER_CYCLE: f64 = 32.0;
-const SHORT_ISSUED_PER_CYCLE: f64 = 3.2;
-// The warps of the tiles kernel wait for each other at every box.
-const TILES_ISSUED_PER_CYCLE: f64 = 2.7;
+const ISSUED_PER_CYCLE: f64 = 3.2;
 
 // Bytes that memory could have delivered while it turned to another run, to another stretch of the
 // result, or to one that does not fill a sector.
@@ -146,9 +144,9 @@ impl Candidate<'_> {
         let locating_run =
             if staging.runs.len() == 2 { PER_EXTRA_AXIS / 2 } else { locating(staging.runs.len()) };
         let per_run = PER_RUN + locating_run + copies * PER_COPY;
-        let (per_block, issued_per_cycle, burst) = match planner.is_short() {
-            true => (PER_SHORT_BLOCK, SHORT_ISSUED_PER_CYCLE, SECTOR),
-            false => (PER_TILES_BLOCK, TILES_ISSUED_PER_CYCLE, DRAM_BURST),
+        let (per_block, burst) = match planner.is_short() {
+            true => (PER_SHORT_BLOCK, SECTOR),
+            false => (PER_TILES_BLOCK, DRAM_BURST),
         };
         let copying = per_block
             + steps * (PER_BOX + staging.run_count().div_ceil(THREADS / copy_lanes) * per_run);
@@ -188,7 +186,7 @@ impl Candidate<'_> {
         let waste = if staging.runs.iter().all(keeps_lines) { 1.0 } else { SPLIT_LINE_FACTOR };
         let memory = (fetched * waste + stored) / BYTES_PER_CYCLE;
         let issue = (copying * THREADS / u64::from(WARP) + per_pass * warp_passes) as f64
-            / issued_per_cycle;
+            / ISSUED_PER_CYCLE;
         let banks = (steps
             * (warp_passes * lines * loads * self.bank_conflicts() + staging.shared_bytes / 128))
             as f64;
@@ -198,8 +196,9 @@ impl Candidate<'_> {
         let blocks = (kept.count() * ways) as f64;
         let each = blocks / f64::from(planner.chip.multiprocessors);
         let waves = (blocks / planner.capacity(self.shared_bytes()) as f64).max(1.0);
-        // Resources overlap, but never perfectly.
-        let cubes = [memory * each, issue * each, banks * each, latency * waves]
+        // Resources overlap, but never perfectly. Memory is shared by the whole chip; for the
+        // others, the busiest multiprocessor sets the time.
+        let cubes = [memory * each, issue * each.ceil(), banks * each.ceil(), latency * waves]
             .map(|cycles| cycles.powi(3));
         let fan_in = planner.fan_in(*ways, members);
         let gathered = fan_in * slots * partial_bytes(planner.entry.state_size) as u64;
