@@ -211,16 +211,20 @@ pub fn graphs_replay(checker: &mut Checker, rng: &mut Rng) {
     for strategy in slow_paths() {
         let mut job = Prepared::new(&gpu, doubtful_rows(Doubt::Nowhere, rng), strategy);
         let mut workspace = Workspace::new(&gpu, [&job.plan]).unwrap();
-        let mut output = job.new_output();
-        // A capture on a blocking stream would fail other tests' use of the default one.
-        let stream = Stream::new(StreamFlags::NON_BLOCKING, None).unwrap();
-        let (mut graph, mut executable) = (ptr::null_mut(), ptr::null_mut());
-        // SAFETY: the stream is live, and each handle is written before it is read.
+        let output = job.new_output();
+        let [from, to] = [&job.input, &output].map(|buffer| buffer.as_device_ptr().as_raw());
+        let (mut stream, mut graph, mut executable) =
+            (ptr::null_mut(), ptr::null_mut(), ptr::null_mut());
+        // SAFETY: each handle is written before it is read, and both buffers suit the plan and outlive the graph.
         unsafe {
+            // Other tests use the default stream, which during a capture on a blocking one fails or
+            // crashes the driver. `Stream::new` drops this flag.
+            let flags = StreamFlags::NON_BLOCKING.bits();
+            succeeds(sys::cuStreamCreateWithPriority(&mut stream, flags, 0));
             let mode = sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_THREAD_LOCAL;
-            succeeds(sys::cuStreamBeginCapture_v2(stream.as_inner(), mode));
-            job.plan.launch(&job.input, &mut output, &mut workspace, &stream).unwrap();
-            succeeds(sys::cuStreamEndCapture(stream.as_inner(), &mut graph));
+            succeeds(sys::cuStreamBeginCapture_v2(stream, mode));
+            job.plan.launch_raw(from, to, &mut workspace, stream).unwrap();
+            succeeds(sys::cuStreamEndCapture(stream, &mut graph));
             let (node, log) = (ptr::null_mut(), ptr::null_mut());
             succeeds(sys::cuGraphInstantiate_v2(&mut executable, graph, node, log, 0));
         }
@@ -231,15 +235,16 @@ pub fn graphs_replay(checker: &mut Checker, rng: &mut Rng) {
             // SAFETY: what the graph uses is live. The first call waits for the copy.
             unsafe {
                 succeeds(sys::cuStreamSynchronize(ptr::null_mut()));
-                succeeds(sys::cuGraphLaunch(executable, stream.as_inner()));
+                succeeds(sys::cuGraphLaunch(executable, stream));
+                succeeds(sys::cuStreamSynchronize(stream));
             }
-            stream.synchronize().unwrap();
             checker.record(format!("a replay of {strategy:?}"), job.judge(&output));
         }
-        // SAFETY: neither handle is used again.
+        // SAFETY: no handle is used again.
         unsafe {
             succeeds(sys::cuGraphExecDestroy(executable));
             succeeds(sys::cuGraphDestroy(graph));
+            succeeds(sys::cuStreamDestroy_v2(stream));
         }
     }
 }

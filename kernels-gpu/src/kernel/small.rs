@@ -10,6 +10,7 @@ use crate::collective::{Group, Team, hand_over, merge_block, merge_lanes};
 use crate::element::Element;
 use crate::fold::{Fold, Ranks};
 use crate::index::{Divisor, Offset};
+use crate::math::opaque;
 use crate::simt::{Simt, WARP};
 
 /// Loads that a thread has in flight at once.
@@ -104,10 +105,13 @@ pub unsafe fn run<F: Fold, S: Simt>(simt: &S, params: &Params) {
             };
             state = merge_lanes::<F, S>(simt, GATHERERS.lane_bits, gathered);
         }
-        let is_doubtful = thread == 0 && !job.emit::<F, S>(simt, output, &state, &job.options);
+        let is_doubtful =
+            opaque(thread) == 0 && !job.emit::<F, S>(simt, output, &state, &job.options);
         if F::MAY_DOUBT && simt.sync_threads_or(is_doubtful) {
             let state = read::<F::Exact, S>(simt, params, tile, (0, 1));
-            if thread == 0 {
+            // Were this known to be the test above, LLVM would give thread 0 its own copy of every
+            // barrier between the two.
+            if opaque(thread) == 0 {
                 job.emit::<F::Exact, S>(simt, output, &state, &job.options);
                 simt.atomic_add(job.doubts.tally, 1);
             }
