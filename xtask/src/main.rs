@@ -22,7 +22,7 @@ use pico_args::Arguments;
 const USAGE: &str = "\
 usage: cargo xtask TASK
   build-ptx [--check] [--only SUBSTRING]  regenerate the committed PTX, or fail if it is stale
-  check-ptx [--only SUBSTRING]            assemble it with ptxas; print registers and spills
+  check-ptx [--only SUBSTRING]            assemble it; print registers and spills; check hot loops
   show-ptx NAME                           print one kernel's PTX
   dist                                    pack the CLI, its completions and the manual for release
   lab [COMMAND]                           run the lessons and the checker; `lab help` says more

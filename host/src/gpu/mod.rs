@@ -2,6 +2,8 @@
 //!
 //! Prepare a [`Plan`] once for a type, layout and reduction, and a [`Workspace`] for each stream.
 //! A launch then allocates nothing and waits for nothing, so it can be captured in a CUDA graph.
+//! `cust` makes only blocking streams: during a capture on one, no thread may use the default stream,
+//! as making a workspace and the synchronous calls do.
 //!
 //! ```no_run
 //! use warpfold::gpu::cust::prelude::*;
