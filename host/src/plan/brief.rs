@@ -33,7 +33,6 @@ impl Candidate<'_> {
             gap,
             offsets,
             stagger_shift: 0,
-
             reciprocal: outer.map_or(0, |_| (1_u64 << 32).div_ceil(inner.extent) as u32),
             extent: inner.extent as u32,
             address_steps: [inner.step.data as u32, lap.data as u32],
@@ -42,6 +41,7 @@ impl Candidate<'_> {
         let tiles = u64::from(brief.len) / LISTED as u64;
         let shifts = WARP.ilog2().saturating_sub(tiles.max(1).ilog2())..=WARP.ilog2();
         let staggered = shifts.rev().map(|shift| {
+            // Struct update syntax here crashes rustc 1.95.
             let mut brief = brief;
             brief.stagger_shift = shift.into();
             Self { brief: Some(brief), has_vector_lines: false, ..self.clone() }

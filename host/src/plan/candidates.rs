@@ -111,13 +111,14 @@ impl<'a> Planner<'a> {
             let stride = axis.step.data as u64;
             stride > SECTOR && !stride.is_multiple_of(SECTOR)
         };
+        let per_sector = |axis: &Axis| SECTOR.div_ceil(axis.step.data.max(1) as u64);
         let granule = |axis: &Axis| {
             if limit > THREADS && axis == &kept[0] && axis.extent > 8 * limit {
                 THREADS
             } else if !self.is_short() && reduced.iter().any(is_ragged) {
                 1
             } else {
-                SECTOR.div_ceil(axis.step.data.max(1) as u64)
+                per_sector(axis)
             }
         };
         let mut covers = vec![Cover::new(kept, limit, granule)];
@@ -125,11 +126,13 @@ impl<'a> Planner<'a> {
             && self.is_short()
         {
             let inner: u64 = kept[..first].iter().map(|axis| axis.extent).product();
-            let granule = |axis: &Axis| SECTOR.div_ceil(axis.step.data.max(1) as u64);
+
             let widths = [4, 8, 32, 128, limit / inner]
                 .into_iter()
                 .filter(|width| (2..=limit).contains(width));
-            covers.extend(widths.map(|width| Cover::crossed(kept, (first, width), limit, granule)));
+            covers.extend(
+                widths.map(|width| Cover::crossed(kept, (first, width), limit, per_sector)),
+            );
         }
         covers
     }

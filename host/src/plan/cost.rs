@@ -179,8 +179,9 @@ impl Candidate<'_> {
         let overfetch = burst.saturating_sub(alignment);
         let fetched = (steps * staging.run_count()) as f64
             * ((staging.run_bytes + overfetch) as f64 + RUN_BYTES);
-        let store = self.contiguous_outputs() * planner.problem.output_size() as u64;
-        let stored = kept.len() as f64 / self.contiguous_outputs() as f64
+        let contiguous = self.contiguous_outputs();
+        let store = contiguous * planner.problem.output_size() as u64;
+        let stored = kept.len() as f64 / contiguous as f64
             * (store as f64 + if store < SECTOR { PARTIAL_STORE_BYTES } else { STORE_BYTES });
         let keeps_lines = |axis: &Axis| (axis.step.data - axis.step.tag) % CACHE_LINE as i64 == 0;
         let waste = if staging.runs.iter().all(keeps_lines) { 1.0 } else { SPLIT_LINE_FACTOR };
