@@ -1,6 +1,6 @@
 """Look for cliffs: time thousands of dense shapes on a GPU, and plot each one's share of the limit.
 
-Usage: python3 sweep.py TIME_CASES_BINARY OUT_FOLDER [--every N]
+Usage: python3 sweep.py TIME_CASES_BINARY OUT_FOLDER [--every N] [--seed N]
 
 Every input is 256 MiB or a little more. Bytes are input plus output, and the limit is the best
 read rate in the run. The folder gets sweep.jsonl, sweep.md and sweep.png.
@@ -9,6 +9,7 @@ read rate in the run. The folder gets sweep.jsonl, sweep.md and sweep.png.
 import argparse
 import json
 import math
+import random
 import statistics
 import subprocess
 from collections import defaultdict
@@ -44,6 +45,8 @@ PRIMES = [
 ]
 LENGTHS = sorted({2**bits + step for bits in range(21) for step in (-1, 0, 1)} - {0} | {*PRIMES})
 FEW_LENGTHS = [2, 3, 8, 17, 32, 100, 256, 1000, 4097, 65536]
+RANDOM_VIEWS = 100
+RANDOM_FAMILIES = ("random", "random, permuted")
 
 
 def views(count: int) -> Iterator[Case]:
@@ -95,6 +98,30 @@ def views(count: int) -> Iterator[Case]:
             yield {"family": "transposed", "length": length, **view}
 
 
+def random_view(count: int, rng: random.Random) -> Case:
+    """A dense view of at least `count` elements, to find what the listed views did not think of."""
+    shape: list[int] = []
+    for _ in range(rng.randint(1, 4)):
+        room = math.log2(count / math.prod(shape)) - 1
+        if room < 1:
+            break
+        bits = rng.uniform(1, min(rng.choice([4, 10, 20]), room))
+        shape.append(2 ** round(bits) if rng.random() < 0.3 else round(2**bits))
+    shape.append(math.ceil(count / math.prod(shape)))
+    rng.shuffle(shape)
+    every_axis = range(len(shape))
+    axes = sorted(rng.sample(every_axis, rng.randint(1, len(shape) - 1)))
+    length = math.prod(shape[axis] for axis in axes)
+    view = {"length": length, "shape": shape, "axes": axes, "offset": rng.choice([0, 0, 0, 1, 3])}
+    if rng.random() < 0.5:
+        return {"family": RANDOM_FAMILIES[0], **view}
+    order = rng.sample(every_axis, len(shape))
+    strides = [
+        math.prod(shape[inner] for inner in order[: order.index(axis)]) for axis in every_axis
+    ]
+    return {"family": RANDOM_FAMILIES[1], "strides": strides, **view}
+
+
 def floor(case: Case) -> float:
     """The share of the limit that a case should reach."""
     op, dtype = case["op"], case["dtype"]
@@ -106,10 +133,12 @@ def floor(case: Case) -> float:
     )
 
 
-def cases(every: int) -> list[Case]:
+def cases(every: int, seed: int) -> list[Case]:
     found = []
     for turn, (dtype, op) in enumerate((dtype, op) for dtype in SIZES for op in OPS):
-        for index, view in enumerate(views(INPUT_BYTES // SIZES[dtype])):
+        count, rng = INPUT_BYTES // SIZES[dtype], random.Random(f"{seed} {turn}")
+        drawn = (random_view(count, rng) for _ in range(RANDOM_VIEWS))
+        for index, view in enumerate([*views(count), *drawn]):
             # Each op and type starts at another view, so that a thinned sweep still meets them all.
             if (index // 2 + turn) % every == 0:
                 found.append({"op": op, "dtype": dtype, **view})
@@ -150,10 +179,9 @@ def summarise(rows: list[Case], limit: float) -> str:
 def plot(rows: list[Case], path: Path) -> None:
     import matplotlib.pyplot as plt
 
-    figure, panels = plt.subplots(2, 3, figsize=(13, 7), sharey=True, layout="constrained")
-    for panel, family in zip(
-        panels.flat, dict.fromkeys(view["family"] for view in views(1 << 30)), strict=False
-    ):
+    figure, panels = plt.subplots(2, 4, figsize=(15, 7), sharey=True, layout="constrained")
+    families = [*dict.fromkeys(view["family"] for view in views(1 << 30)), *RANDOM_FAMILIES]
+    for panel, family in zip(panels.flat, families, strict=True):
         for least, colour in ((0.25, "darkgray"), (0.5, "tab:blue")):
             shown = [row for row in rows if row["family"] == family and floor(row) == least]
             lengths, shares = (
@@ -165,7 +193,7 @@ def plot(rows: list[Case], path: Path) -> None:
         panel.set(
             title=family,
             xscale="log",
-            xlabel="length of the axis that varies",
+            xlabel="elements reduced" if family in RANDOM_FAMILIES else "length that varies",
             ylim=(0, 105),
         )
     panels.flat[0].legend(loc="lower right")
@@ -179,9 +207,10 @@ def main() -> None:
     parser.add_argument("binary")
     parser.add_argument("folder", type=Path)
     parser.add_argument("--every", type=int, default=1, help="time only one case in so many")
+    parser.add_argument("--seed", type=int, default=0, help="for the random views")
     arguments = parser.parse_args()
 
-    rows = measure(arguments.binary, cases(arguments.every))
+    rows = measure(arguments.binary, cases(arguments.every, arguments.seed))
     limit = max(row["read"] / row["us"] for row in rows)
     for row in rows:
         row["share"] = (row["read"] + row["written"]) / row["us"] / limit
