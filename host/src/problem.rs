@@ -209,6 +209,18 @@ fn normalize(axes: &mut Vec<Axis>) -> i64 {
     first
 }
 
+/// Flips and sorts `axes` so that counting through them goes up by tag. Returns the offset in the data
+/// of the position that is now first.
+pub(crate) fn in_tag_order(axes: &mut [Axis]) -> i64 {
+    let mut first = 0;
+    for axis in axes.iter_mut().filter(|axis| axis.step.tag < 0) {
+        first += axis.step.times(axis.extent - 1).data;
+        axis.step = Offset { data: -axis.step.data, tag: -axis.step.tag };
+    }
+    axes.sort_by_key(|axis| axis.step.tag);
+    first
+}
+
 /// The fold of the entry table that computes what `options` asks for.
 pub(crate) fn fold_for(options: &Options) -> Algebra {
     use DType::*;

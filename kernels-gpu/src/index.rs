@@ -173,20 +173,20 @@ impl Axes {
         offset + self.outermost.times(index.into())
     }
 
-    /// As [`locate_few`](Self::locate_few), where `data` is under 2^31 too.
-    /// Returns `data` and `tag`.
+    /// The low half of the `data` of [`locate_few`](Self::locate_few), and its `tag`. Neither
+    /// compiler would narrow that method's loop.
     #[inline(always)]
     pub fn locate_small(&self, mut index: u32) -> (u32, i64) {
-        let (mut data, mut tag) = (0, 0);
+        let advance = |(data, tag): (u32, i64), step: Offset, position: u32| {
+            let data = data.wrapping_add((step.data as u32).wrapping_mul(position));
+            (data, tag + step.tag * i64::from(position))
+        };
+        let mut offset = (0, 0);
         self.for_each_inner(|InnerAxis { extent, step }| {
             let (quotient, position) = extent.divide_small(index);
-            (data, tag, index) = (
-                data + step.data as u32 * position,
-                tag + step.tag * i64::from(position),
-                quotient,
-            );
+            (offset, index) = (advance(offset, *step, position), quotient);
         });
-        (data + self.outermost.data as u32 * index, tag + self.outermost.tag * i64::from(index))
+        advance(offset, self.outermost, index)
     }
 
     #[inline(always)]

@@ -16,8 +16,8 @@ pub(super) struct Cover {
     /// The axes in the box, with the extents it holds of them. The last is the one that is cut.
     pub inside: Vec<Axis>,
     pieces: u64,
-    /// The extent of the axis that the first of `inside` is a piece of, if the cover is crossed.
-    crossed: Option<u64>,
+    /// If a second axis is cut: its index in `inside`, and its whole extent.
+    crossed: Option<(usize, u64)>,
 }
 
 /// A piece of `axis` with at most `room` positions. Pieces are near equal, and a multiple of `granule`
@@ -51,38 +51,58 @@ impl Cover {
         cover
     }
 
-    /// As [`new`](Self::new), after a piece of axis `first` that has at most `width` positions.
-    pub fn crossed(
-        axes: &[Axis],
-        (first, width): (usize, u64),
-        limit: u64,
-        granule: impl Fn(&Axis) -> u64,
-    ) -> Self {
-        let mut axes = axes.to_vec();
-        let whole = axes.remove(first);
-        axes.insert(0, piece(&whole, width.min(limit), 4));
-        Self { crossed: Some(whole.extent), ..Self::new(&axes, limit, granule) }
+    /// As [`new`](Self::new), after the result's innermost axes: at most `width` positions of them.
+    pub fn crossed(axes: &[Axis], width: u64, limit: u64, granule: impl Fn(&Axis) -> u64) -> Self {
+        let (mut rest, mut leading, mut crossed) = (axes.to_vec(), Vec::new(), None);
+        let mut room = width.min(limit);
+        while room > 1
+            && let Some(next) = (0..rest.len()).min_by_key(|&index| rest[index].step.tag.abs())
+        {
+            if rest[next].extent > room {
+                // An axis that also comes next in memory needs no cut of its own.
+                if next > 0 {
+                    let whole = rest.remove(next);
+                    crossed = Some((leading.len(), whole.extent));
+                    leading.push(piece(&whole, room, 4));
+                }
+                break;
+            }
+            room /= rest[next].extent;
+            leading.push(rest.remove(next));
+        }
+        Self { crossed, ..Self::new(&[leading, rest].concat(), limit, granule) }
     }
 
-    pub fn is_crossed(&self) -> bool {
-        self.crossed.is_some()
+    /// Whether it takes the axes in memory's order.
+    pub fn follows_memory(&self) -> bool {
+        self.axes.is_sorted_by_key(memory_order)
+    }
+
+    /// Outputs in one piece of the crossing, if there is one.
+    pub fn crossing_len(&self) -> Option<u64> {
+        self.crossed
+            .map(|(index, _)| self.inside[..=index].iter().map(|axis| axis.extent).product())
+    }
+
+    fn crossing_pieces(&self) -> u64 {
+        self.crossed.map_or(1, |(index, whole)| whole.div_ceil(self.inside[index].extent))
     }
 
     /// The kernel's form of the first cut. A cover that is not crossed has one piece: the whole box.
     pub fn crossing(&self) -> Crossing {
-        let piece = if self.is_crossed() {
-            self.inside[0]
-        } else {
-            Axis { extent: self.len(), ..Axis::UNIT }
-        };
-        let whole = self.crossed.unwrap_or(piece.extent);
-        let last_piece = (whole - 1) / piece.extent;
+        let (piece, whole) =
+            self.crossed.map_or((Axis::UNIT, 1), |(index, whole)| (self.inside[index], whole));
+        let len = self.crossing_len().unwrap_or(self.len());
+        let (pieces, tiles) = (self.crossing_pieces(), self.count_for_each_piece());
+        // Neighbours share sectors, so both kinds should run before L2 has let those go.
+        let counts_pieces_first = pieces < tiles;
         Crossing {
-            tiles: Divisor::new(self.count_for_each_piece()),
-            extent: Divisor::new(piece.extent),
+            fastest: Divisor::new(if counts_pieces_first { pieces } else { tiles }),
+            counts_pieces_first: counts_pieces_first.into(),
+            extent: Divisor::new(len),
             piece_step: piece.step.times(piece.extent),
-            last_piece: last_piece as u32,
-            last_extent: (whole - last_piece * piece.extent) as u32,
+            last_piece: (pieces - 1) as u32,
+            last_extent: (len / piece.extent * (whole - (pieces - 1) * piece.extent)) as u32,
         }
     }
 
@@ -97,8 +117,7 @@ impl Cover {
 
     /// Boxes in all.
     pub fn count(&self) -> u64 {
-        self.count_for_each_piece()
-            * self.crossed.map_or(1, |whole| whole.div_ceil(self.inside[0].extent))
+        self.count_for_each_piece() * self.crossing_pieces()
     }
 
     fn count_for_each_piece(&self) -> u64 {
@@ -115,7 +134,7 @@ impl Cover {
         let piece = self.inside[self.cut()];
         let whole = self.axes.get(self.cut()).map_or(1, |axis| axis.extent);
         Boxes {
-            count: self.count_for_each_piece(),
+            count: Divisor::new(self.count_for_each_piece()),
             pieces: Divisor::new(self.pieces),
             piece_step: piece.step.times(piece.extent),
             size: size(piece.extent),

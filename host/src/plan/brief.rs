@@ -2,15 +2,16 @@
 //! then needs to be told.
 
 use warpfold_kernels::index::{Axes, Axis};
-use warpfold_kernels::kernel::brief::{Brief, LISTED};
+use warpfold_kernels::kernel::brief::{Brief, TILE};
 use warpfold_kernels::options::{DType, Options};
-
 use warpfold_kernels::simt::WARP;
 
-use super::candidates::Candidate;
+use super::MAX_SHARED_BYTES;
+use super::candidates::{Candidate, THREADS};
+use crate::problem::in_tag_order;
 
-// A box has fewer than 2^16 outputs, so `Brief::reciprocal` divides their indices exactly.
-const _: () = assert!(super::MAX_SHARED_BYTES < 1 << 16);
+/// The most outputs that a thread locates, unless one position of the outermost axis has more.
+const MAX_LOCATED: u64 = 4;
 
 impl Candidate<'_> {
     /// The same box with its outputs taken the brief way, if they can be.
@@ -18,35 +19,39 @@ impl Candidate<'_> {
         if !(self.planner.is_short() && self.team.lane_bits == 0 && self.has_usual_options()) {
             return None;
         }
-        let (offsets, gap) = self.listed_elements()?;
-        let (inner, outer) = match self.outputs()[..] {
-            [] => (Axis::UNIT, None),
-            [only] => (only, None),
-            [inner, outer] => (inner, Some(outer)),
-            _ => return None,
+        let (elements, origin) = self.elements();
+        let outermost = self.outputs().pop().unwrap_or(Axis::UNIT);
+        let inner = self.kept.len() / outermost.extent;
+        // Only the first lap is tested against the crossing, so laps cannot run along that.
+        let positions = if self.kept.crossing_len().is_some_and(|len| len > inner) {
+            outermost.extent
+        } else {
+            let choices =
+                (1..=MAX_LOCATED).map(|each| (each * THREADS / inner).clamp(1, outermost.extent));
+            // Locating an output takes about as long as finishing one.
+            choices.min_by_key(|&positions| {
+                (inner * positions).div_ceil(THREADS) * (1 + outermost.extent.div_ceil(positions))
+            })?
         };
-        let lap = outer.map_or(Default::default(), |outer| {
-            outer.step + inner.step.times(inner.extent.wrapping_neg())
-        });
         let brief = Brief {
-            len: self.planner.problem.options.count as u32,
-            gap,
-            offsets,
+            len: elements.count as u32,
+            origin: origin as u32,
+            head: [1, 2].map(|rank| elements.locate_small(rank).0),
             stagger_shift: 0,
-            reciprocal: outer.map_or(0, |_| (1_u64 << 32).div_ceil(inner.extent) as u32),
-            extent: inner.extent as u32,
-            address_steps: [inner.step.data as u32, lap.data as u32],
-            result_steps: [inner.step.tag.try_into().ok()?, lap.tag.try_into().ok()?],
+            lap: (inner * positions) as u32,
+            lap_step: outermost.step.times(positions),
         };
-        let tiles = u64::from(brief.len) / LISTED as u64;
+        let tiles = brief.len / TILE;
         let shifts = WARP.ilog2().saturating_sub(tiles.max(1).ilog2())..=WARP.ilog2();
         let staggered = shifts.rev().map(|shift| {
             // Struct update syntax here crashes rustc 1.95.
             let mut brief = brief;
-            brief.stagger_shift = shift.into();
+            brief.stagger_shift = shift;
             Self { brief: Some(brief), has_vector_lines: false, ..self.clone() }
         });
-        staggered.min_by_key(Self::bank_conflicts)
+        staggered
+            .min_by_key(Self::bank_conflicts)
+            .filter(|best| best.shared_bytes() <= MAX_SHARED_BYTES)
     }
 
     /// Whether the options are those that the kernel has compiled in. A partial result is ruled out
@@ -58,21 +63,10 @@ impl Candidate<'_> {
         skip_nan | keeps_state == 0 && self.planner.entry.usual_result.is_none_or(is_usual)
     }
 
-    /// [`Brief::offsets`] and [`Brief::gap`], if they can reach every element.
-    fn listed_elements(&self) -> Option<([u32; LISTED], u32)> {
-        let reduced = &self.staging.axes[self.kept.inside.len()..];
-        let axes = Axes::new(reduced);
-        if reduced.len() > 1 && axes.count > LISTED as u64 {
-            return None;
-        }
-        let listed = axes.count.min(LISTED as u64);
-        let first = if reduced[0].step.tag < 0 { axes.count - listed } else { 0 };
-        let mut elements: Vec<_> =
-            (first..first + listed).map(|index| axes.locate(index)).collect();
-        elements.sort_by_key(|element| element.tag);
-        let offsets: [u32; LISTED] = std::array::from_fn(|index| {
-            elements.get(index).map_or(0, |element| element.data as u32)
-        });
-        Some((offsets, offsets[1].wrapping_sub(offsets[0])))
+    /// An output's elements in order of rank, and the offset of the first in shared memory.
+    pub(super) fn elements(&self) -> (Axes, i64) {
+        let mut axes = self.staging.axes[self.kept.inside.len()..].to_vec();
+        let origin = in_tag_order(&mut axes);
+        (Axes::new(&axes), origin)
     }
 }

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use warpfold_kernels::BLOCK;
 use warpfold_kernels::collective::Team;
 use warpfold_kernels::index::{Axis, Divisor};
-use warpfold_kernels::kernel::brief::Brief;
+use warpfold_kernels::kernel::brief::{self, Brief};
 use warpfold_kernels::kernel::{Kind, boxes};
 use warpfold_kernels::simt::WARP;
 
@@ -54,7 +54,10 @@ impl Candidate<'_> {
     }
 
     pub fn shared_bytes(&self) -> u64 {
-        self.staging.shared_bytes * self.planner.buffers()
+        let list = self
+            .brief
+            .map_or(0, |brief| brief.len / brief::TILE * brief::TILE * brief::ENTRY_BYTES);
+        self.staging.shared_bytes * self.planner.buffers() + u64::from(list)
     }
 }
 
@@ -122,17 +125,15 @@ impl<'a> Planner<'a> {
             }
         };
         let mut covers = vec![Cover::new(kept, limit, granule)];
-        if let Some(first @ 1..) = kept.iter().position(|axis| axis.step.tag.abs() == 1)
-            && self.is_short()
-        {
-            let inner: u64 = kept[..first].iter().map(|axis| axis.extent).product();
-
-            let widths = [4, 8, 32, 128, limit / inner]
-                .into_iter()
-                .filter(|width| (2..=limit).contains(width));
-            covers.extend(
-                widths.map(|width| Cover::crossed(kept, (first, width), limit, per_sector)),
-            );
+        if self.is_short() && !kept.is_sorted_by_key(|axis| axis.step.tag.abs()) {
+            // Besides these, the widths that leave room for memory's first few axes whole.
+            let rooms = kept.iter().scan(limit, |room, axis| {
+                *room /= axis.extent;
+                Some(*room)
+            });
+            let widths = [4, 8, 32, 128].into_iter().chain(rooms);
+            let widths = widths.filter(|width| (2..=limit).contains(width));
+            covers.extend(widths.map(|width| Cover::crossed(kept, width, limit, per_sector)));
         }
         covers
     }
@@ -140,7 +141,9 @@ impl<'a> Planner<'a> {
     pub(super) fn candidates(&self) -> Vec<Candidate<'a>> {
         let (mut seen, mut candidates) = (HashSet::new(), Vec::new());
         for kept in self.output_limits().into_iter().flat_map(|limit| self.covers(limit)) {
-            if !seen.insert((kept.len(), kept.inside[0].extent, kept.is_crossed())) {
+            if !seen.insert(
+                kept.inside.iter().map(|axis| (axis.extent, axis.step.tag)).collect::<Vec<_>>(),
+            ) {
                 continue;
             }
             let lane_bits =
@@ -181,7 +184,7 @@ impl<'a> Planner<'a> {
             })
         };
         let is_columnar = super::is_columnar(self.problem)
-            && !kept.is_crossed()
+            && kept.follows_memory()
             && kept.inside[0].extent >= WARP.into();
         let mut limit = budget / size / kept.len();
         let (reduced, staging) = loop {

@@ -2,7 +2,7 @@
 
 use warpfold_kernels::collective::{Seat, partial_bytes};
 use warpfold_kernels::index::{Axes, Axis};
-use warpfold_kernels::kernel::brief::LISTED;
+use warpfold_kernels::kernel::brief;
 use warpfold_kernels::simt::WARP;
 
 use super::boxes::CACHE_LINE;
@@ -43,7 +43,8 @@ const PER_LINE: u64 = 24;
 
 const PER_LOAD: u64 = 2;
 const PER_OUTPUT: u64 = 110;
-const PER_BRIEF_OUTPUT: u64 = 50;
+const PER_BRIEF_OUTPUT: u64 = 40;
+const PER_LOCATED_OUTPUT: u64 = 35;
 
 const PER_LAYER_MERGE: u64 = 60;
 const PER_EXTRA_AXIS: u64 = 22;
@@ -82,9 +83,13 @@ impl Candidate<'_> {
             self.staging.axes[self.line].step.data as u64
         };
         let word_size = self.load_bytes().max(4);
+        let staggered = self.brief.map(|brief| (brief, self.elements().0));
         let stagger = |lane: u32| {
-            self.brief
-                .map_or(0, |brief| u64::from(lane >> brief.stagger_shift) * LISTED as u64 * gap)
+            staggered.as_ref().map_or(0, |(brief, elements)| {
+                let (offset, _) =
+                    elements.locate_small((lane >> brief.stagger_shift) * brief::TILE);
+                u64::from(brief.origin.wrapping_add(offset))
+            })
         };
         let mut words: Vec<u64> = (0..WARP)
             .map(|lane| (lane, self.team.seat(lane)))
@@ -134,8 +139,11 @@ impl Candidate<'_> {
     pub(super) fn cycles(&self) -> f64 {
         let Candidate { planner, kept, reduced, staging, team, ways, .. } = self;
         let (members, slots) = (u64::from(team.members()), team.slots.get());
-        let (passes, steps) = (kept.len().div_ceil(slots), reduced.count().div_ceil(*ways));
-        let warp_passes = (kept.len() * members).div_ceil(WARP.into());
+        let steps = reduced.count().div_ceil(*ways);
+        // Outputs whose elements are listed come in laps, each with a warp's spare lanes at its end.
+        let lap = self.brief.map_or(kept.len(), |brief| brief.lap.into());
+        let laps = kept.len().div_ceil(lap);
+        let (passes, warp_passes) = (lap.div_ceil(slots), (lap * members).div_ceil(WARP.into()));
         let locating = |axes: usize| axes.saturating_sub(1) as u64 * PER_EXTRA_AXIS;
 
         // Instructions of one warp: to copy a block's boxes, and to make one pass over them.
@@ -166,8 +174,10 @@ impl Candidate<'_> {
         let merging = u64::from(team.lane_bits) * work.merge
             + u64::from(team.layers.next_power_of_two().ilog2()) * (PER_LAYER_MERGE + work.merge);
         let per_pass = if self.brief.is_some() {
-            let tiles = reduced.len().div_ceil(LISTED as u64);
-            tiles * work.tile + reduced.len() * (PER_LOAD + work.absorb) + PER_BRIEF_OUTPUT
+            let tiles = reduced.len().div_ceil(brief::TILE.into());
+            let per_output =
+                tiles * work.tile + reduced.len() * (PER_LOAD + work.absorb) + PER_BRIEF_OUTPUT;
+            PER_LOCATED_OUTPUT + locating(kept.inside.len()) + laps * per_output
         } else {
             steps * lines * per_line + locating(kept.inside.len()) + merging + PER_OUTPUT
         };
@@ -189,8 +199,8 @@ impl Candidate<'_> {
         let issue = (copying * THREADS / u64::from(WARP) + per_pass * warp_passes) as f64
             / ISSUED_PER_CYCLE;
         let banks = (steps
-            * (warp_passes * lines * loads * self.bank_conflicts() + staging.shared_bytes / 128))
-            as f64;
+            * (laps * warp_passes * lines * loads * self.bank_conflicts()
+                + staging.shared_bytes / 128)) as f64;
         let working = (copying + passes * per_pass) as f64 * INSTRUCTION_LATENCY;
         let latency = MEMORY_LATENCY + working.max((steps - 1) as f64 * MEMORY_LATENCY);
 

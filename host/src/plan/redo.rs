@@ -1,12 +1,12 @@
 //! The plan of the second launch, which redoes exactly what the first left in doubt.
 
 use warpfold_kernels::BLOCK;
-use warpfold_kernels::index::{Divisor, Offset};
+use warpfold_kernels::index::Divisor;
 use warpfold_kernels::kernel::Doubts;
 
 use super::{Launch, Params, Planner};
 use crate::Result;
-use crate::problem::Problem;
+use crate::problem::{Problem, in_tag_order};
 
 /// The most tiles in a second launch, all of whose blocks start even when there is nothing to do.
 const MAX_TILES: u64 = 512;
@@ -17,12 +17,7 @@ pub(super) const MAX_FLAGS: u64 = MAX_TILES * BLOCK as u64;
 /// range of the result is a range of tiles. Also the offset of the first output's first element.
 pub(super) fn in_result_order(problem: &Problem) -> (Problem, i64) {
     let mut problem = Problem { fold: problem.fold.exact(), first_output: 0, ..problem.clone() };
-    let mut origin = 0;
-    for axis in problem.kept.iter_mut().filter(|axis| axis.step.tag < 0) {
-        origin += axis.step.times(axis.extent - 1).data;
-        axis.step = Offset { data: -axis.step.data, tag: -axis.step.tag };
-    }
-    problem.kept.sort_by_key(|axis| axis.step.tag);
+    let origin = in_tag_order(&mut problem.kept);
     (problem, origin)
 }
 

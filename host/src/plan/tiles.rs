@@ -70,7 +70,7 @@ impl Planner<'_> {
             outputs: Axes::new(&candidate.outputs()),
             layers_take_lines: candidate.layers_take_lines.into(),
             crossing: kept.crossing(),
-            lines,
+            lines: if candidate.brief.is_some() { candidate.elements().0 } else { lines },
             runs: Axes::new(&staging.runs),
         };
         self.launch(kept.count(), candidate.shared_bytes(), Params::Tiles(params))

@@ -83,6 +83,7 @@ macro_rules! suite {
                 many_outputs: many_short_outputs(),
                 brief: brief_outputs(),
                 transposed: transposed_results(),
+                interleaved: interleaved_axes(),
                 small: small_inputs(),
             }
             sample {

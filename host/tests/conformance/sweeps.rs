@@ -218,6 +218,27 @@ pub fn transposed_results(checker: &mut Checker, rng: &mut Rng) {
     }
 }
 
+/// Four or five short axes, of which any are reduced, in any order: a box then holds several of each kind.
+pub fn interleaved_axes(checker: &mut Checker, rng: &mut Rng) {
+    for _ in 0..6 {
+        for op in [Op::Sum, Op::ArgMax, Op::ArgMin, Op::Var, Op::MinMax, Op::Any] {
+            let mut shape = [2..5, 2..8, 2..10, 1..4, 20..90].map(|extents| rng.usize(extents));
+            let mut axes = [0, 1, 2, 3, 4];
+            rng.shuffle(&mut shape);
+            rng.shuffle(&mut axes);
+            let arrangement = pick(&[Arrangement::Transposed, Arrangement::Mixed], rng);
+            let view = View::arranged(&shape, arrangement, rng);
+            let request =
+                Request { last_index: rng.bool(), ..Request::over(op, &axes[..rng.usize(1..=3)]) };
+            let case =
+                Case::generated(pick(DType::ALL, rng), view, request, pick(&FLAVOURS, rng), rng);
+            let strategies = [Some(512), Some(2048), None]
+                .map(|box_bytes| Strategy { box_bytes, ..forced(Kernel::Tiles, 1) });
+            checker.check(&case, &strategies);
+        }
+    }
+}
+
 /// The small kernel at lengths around a block's batch, whole and split, in every arrangement.
 pub fn small_inputs(checker: &mut Checker, rng: &mut Rng) {
     for length in [2, 255, 256, 257, 513, 769, 1023, 1024, 1025, 4100, 40_000] {

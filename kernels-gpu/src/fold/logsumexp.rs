@@ -191,7 +191,7 @@ impl<E: Element> Fold for WideLogSumExp<E> {
     type State = WideExponentials;
     type Exact = Self;
     const USUAL_RESULT: Option<DType> = Some(DType::F64);
-    const WORK: Work = Work { absorb: 55, tile: 40, merge: 70 };
+    const WORK: Work = Work { absorb: 50, tile: 100, merge: 70 };
 
     #[inline]
     fn identity() -> WideExponentials {

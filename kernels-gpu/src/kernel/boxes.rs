@@ -38,7 +38,7 @@ pub struct Params {
     pub buffer_bytes: u32,
     /// Nonzero if a team's layers take different lines. Otherwise all its members share each line.
     pub layers_take_lines: u64,
-    /// The count of tiles, and a second kept axis that only the short kernel may cut.
+    /// A second kept axis that only the short kernel may cut.
     pub crossing: Crossing,
     /// A shortcut for the short kernel.
     pub brief: Brief,
@@ -49,19 +49,22 @@ pub struct Params {
     pub steps: Boxes,
     /// The outputs in a box. Only the short kernel takes more than it has slots.
     pub outputs: Axes,
-    /// The lines of one output in a box.
+    /// The lines of one output in a box; for the brief way, its elements.
     pub lines: Axes,
     /// The contiguous runs that make up a box: `data` is in shared memory, `tag` in global memory.
     pub runs: Axes,
 }
 
-/// Where the result's innermost axis is not memory's, a box holds a piece of each, so that both its
-/// loads and its stores fill sectors. That of the result comes first among the box's outputs.
+/// Where the result's order of axes is not memory's, a box holds the innermost of each, so that both its
+/// loads and its stores fill sectors. Those of the result come first among the box's outputs, and the
+/// last of them is cut into pieces.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
 pub struct Crossing {
-    /// Tiles for each piece of the result's innermost axis.
-    pub tiles: Divisor,
+    /// Blocks count through pieces and tiles. This is the number of whichever they count first.
+    pub fastest: Divisor,
+    /// Nonzero if that is pieces.
+    pub counts_pieces_first: u64,
     /// Outputs in a piece.
     pub extent: Divisor,
     /// From one piece to the next.
@@ -70,6 +73,14 @@ pub struct Crossing {
     pub last_piece: u32,
     /// Outputs in that piece.
     pub last_extent: u32,
+}
+
+impl Crossing {
+    /// Whether output `index` of a box of size `kept` is inside the axis that is cut into pieces.
+    #[inline(always)]
+    pub(super) fn holds(&self, index: u32, kept: Size) -> bool {
+        self.extent.divide_small(index).1 < kept.inner
+    }
 }
 
 /// How a box is copied.
@@ -108,7 +119,7 @@ pub struct Size {
 #[repr(C)]
 pub struct Boxes {
     /// How many: under 2^31.
-    pub count: u64,
+    pub count: Divisor,
     /// Pieces of the axis that is cut.
     pub pieces: Divisor,
     /// From one piece to the next.

@@ -1,6 +1,6 @@
-//! The [`short`](super::short) kernel's way with outputs of a few elements. Walking axes and testing
+//! The [`short`](super::short) kernel's way with outputs of few elements. Walking axes and testing
 //! options would cost several times what adding does, so each output has one thread, its elements are
-//! listed, and the usual options are compiled in.
+//! listed in shared memory, and the usual options are compiled in.
 
 use bytemuck::{Pod, Zeroable};
 
@@ -8,34 +8,49 @@ use super::Job;
 use super::boxes::{Params, Size, load_tile};
 use crate::BLOCK;
 use crate::fold::{Fold, Ranks};
-use crate::math::mul_high;
+use crate::index::Offset;
 use crate::options::Options;
-use crate::simt::{Simt, WARP};
+use crate::simt::{Simt, Vector};
 
-/// Elements that are listed. Any more must lie on one line with them.
-pub const LISTED: usize = 4;
+/// Elements that a thread absorbs at once: their entries in the list make one vector.
+pub const TILE: u32 = 4;
+/// Bytes in an entry of the list, which is an element's offset from that of rank 0.
+pub const ENTRY_BYTES: u32 = size_of::<Vector>() as u32 / TILE;
 
-/// Where the outputs of a box are, along at most two axes, and where their elements are.
+/// Where the outputs of a box are, and their elements. [`Params::lines`] counts those by rank.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
 pub struct Brief {
     /// Elements in an output, or 0 if the outputs are not of this kind.
     pub len: u32,
-    /// From one element to the next along their line.
-    pub gap: u32,
-    /// The first elements in order of rank, from the one with the lowest address.
-    pub offsets: [u32; LISTED],
-    /// A lane starts `lane >> stagger_shift` tiles along its line and wraps round, so that outputs
+    /// From the element with the lowest address to that of rank 0.
+    pub origin: u32,
+    /// The offsets of ranks 1 and 2. The `len % TILE` first elements are not in the list.
+    pub head: [u32; 2],
+    /// A lane starts `lane >> stagger_shift` tiles along the list and wraps round, so that outputs
     /// a power of two apart meet different banks.
-    pub stagger_shift: u64,
-    /// `2^32` over the inner axis's extent, rounded up; 0 if there is no other axis.
-    pub reciprocal: u32,
-    /// That extent.
-    pub extent: u32,
-    /// What each output adds to the address, and what each lap of the inner axis adds besides.
-    pub address_steps: [u32; 2],
-    /// The same for the index in the result.
-    pub result_steps: [i32; 2],
+    pub stagger_shift: u32,
+    /// Outputs in a lap: whole positions of the box's outermost kept axis. A thread locates its
+    /// outputs in the first lap alone, however many axes there are.
+    pub lap: u32,
+    /// From one lap to the next.
+    pub lap_step: Offset,
+}
+
+/// Writes the list, which follows the box.
+///
+/// # Safety
+/// The planner has filled in [`Params::brief`], and no thread is reading the list.
+#[inline(always)]
+pub(super) unsafe fn list_elements<S: Simt>(simt: &S, params: &Params) {
+    let head = params.brief.len % TILE;
+    let mut index = simt.thread_idx_x();
+    while head + index < params.brief.len {
+        let (offset, _) = params.lines.locate_small(head + index);
+        // SAFETY: the planner left room for each entry, and this is this thread's.
+        unsafe { simt.store_shared(params.buffer_bytes + index * ENTRY_BYTES, offset) };
+        index += BLOCK;
+    }
 }
 
 /// `options`, with what the planner has checked written out so that the compiler can use it.
@@ -48,23 +63,61 @@ fn usual<F: Fold>(options: &Options) -> Options {
     Options { skip_nan: 0, keeps_state: 0, result, result_size, ..*options }
 }
 
-/// Absorbs the `N` listed elements that follow rank `rank`, of the output at `address`.
+/// Absorbs the first `N` of the elements at `offsets` from `address`, whose ranks start at `rank`.
 ///
 /// # Safety
 /// They are in shared memory.
 #[inline(always)]
 unsafe fn absorb<F: Fold, S: Simt, const N: usize>(
     simt: &S,
-    params: &Params,
-    (address, rank): (u32, u32),
+    job: &Job,
+    (address, offsets): (u32, Vector),
+    rank: u32,
     state: &mut F::State,
 ) {
-    let (brief, options) = (&params.brief, usual::<F>(&params.job.options));
-    let start = address.wrapping_add(brief.gap.wrapping_mul(rank));
-    let addresses = core::array::from_fn(|index| start.wrapping_add(brief.offsets[index]));
+    let options = usual::<F>(&job.options);
+    let addresses = core::array::from_fn(|index| address.wrapping_add(offsets[index]));
     // SAFETY: the caller's contract.
     let mut tile = unsafe { load_tile::<F::Element, S, N>(simt, addresses, options.input) };
     F::absorb(state, &mut tile, Ranks { first: rank.into(), step: 1 }, &options);
+}
+
+/// The state of the output whose element of rank 0 is at `address`.
+///
+/// # Safety
+/// The box has arrived, and the list is written.
+#[inline(always)]
+unsafe fn read<F: Fold, S: Simt>(simt: &S, params: &Params, address: u32) -> F::State {
+    let (job, brief) = (&params.job, &params.brief);
+    let (head, first) = (brief.len % TILE, (address, [0, brief.head[0], brief.head[1], 0]));
+    let mut state = F::identity();
+    // SAFETY: the caller's contract.
+    unsafe {
+        if head & 1 == 0 {
+            if head != 0 {
+                absorb::<F, S, 2>(simt, job, first, 0, &mut state);
+            }
+        } else if head & 2 == 0 {
+            absorb::<F, S, 1>(simt, job, first, 0, &mut state);
+        } else {
+            absorb::<F, S, 3>(simt, job, first, 0, &mut state);
+        }
+        if brief.len >= TILE {
+            let list = (simt.shared_base() + params.buffer_bytes).wrapping_sub(head * ENTRY_BYTES);
+            let start = head + (simt.lane_id() >> brief.stagger_shift) * TILE;
+            let mut rank = start;
+            loop {
+                let offsets = simt.load_shared_at(list.wrapping_add(rank * ENTRY_BYTES));
+                absorb::<F, S, { TILE as usize }>(simt, job, (address, offsets), rank, &mut state);
+                rank += TILE;
+                rank = if rank == brief.len { head } else { rank };
+                if rank == start {
+                    break;
+                }
+            }
+        }
+    }
+    state
 }
 
 /// [`Job::emit`], with a copy of its own for the smallest output, which has the least time to spare.
@@ -91,7 +144,7 @@ unsafe fn emit<F: Fold, S: Simt>(simt: &S, job: &Job, output: i64, state: &F::St
 /// Finishes the outputs of a box, of which the first is at `address` and has index `first_output`.
 ///
 /// # Safety
-/// The box has arrived, and the planner has filled in [`Params::brief`].
+/// The box has arrived, and a barrier has passed since [`list_elements`].
 #[inline(always)]
 pub(super) unsafe fn finish_box<F: Fold, S: Simt>(
     simt: &S,
@@ -100,45 +153,20 @@ pub(super) unsafe fn finish_box<F: Fold, S: Simt>(
     kept: Size,
 ) {
     let brief = &params.brief;
-    let mut index = simt.thread_idx_x();
-    while index < kept.outer {
-        let laps = mul_high(index, brief.reciprocal);
-        if index - laps * brief.extent < kept.inner {
-            let address = address
-                .wrapping_add(index.wrapping_mul(brief.address_steps[0]))
-                .wrapping_add(laps.wrapping_mul(brief.address_steps[1]));
-            let mut state = F::identity();
-            let head = brief.len % LISTED as u32;
+    let mut first = simt.thread_idx_x();
+    while first < brief.lap {
+        let (offset, tag) = params.outputs.locate_small(first);
+        let (mut address, mut output) = (address + brief.origin + offset, first_output + tag);
+        let mut index = if params.crossing.holds(first, kept) { first } else { kept.outer };
+        while index < kept.outer {
             // SAFETY: this is one of the box's outputs, and this thread's alone.
             unsafe {
-                if head & 1 == 0 {
-                    if head != 0 {
-                        absorb::<F, S, 2>(simt, params, (address, 0), &mut state);
-                    }
-                } else if head & 2 == 0 {
-                    absorb::<F, S, 1>(simt, params, (address, 0), &mut state);
-                } else {
-                    absorb::<F, S, 3>(simt, params, (address, 0), &mut state);
-                }
-                if brief.len >= LISTED as u32 {
-                    let start =
-                        head + ((index % WARP) >> brief.stagger_shift as u32) * LISTED as u32;
-                    let mut rank = start;
-                    loop {
-                        absorb::<F, S, LISTED>(simt, params, (address, rank), &mut state);
-                        rank += LISTED as u32;
-                        rank = if rank == brief.len { head } else { rank };
-                        if rank == start {
-                            break;
-                        }
-                    }
-                }
-                let output = first_output
-                    + i64::from(index as i32) * i64::from(brief.result_steps[0])
-                    + i64::from(laps as i32) * i64::from(brief.result_steps[1]);
-                emit::<F, S>(simt, &params.job, output, &state);
-            }
+                emit::<F, S>(simt, &params.job, output, &read::<F, S>(simt, params, address))
+            };
+            address += brief.lap_step.data as u32;
+            output += brief.lap_step.tag;
+            index += brief.lap;
         }
-        index += BLOCK;
+        first += BLOCK;
     }
 }

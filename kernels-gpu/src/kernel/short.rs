@@ -3,7 +3,7 @@
 
 pub use super::boxes::Params;
 use super::boxes::{Portion, absorb_box, copy_box};
-use super::brief::finish_box;
+use super::brief::{finish_box, list_elements};
 use crate::BLOCK;
 use crate::collective::merge_lanes;
 use crate::fold::Fold;
@@ -21,7 +21,8 @@ pub const KIND: super::Kind = super::Kind::Short;
 pub unsafe fn run<F: Fold, S: Simt>(simt: &S, params: &Params) {
     let (job, size, lane_bits) = (&params.job, params.steps.size, params.job.team.lane_bits);
     let crossing = &params.crossing;
-    let (piece, tile) = crossing.tiles.divide_small(simt.block_idx_x());
+    let (slow, fast) = crossing.fastest.divide_small(simt.block_idx_x());
+    let (piece, tile) = if crossing.counts_pieces_first != 0 { (fast, slow) } else { (slow, fast) };
     let (corner, mut kept) = params.tiles.locate(tile);
     let corner = corner + crossing.piece_step.times(piece.into());
     if piece == crossing.last_piece {
@@ -37,6 +38,8 @@ pub unsafe fn run<F: Fold, S: Simt>(simt: &S, params: &Params) {
     let first_output = (job.first_output + corner.tag) as u64;
     let first_output = (u64::from(opaque((first_output >> 32) as u32)) << 32
         | u64::from(opaque(first_output as u32))) as i64;
+    // SAFETY: no thread reads the list before the barrier. It is empty unless the way is brief.
+    unsafe { list_elements(simt, params) };
     simt.await_copies();
     simt.sync_threads();
 
@@ -50,7 +53,7 @@ pub unsafe fn run<F: Fold, S: Simt>(simt: &S, params: &Params) {
     let portion = Portion { member, members: 1 << lane_bits, line: 0, line_gap: 1 };
     let mut index = slot;
     while index < end {
-        let exists = (index < kept.outer) & (crossing.extent.divide_small(index).1 < kept.inner);
+        let exists = (index < kept.outer) & crossing.holds(index, kept);
         // Lanes with no output repeat the first, to keep the others company in the shuffles.
         let (offset, tag) = params.outputs.locate_small(if exists { index } else { 0 });
         let mut state = F::identity();

@@ -18,7 +18,7 @@ pub const KIND: super::Kind = super::Kind::Tiles;
 pub unsafe fn run<F: Fold, S: Simt>(simt: &S, params: &Params) {
     let job = &params.job;
     let tile_and_way = || {
-        let (way, tile) = params.crossing.tiles.divide_small(simt.block_idx_x());
+        let (way, tile) = params.tiles.count.divide_small(simt.block_idx_x());
         (tile, way)
     };
     let (tile, way) = tile_and_way();
@@ -49,7 +49,7 @@ pub unsafe fn run<F: Fold, S: Simt>(simt: &S, params: &Params) {
     let mut arrived = ((0, 0), Size { inner: 0, outer: 0, ..kept });
     loop {
         let (first, size) = arrived;
-        let is_last = step >= params.steps.count as u32;
+        let is_last = step >= params.steps.count.get() as u32;
         if !is_last {
             let (along, size) = params.steps.locate(step);
             let origin = job.input.wrapping_add_signed(corner.data + along.data);
