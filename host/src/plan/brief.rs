@@ -2,7 +2,7 @@
 //! then needs to be told.
 
 use warpfold_kernels::index::{Axes, Axis};
-use warpfold_kernels::kernel::brief::{Brief, TILE};
+use warpfold_kernels::kernel::brief::{Brief, tile};
 use warpfold_kernels::options::{DType, Options};
 use warpfold_kernels::simt::WARP;
 
@@ -41,7 +41,7 @@ impl Candidate<'_> {
             lap: (inner * positions) as u32,
             lap_step: outermost.step.times(positions),
         };
-        let tiles = brief.len / TILE;
+        let tiles = brief.len / tile(self.planner.entry.work);
         let shifts = WARP.ilog2().saturating_sub(tiles.max(1).ilog2())..=WARP.ilog2();
         let staggered = shifts.rev().map(|shift| {
             // Struct update syntax here crashes rustc 1.95.

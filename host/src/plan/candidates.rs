@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use warpfold_kernels::BLOCK;
 use warpfold_kernels::collective::Team;
 use warpfold_kernels::index::{Axis, Divisor};
-use warpfold_kernels::kernel::brief::{self, Brief};
+use warpfold_kernels::kernel::brief::Brief;
 use warpfold_kernels::kernel::{Kind, boxes};
 use warpfold_kernels::simt::WARP;
 
@@ -54,9 +54,7 @@ impl Candidate<'_> {
     }
 
     pub fn shared_bytes(&self) -> u64 {
-        let list = self
-            .brief
-            .map_or(0, |brief| brief.len / brief::TILE * brief::TILE * brief::ENTRY_BYTES);
+        let list = self.brief.map_or(0, |brief| brief.list_bytes());
         self.staging.shared_bytes * self.planner.buffers() + u64::from(list)
     }
 }

@@ -10,44 +10,47 @@ use super::candidates::{Candidate, THREADS};
 use super::{SECTOR, VECTOR, split};
 
 // What one multiprocessor gets through.
-const BYTES_PER_CYCLE: f64 = 16.0;
+const BYTES_PER_CYCLE: f64 = 14.0;
 const L2_BYTES_PER_CYCLE: f64 = 32.0;
-const ISSUED_PER_CYCLE: f64 = 3.2;
+const ISSUED_PER_CYCLE: f64 = 4.0;
 
 // Bytes that memory could have delivered while it turned to another run, to another stretch of the
 // result, or to one that does not fill a sector.
-const RUN_BYTES: f64 = 8.0;
-const STORE_BYTES: f64 = 96.0;
-const PARTIAL_STORE_BYTES: f64 = 160.0;
+const RUN_BYTES: f64 = 16.0;
+const STORE_BYTES: f64 = 70.0;
+const PARTIAL_STORE_BYTES: f64 = 90.0;
 
 /// DRAM is read in pieces of this size. Long-lived blocks drift apart, so a piece that two of them
 /// share may have left L2 before the second wants it.
 const DRAM_BURST: u64 = 64;
 
+/// Bytes in one word of every bank of shared memory.
+const BANK_ROW: u64 = 128;
+
 /// How much longer a copy takes if its runs do not keep their places in cache lines.
-const SPLIT_LINE_FACTOR: f64 = 1.1;
+const SPLIT_LINE_FACTOR: f64 = 1.05;
 
 // Cycles of waiting.
-const MEMORY_LATENCY: f64 = 2000.0;
+const MEMORY_LATENCY: f64 = 1500.0;
 const HANDOVER_LATENCY: f64 = 8000.0;
 const L2_LATENCY: f64 = 1200.0;
-const INSTRUCTION_LATENCY: f64 = 7.0;
+const INSTRUCTION_LATENCY: f64 = 4.0;
 
 // Instructions of one warp.
-const PER_SHORT_BLOCK: u64 = 100;
-const PER_TILES_BLOCK: u64 = 400;
-const PER_BOX: u64 = 150;
+const PER_SHORT_BLOCK: u64 = 60;
+const PER_TILES_BLOCK: u64 = 200;
+const PER_BOX: u64 = 80;
 const PER_RUN: u64 = 22;
 const PER_COPY: u64 = 13;
-const PER_LINE: u64 = 24;
+const PER_LINE: u64 = 46;
 
-const PER_LOAD: u64 = 2;
-const PER_OUTPUT: u64 = 110;
-const PER_BRIEF_OUTPUT: u64 = 40;
+const PER_LOAD: u64 = 4;
+const PER_OUTPUT: u64 = 90;
+const PER_BRIEF_OUTPUT: u64 = 45;
 const PER_LOCATED_OUTPUT: u64 = 35;
 
 const PER_LAYER_MERGE: u64 = 60;
-const PER_EXTRA_AXIS: u64 = 22;
+const PER_EXTRA_AXIS: u64 = 26;
 
 impl Candidate<'_> {
     /// Bytes that a thread reads from shared memory at once.
@@ -74,7 +77,7 @@ impl Candidate<'_> {
         member % along * gap + member / along * line_gap
     }
 
-    /// The most words in one bank when the first warp makes its first load.
+    /// The cycles of shared memory that the first warp's first load takes.
     pub(super) fn bank_conflicts(&self) -> u64 {
         let outputs = Axes::new(&self.outputs());
         let gap = if self.has_vector_lines {
@@ -86,26 +89,30 @@ impl Candidate<'_> {
         let staggered = self.brief.map(|brief| (brief, self.elements().0));
         let stagger = |lane: u32| {
             staggered.as_ref().map_or(0, |(brief, elements)| {
-                let (offset, _) =
-                    elements.locate_small((lane >> brief.stagger_shift) * brief::TILE);
+                let (offset, _) = elements.locate_small(
+                    (lane >> brief.stagger_shift) * brief::tile(self.planner.entry.work),
+                );
                 u64::from(brief.origin.wrapping_add(offset))
             })
         };
-        let mut words: Vec<u64> = (0..WARP)
-            .map(|lane| (lane, self.team.seat(lane)))
-            .filter(|(_, seat)| {
-                u64::from(seat.slot) < outputs.count && seat.layer < self.team.layers
-            })
-            .map(|(lane, seat)| {
+        let word = |lane: u32| {
+            let seat = self.team.seat(lane);
+            (u64::from(seat.slot) < outputs.count && seat.layer < self.team.layers).then(|| {
                 let output = u64::from(outputs.locate_small(seat.slot).0);
                 (output + self.member_offset(seat, gap) + stagger(lane)) / word_size
             })
-            .collect();
-        words.sort_unstable();
-        words.dedup();
-        let mut banks = [0; WARP as usize];
-        words.iter().for_each(|word| banks[(word % (128 / word_size)) as usize] += 1);
-        banks.into_iter().max().unwrap_or(1)
+        };
+        // Loads wider than a bank are served a half or a quarter of the warp at a time.
+        let lanes = (BANK_ROW / word_size) as u32;
+        let most_in_one_bank = |first: u32| {
+            let mut words: Vec<u64> = (first..first + lanes).filter_map(word).collect();
+            words.sort_unstable();
+            words.dedup();
+            let mut banks = [0; WARP as usize];
+            words.iter().for_each(|word| banks[(word % u64::from(lanes)) as usize] += 1);
+            banks.into_iter().fold(0, u64::max)
+        };
+        (0..WARP).step_by(lanes as usize).map(most_in_one_bank).sum()
     }
 
     /// The tiles and loads that a warp spends on a line, of which its lanes have `fewest` or `most`
@@ -174,7 +181,8 @@ impl Candidate<'_> {
         let merging = u64::from(team.lane_bits) * work.merge
             + u64::from(team.layers.next_power_of_two().ilog2()) * (PER_LAYER_MERGE + work.merge);
         let per_pass = if self.brief.is_some() {
-            let tiles = reduced.len().div_ceil(brief::TILE.into());
+            let tiles = reduced.len().div_ceil(brief::GROUP.into());
+            let tiles = tiles - reduced.len() / 8 * u64::from(brief::tile(work) == 8);
             let per_output =
                 tiles * work.tile + reduced.len() * (PER_LOAD + work.absorb) + PER_BRIEF_OUTPUT;
             PER_LOCATED_OUTPUT + locating(kept.inside.len()) + laps * per_output
@@ -200,7 +208,7 @@ impl Candidate<'_> {
             / ISSUED_PER_CYCLE;
         let banks = (steps
             * (laps * warp_passes * lines * loads * self.bank_conflicts()
-                + staging.shared_bytes / 128)) as f64;
+                + staging.shared_bytes / BANK_ROW)) as f64;
         let working = (copying + passes * per_pass) as f64 * INSTRUCTION_LATENCY;
         let latency = MEMORY_LATENCY + working.max((steps - 1) as f64 * MEMORY_LATENCY);
 

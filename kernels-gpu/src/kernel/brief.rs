@@ -7,15 +7,19 @@ use bytemuck::{Pod, Zeroable};
 use super::Job;
 use super::boxes::{Params, Size, load_tile};
 use crate::BLOCK;
-use crate::fold::{Fold, Ranks};
+use crate::fold::{Fold, Ranks, Work};
 use crate::index::Offset;
 use crate::options::Options;
 use crate::simt::{Simt, Vector};
 
-/// Elements that a thread absorbs at once: their entries in the list make one vector.
-pub const TILE: u32 = 4;
-/// Bytes in an entry of the list, which is an element's offset from that of rank 0.
-pub const ENTRY_BYTES: u32 = size_of::<Vector>() as u32 / TILE;
+/// Entries of the list in one vector. Each is an element's offset from that of rank 0.
+pub const GROUP: u32 = 4;
+const ENTRY_BYTES: u32 = size_of::<Vector>() as u32 / GROUP;
+
+/// Elements that a thread absorbs at once: more for a fold that does much for each tile.
+pub const fn tile(work: Work) -> u32 {
+    if work.tile > Work::LIGHT.tile { 2 * GROUP } else { GROUP }
+}
 
 /// Where the outputs of a box are, and their elements. [`Params::lines`] counts those by rank.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
@@ -25,7 +29,7 @@ pub struct Brief {
     pub len: u32,
     /// From the element with the lowest address to that of rank 0.
     pub origin: u32,
-    /// The offsets of ranks 1 and 2. The `len % TILE` first elements are not in the list.
+    /// The offsets of ranks 1 and 2. The `len % GROUP` first elements are not in the list.
     pub head: [u32; 2],
     /// A lane starts `lane >> stagger_shift` tiles along the list and wraps round, so that outputs
     /// a power of two apart meet different banks.
@@ -37,13 +41,20 @@ pub struct Brief {
     pub lap_step: Offset,
 }
 
+impl Brief {
+    /// Shared memory that the list takes.
+    pub fn list_bytes(&self) -> u32 {
+        self.len / GROUP * GROUP * ENTRY_BYTES
+    }
+}
+
 /// Writes the list, which follows the box.
 ///
 /// # Safety
 /// The planner has filled in [`Params::brief`], and no thread is reading the list.
 #[inline(always)]
 pub(super) unsafe fn list_elements<S: Simt>(simt: &S, params: &Params) {
-    let head = params.brief.len % TILE;
+    let head = params.brief.len % GROUP;
     let mut index = simt.thread_idx_x();
     while head + index < params.brief.len {
         let (offset, _) = params.lines.locate_small(head + index);
@@ -63,20 +74,31 @@ fn usual<F: Fold>(options: &Options) -> Options {
     Options { skip_nan: 0, keeps_state: 0, result, result_size, ..*options }
 }
 
-/// Absorbs the first `N` of the elements at `offsets` from `address`, whose ranks start at `rank`.
+/// Absorbs the `N` elements that start at rank `rank`, of the output whose first is at `address`.
 ///
 /// # Safety
-/// They are in shared memory.
+/// The box has arrived and the list is written. They are the whole head, or whole groups of the list.
 #[inline(always)]
 unsafe fn absorb<F: Fold, S: Simt, const N: usize>(
     simt: &S,
-    job: &Job,
-    (address, offsets): (u32, Vector),
-    rank: u32,
+    params: &Params,
+    (address, rank): (u32, u32),
     state: &mut F::State,
 ) {
-    let options = usual::<F>(&job.options);
-    let addresses = core::array::from_fn(|index| address.wrapping_add(offsets[index]));
+    let (brief, options) = (&params.brief, usual::<F>(&params.job.options));
+    let list = simt.shared_base() + params.buffer_bytes;
+    let group = |index: u32| -> Vector {
+        let entry = rank - brief.len % GROUP + index * GROUP;
+        // SAFETY: the caller's contract.
+        unsafe { simt.load_shared_at(list + entry * ENTRY_BYTES) }
+    };
+    let offsets = match N as u32 / GROUP {
+        0 => [[0, brief.head[0], brief.head[1], 0]; 2],
+        1 => [group(0); 2],
+        _ => [group(0), group(1)],
+    };
+    let addresses =
+        core::array::from_fn(|index| address.wrapping_add(offsets.as_flattened()[index]));
     // SAFETY: the caller's contract.
     let mut tile = unsafe { load_tile::<F::Element, S, N>(simt, addresses, options.input) };
     F::absorb(state, &mut tile, Ranks { first: rank.into(), step: 1 }, &options);
@@ -88,29 +110,40 @@ unsafe fn absorb<F: Fold, S: Simt, const N: usize>(
 /// The box has arrived, and the list is written.
 #[inline(always)]
 unsafe fn read<F: Fold, S: Simt>(simt: &S, params: &Params, address: u32) -> F::State {
-    let (job, brief) = (&params.job, &params.brief);
-    let (head, first) = (brief.len % TILE, (address, [0, brief.head[0], brief.head[1], 0]));
+    let (len, tile) = (params.brief.len, const { tile(F::WORK) });
+    let head = len % GROUP;
     let mut state = F::identity();
     // SAFETY: the caller's contract.
     unsafe {
         if head & 1 == 0 {
             if head != 0 {
-                absorb::<F, S, 2>(simt, job, first, 0, &mut state);
+                absorb::<F, S, 2>(simt, params, (address, 0), &mut state);
             }
         } else if head & 2 == 0 {
-            absorb::<F, S, 1>(simt, job, first, 0, &mut state);
+            absorb::<F, S, 1>(simt, params, (address, 0), &mut state);
         } else {
-            absorb::<F, S, 3>(simt, job, first, 0, &mut state);
+            absorb::<F, S, 3>(simt, params, (address, 0), &mut state);
         }
-        if brief.len >= TILE {
-            let list = (simt.shared_base() + params.buffer_bytes).wrapping_sub(head * ENTRY_BYTES);
-            let start = head + (simt.lane_id() >> brief.stagger_shift) * TILE;
+        if len >= GROUP {
+            let first = len % tile;
+            if first != head {
+                absorb::<F, S, { GROUP as usize }>(simt, params, (address, head), &mut state);
+            }
+            let start = first + (simt.lane_id() >> params.brief.stagger_shift) * tile;
             let mut rank = start;
-            loop {
-                let offsets = simt.load_shared_at(list.wrapping_add(rank * ENTRY_BYTES));
-                absorb::<F, S, { TILE as usize }>(simt, job, (address, offsets), rank, &mut state);
-                rank += TILE;
-                rank = if rank == brief.len { head } else { rank };
+            while len >= tile {
+                if tile == GROUP {
+                    absorb::<F, S, { GROUP as usize }>(simt, params, (address, rank), &mut state);
+                } else {
+                    absorb::<F, S, { 2 * GROUP as usize }>(
+                        simt,
+                        params,
+                        (address, rank),
+                        &mut state,
+                    );
+                }
+                rank += tile;
+                rank = if rank == len { first } else { rank };
                 if rank == start {
                     break;
                 }
