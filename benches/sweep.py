@@ -112,14 +112,18 @@ def random_view(count: int, rng: random.Random) -> Case:
     every_axis = range(len(shape))
     axes = sorted(rng.sample(every_axis, rng.randint(1, len(shape) - 1)))
     length = math.prod(shape[axis] for axis in axes)
-    view = {"length": length, "shape": shape, "axes": axes, "offset": rng.choice([0, 0, 0, 1, 3])}
+    view, offset = {"length": length, "shape": shape, "axes": axes}, rng.choice([0, 0, 0, 1, 3])
     if rng.random() < 0.5:
-        return {"family": RANDOM_FAMILIES[0], **view}
+        return {"family": RANDOM_FAMILIES[0], "offset": offset, **view}
     order = rng.sample(every_axis, len(shape))
     strides = [
         math.prod(shape[inner] for inner in order[: order.index(axis)]) for axis in every_axis
     ]
-    return {"family": RANDOM_FAMILIES[1], "strides": strides, **view}
+    for axis in every_axis:
+        if rng.random() < 0.1:
+            offset += (shape[axis] - 1) * strides[axis]
+            strides[axis] *= -1
+    return {"family": RANDOM_FAMILIES[1], "strides": strides, "offset": offset, **view}
 
 
 def floor(case: Case) -> float:

@@ -1,4 +1,5 @@
-//! A rough model of how long the short and tiles kernels take. It only has to rank candidates.
+//! A rough model of how long the short and tiles kernels take. It only has to rank candidates, and its
+//! constants are rounded from a fit to the times of several candidates for each of the sweep's views.
 
 use warpfold_kernels::collective::{Seat, partial_bytes};
 use warpfold_kernels::index::{Axes, Axis};
@@ -14,15 +15,10 @@ const BYTES_PER_CYCLE: f64 = 14.0;
 const L2_BYTES_PER_CYCLE: f64 = 32.0;
 const ISSUED_PER_CYCLE: f64 = 4.0;
 
-// Bytes that memory could have delivered while it turned to another run, to another stretch of the
-// result, or to one that does not fill a sector.
-const RUN_BYTES: f64 = 16.0;
-const STORE_BYTES: f64 = 70.0;
-const PARTIAL_STORE_BYTES: f64 = 90.0;
-
-/// DRAM is read in pieces of this size. Long-lived blocks drift apart, so a piece that two of them
-/// share may have left L2 before the second wants it.
-const DRAM_BURST: u64 = 64;
+// Bytes that memory could have delivered while it turned to another run, or to another stretch of
+// the result.
+const RUN_BYTES: u64 = 20;
+const STORE_BYTES: u64 = 64;
 
 /// Bytes in one word of every bank of shared memory.
 const BANK_ROW: u64 = 128;
@@ -33,24 +29,27 @@ const SPLIT_LINE_FACTOR: f64 = 1.05;
 // Cycles of waiting.
 const MEMORY_LATENCY: f64 = 1500.0;
 const HANDOVER_LATENCY: f64 = 8000.0;
-const L2_LATENCY: f64 = 1200.0;
+const L2_LATENCY: f64 = 1000.0;
 const INSTRUCTION_LATENCY: f64 = 4.0;
 
-// Instructions of one warp.
+// Instructions of one warp, less those that issue while it would wait anyway.
 const PER_SHORT_BLOCK: u64 = 60;
-const PER_TILES_BLOCK: u64 = 200;
-const PER_BOX: u64 = 80;
-const PER_RUN: u64 = 22;
-const PER_COPY: u64 = 13;
-const PER_LINE: u64 = 46;
-
+const PER_TILES_BLOCK: u64 = 150;
+const PER_BOX: u64 = 60;
+const PER_RUN: u64 = 20;
+const PER_COPY: u64 = 8;
+const PER_LINE: u64 = 45;
 const PER_LOAD: u64 = 4;
 const PER_OUTPUT: u64 = 90;
 const PER_BRIEF_OUTPUT: u64 = 45;
 const PER_LOCATED_OUTPUT: u64 = 35;
-
-const PER_LAYER_MERGE: u64 = 60;
+const PER_LAYER_MERGE: u64 = 40;
 const PER_EXTRA_AXIS: u64 = 26;
+
+/// Instructions to turn an index into an offset along so many axes, beyond those for one.
+fn locating(axes: usize) -> u64 {
+    axes.saturating_sub(1) as u64 * PER_EXTRA_AXIS
+}
 
 impl Candidate<'_> {
     /// Bytes that a thread reads from shared memory at once.
@@ -142,73 +141,87 @@ impl Candidate<'_> {
         outputs
     }
 
-    /// Roughly how long it takes.
-    pub(super) fn cycles(&self) -> f64 {
-        let Candidate { planner, kept, reduced, staging, team, ways, .. } = self;
-        let (members, slots) = (u64::from(team.members()), team.slots.get());
-        let steps = reduced.count().div_ceil(*ways);
-        // Outputs whose elements are listed come in laps, each with a warp's spare lanes at its end.
-        let lap = self.brief.map_or(kept.len(), |brief| brief.lap.into());
-        let laps = kept.len().div_ceil(lap);
-        let (passes, warp_passes) = (lap.div_ceil(slots), (lap * members).div_ceil(WARP.into()));
-        let locating = |axes: usize| axes.saturating_sub(1) as u64 * PER_EXTRA_AXIS;
+    /// Boxes that a block takes in turn.
+    fn steps(&self) -> u64 {
+        self.reduced.count().div_ceil(self.ways)
+    }
 
-        // Instructions of one warp: to copy a block's boxes, and to make one pass over them.
-        let copy_lanes = 1 << self.copy_lane_bits();
-        let copies = staging.run_bytes.div_ceil(VECTOR).div_ceil(copy_lanes);
-        let locating_run =
-            if staging.runs.len() == 2 { PER_EXTRA_AXIS / 2 } else { locating(staging.runs.len()) };
-        let per_run = PER_RUN + locating_run + copies * PER_COPY;
-        let (per_block, burst) = match planner.is_short() {
-            true => (PER_SHORT_BLOCK, SECTOR),
-            false => (PER_TILES_BLOCK, DRAM_BURST),
+    /// Bytes before a run, at most, if it is fetched from a multiple of `granule`.
+    fn slack(&self, granule: u64) -> u64 {
+        let strides = self.staging.runs.iter().map(|axis| axis.step.tag as u64);
+        let bits = strides.fold(self.staging.run_bytes, |bits, stride| bits | stride);
+        granule.saturating_sub(1 << bits.trailing_zeros())
+    }
+
+    /// Instructions of one warp to start a block and copy its boxes.
+    fn copying(&self) -> u64 {
+        let (staging, lanes) = (&self.staging, 1 << self.copy_lane_bits());
+        let (slack, locating) = match staging.runs.len() {
+            0 => (0, 0),
+            2 => (self.slack(self.copy_alignment()), PER_EXTRA_AXIS / 2),
+            axes => (self.slack(self.copy_alignment()), locating(axes)),
         };
-        let copying = per_block
-            + steps * (PER_BOX + staging.run_count().div_ceil(THREADS / copy_lanes) * per_run);
-        let (line_length, per_load) =
+        let copies = (staging.run_bytes + slack).div_ceil(VECTOR * lanes);
+        let per_run = PER_RUN + locating + copies * PER_COPY;
+        let per_box = PER_BOX + staging.run_count().div_ceil(THREADS / lanes) * per_run;
+        let per_block = if self.planner.is_short() { PER_SHORT_BLOCK } else { PER_TILES_BLOCK };
+        per_block + self.steps() * per_box
+    }
+
+    /// The instructions, and the loads from shared memory, of one warp's pass over a block's boxes.
+    fn pass(&self) -> (u64, u64) {
+        let Candidate { planner, kept, reduced, staging, team, .. } = self;
+        let (work, finding) = (planner.entry.work, locating(self.outputs().len()));
+        if let Some(brief) = self.brief {
+            let (len, tile) = (reduced.len(), u64::from(brief::tile(work)));
+            let tiles = len / tile + (len % tile).div_ceil(brief::GROUP.into());
+            let per_output = tiles * work.tile + len * (PER_LOAD + work.absorb) + PER_BRIEF_OUTPUT;
+            let laps = kept.len().div_ceil(brief.lap.into());
+            return (PER_LOCATED_OUTPUT + finding + laps * per_output, laps * len);
+        }
+        let (length, per_load) =
             (staging.axes[self.line].extent, self.load_bytes() / planner.problem.element_size());
         let (along, across) = self.spread();
-        let (lines, loads) = (
-            (reduced.len() / line_length).div_ceil(across),
-            line_length.div_ceil(along * per_load),
-        );
-        let work = planner.entry.work;
-        let (tiles, loads) = self.tiles_and_loads(line_length / (along * per_load), loads);
+        let lines = self.steps() * (reduced.len() / length).div_ceil(across);
+        let (tiles, loads) =
+            self.tiles_and_loads(length / (along * per_load), length.div_ceil(along * per_load));
         let per_line = PER_LINE
             + locating(reduced.inside.len() - 1)
             + tiles * work.tile
             + loads * (PER_LOAD + per_load * work.absorb);
         let merging = u64::from(team.lane_bits) * work.merge
             + u64::from(team.layers.next_power_of_two().ilog2()) * (PER_LAYER_MERGE + work.merge);
-        let per_pass = if self.brief.is_some() {
-            let tiles = reduced.len().div_ceil(brief::GROUP.into());
-            let tiles = tiles - reduced.len() / 8 * u64::from(brief::tile(work) == 8);
-            let per_output =
-                tiles * work.tile + reduced.len() * (PER_LOAD + work.absorb) + PER_BRIEF_OUTPUT;
-            PER_LOCATED_OUTPUT + locating(kept.inside.len()) + laps * per_output
-        } else {
-            steps * lines * per_line + locating(kept.inside.len()) + merging + PER_OUTPUT
-        };
+        (lines * per_line + finding + merging + PER_OUTPUT, lines * loads)
+    }
 
-        // Cycles that one block takes of each resource.
-        let strides = staging.runs.iter().map(|axis| axis.step.tag as u64);
-        let alignment =
-            1 << strides.fold(staging.run_bytes, |bits, stride| bits | stride).trailing_zeros();
-        let overfetch = burst.saturating_sub(alignment);
-        let fetched = (steps * staging.run_count()) as f64
-            * ((staging.run_bytes + overfetch) as f64 + RUN_BYTES);
-        let contiguous = self.contiguous_outputs();
-        let store = contiguous * planner.problem.output_size() as u64;
-        let stored = kept.len() as f64 / contiguous as f64
-            * (store as f64 + if store < SECTOR { PARTIAL_STORE_BYTES } else { STORE_BYTES });
+    /// Bytes that memory could have moved in the time of one block's loads and stores.
+    fn traffic(&self) -> f64 {
+        let staging = &self.staging;
+        let per_run = staging.run_bytes + self.slack(SECTOR) + RUN_BYTES;
         let keeps_lines = |axis: &Axis| (axis.step.data - axis.step.tag) % CACHE_LINE as i64 == 0;
         let waste = if staging.runs.iter().all(keeps_lines) { 1.0 } else { SPLIT_LINE_FACTOR };
-        let memory = (fetched * waste + stored) / BYTES_PER_CYCLE;
+        let stretches = self.kept.len() / self.contiguous_outputs();
+        let stored =
+            self.kept.len() * self.planner.problem.output_size() as u64 + stretches * STORE_BYTES;
+        (self.steps() * staging.run_count() * per_run) as f64 * waste + stored as f64
+    }
+
+    /// Roughly how long it takes.
+    pub(super) fn cycles(&self) -> f64 {
+        let Candidate { planner, kept, staging, team, ways, .. } = self;
+        let (members, slots, steps) = (u64::from(team.members()), team.slots.get(), self.steps());
+        // The brief way's passes each take an output from every lap.
+        let outputs = self.brief.map_or(kept.len(), |brief| brief.lap.into());
+        let (passes, warp_passes) =
+            (outputs.div_ceil(slots), (outputs * members).div_ceil(WARP.into()));
+        let (copying, (per_pass, loads)) = (self.copying(), self.pass());
+
+        // Cycles that one block takes of each resource.
+        let memory = self.traffic() / BYTES_PER_CYCLE;
         let issue = (copying * THREADS / u64::from(WARP) + per_pass * warp_passes) as f64
             / ISSUED_PER_CYCLE;
-        let banks = (steps
-            * (laps * warp_passes * lines * loads * self.bank_conflicts()
-                + staging.shared_bytes / BANK_ROW)) as f64;
+        let banks = (warp_passes * loads * self.bank_conflicts()
+            + steps * staging.shared_bytes / BANK_ROW) as f64;
         let working = (copying + passes * per_pass) as f64 * INSTRUCTION_LATENCY;
         let latency = MEMORY_LATENCY + working.max((steps - 1) as f64 * MEMORY_LATENCY);
 
