@@ -11,6 +11,7 @@ use warpfold_kernels::simt::WARP;
 
 use super::boxes::{CACHE_LINE, Cover, Staging};
 use super::{MAX_SHARED_BYTES, Planner, RESERVED_SHARED_BYTES, SECTOR, VECTOR, floor_power_of_two};
+use crate::problem::memory_order;
 
 pub(super) const THREADS: u64 = BLOCK as u64;
 
@@ -136,33 +137,55 @@ impl<'a> Planner<'a> {
         covers
     }
 
+    /// The orders in which a box may take the reduced axes: memory's, and one that puts the longest
+    /// early, for longer lines.
+    fn reduced_orders(&self) -> Vec<Vec<Axis>> {
+        let reduced = &self.problem.reduced;
+        let mut orders = vec![reduced.clone()];
+        // Leaving out an axis that lies inside the kept ones would leave holes in every run.
+        let innermost_kept = self.problem.kept.first().map_or(u64::MAX, memory_order);
+        let inner = reduced.partition_point(|axis| memory_order(axis) <= innermost_kept);
+        let longest = (inner..reduced.len()).rev().max_by_key(|&index| reduced[index].extent);
+        if let Some(longest) = longest.filter(|&longest| longest > inner && !self.is_short()) {
+            let mut order = reduced.clone();
+            order[inner..=longest].rotate_right(1);
+            orders.push(order);
+        }
+        orders
+    }
+
     pub(super) fn candidates(&self) -> Vec<Candidate<'a>> {
         let (mut seen, mut candidates) = (HashSet::new(), Vec::new());
+        let orders = self.reduced_orders();
         for kept in self.output_limits().into_iter().flat_map(|limit| self.covers(limit)) {
-            if !seen.insert(
-                kept.inside.iter().map(|axis| (axis.extent, axis.step.tag)).collect::<Vec<_>>(),
-            ) {
+            let shape: Vec<_> =
+                kept.inside.iter().map(|axis| (axis.extent, axis.step.tag)).collect();
+            if !seen.insert(shape) {
                 continue;
             }
             let lane_bits =
                 (0..=WARP.ilog2()).filter(|&bits| self.is_short() || kept.len() << bits <= THREADS);
             for (lane_bits, padded) in lane_bits.flat_map(|bits| [(bits, 0), (bits, 1)]) {
-                let fill = |deals_lines| self.candidates_of(&kept, lane_bits, padded, deals_lines);
-                candidates.extend(fill(false).into_iter().flatten());
-                if !self.is_short() && self.problem.reduced.len() > 1 {
-                    candidates.extend(fill(true).into_iter().flatten());
+                for order in &orders {
+                    let fill = |deals_lines| {
+                        self.candidates_of((&kept, order), lane_bits, padded, deals_lines)
+                    };
+                    candidates.extend(fill(false).into_iter().flatten());
+                    if !self.is_short() && order.len() > 1 {
+                        candidates.extend(fill(true).into_iter().flatten());
+                    }
                 }
             }
         }
         candidates
     }
 
-    /// Fills a box with elements of the outputs in `kept`. The outermost `padded` axes that could
-    /// lie within a run count runs instead, which changes how they meet the banks. `deals_lines` cuts
-    /// the box so that each layer can have as many lines as the others.
+    /// Fills a box with elements of the outputs in `kept`, taking the reduced axes in `order`. The
+    /// outermost `padded` axes that could lie within a run count runs instead, which changes how they
+    /// meet the banks. `deals_lines` cuts the box so that each layer can have as many lines as the others.
     fn candidates_of(
         &self,
-        kept: &Cover,
+        (kept, order): (&Cover, &[Axis]),
         lane_bits: u32,
         padded: usize,
         deals_lines: bool,
@@ -172,7 +195,7 @@ impl<'a> Planner<'a> {
         let most_layers = (THREADS >> lane_bits) / slots;
         // Whole tiles for every member, or whole vectors.
         let granule = |axis: &Axis| {
-            if deals_lines && axis != &self.problem.reduced[0] {
+            if deals_lines && axis != &order[0] {
                 return most_layers;
             }
             ((self.tile() * most_layers) << lane_bits).max(if axis.step.data as u64 == size {
@@ -186,7 +209,7 @@ impl<'a> Planner<'a> {
             && kept.inside[0].extent >= WARP.into();
         let mut limit = budget / size / kept.len();
         let (reduced, staging) = loop {
-            let reduced = Cover::new(&self.problem.reduced, limit, granule);
+            let reduced = Cover::new(order, limit, granule);
             if self.is_short() && reduced.count() > 1 {
                 return None;
             }

@@ -11,8 +11,8 @@ use super::moments::Variance;
 use super::range::{Range, extreme};
 use super::wide::{WideTotal, WideVariance};
 use super::{Fold, Ranks, Value, Work};
-use crate::element::Element;
-use crate::math::{rarely, rounding};
+use crate::element::{Element, MAX_TILE};
+use crate::math::{opaque, rarely, rounding};
 use crate::number::Number;
 use crate::options::{DType, Op, Options};
 
@@ -40,14 +40,48 @@ pub struct Summary<V, T, M> {
     pub total: T,
     /// The state of the spread.
     pub moments: M,
-    /// The least and the greatest element.
+    /// The least and the greatest element, for stats only.
     pub range: [V; 2],
     /// NaNs, for stats only.
     pub nans: u64,
     /// Infinities, for stats only.
     pub infinities: u64,
-    /// Zeros of either sign.
+    /// Zeros of either sign, for stats only.
     pub zeros: u64,
+}
+
+impl<V: Number, T, M> Summary<V, T, M> {
+    /// Takes `tile` into the range and the counts, which only stats reports. Returns whether it has
+    /// values that are not finite. Those become NaNs, which the other folds know how to leave out.
+    #[inline(always)]
+    fn survey<E: Element<Value = V>>(&mut self, tile: &mut [V]) -> bool {
+        let merge_ranges = Range::<E>::merge;
+        let mut range =
+            tile[1..].iter().fold([tile[0]; 2], |range, &value| merge_ranges(range, [value; 2]));
+        // Or LLVM would add each one in 64 bits.
+        self.zeros +=
+            u64::from(opaque(tile.iter().map(|&value| u32::from(value == V::ZERO)).sum()));
+
+        let is_finite = |[least, greatest]: [V; 2]| least > V::LOWEST && greatest < V::HIGHEST;
+        let filler = V::NAN.filter(|_| !is_finite(range));
+        if let Some(nan) = filler {
+            rarely();
+            let (mut nans, mut non_finite) = (0_u32, 0_u32);
+            range = Range::<E>::identity();
+            for value in tile {
+                nans += u32::from(value.is_nan());
+                if is_finite([*value; 2]) {
+                    range = merge_ranges(range, [*value; 2]);
+                } else {
+                    (*value, non_finite) = (nan, non_finite + 1);
+                }
+            }
+            self.nans += u64::from(nans);
+            self.infinities += u64::from(non_finite - nans);
+        }
+        self.range = merge_ranges(self.range, range);
+        filler.is_some()
+    }
 }
 
 /// stats, which leaves out whatever is not finite, and meanvar, which does not.
@@ -61,6 +95,19 @@ pub type ExactStats<E> = Statistics<ExactSum<E>, Variance<E>>;
 pub type WideStats<E> = Statistics<WideTotal<E, false>, WideVariance<E, true>>;
 /// For integers.
 pub type IntegerStats<E> = Statistics<IntegerTotal<E>, IntegerMoments<E>>;
+
+#[inline(always)]
+fn absorb_both<T: Fold, M: Fold<Element = T::Element>>(
+    (total, moments): (&mut T::State, &mut M::State),
+    tile: &mut [Value<T>],
+    ranks: Ranks,
+    options: &Options,
+) {
+    let mut copy = [Number::ZERO; MAX_TILE];
+    copy[..tile.len()].copy_from_slice(tile);
+    T::absorb(total, &mut copy[..tile.len()], ranks, options);
+    M::absorb(moments, tile, ranks, options);
+}
 
 impl<T: Mean, M: Spread<Element = T::Element>> Fold for Statistics<T, M>
 where
@@ -93,43 +140,17 @@ where
 
     #[inline]
     fn absorb(state: &mut Self::State, tile: &mut [Value<T>], ranks: Ranks, options: &Options) {
-        let merge_ranges = Range::<T::Element>::merge;
-        let is_stats = options.op == Op::Stats;
-        let mut options = Options { op: Op::Mean, ..*options };
-        let mut range =
-            tile[1..].iter().fold([tile[0]; 2], |range, &value| merge_ranges(range, [value; 2]));
-        state.zeros +=
-            u64::from(tile.iter().map(|&value| u32::from(value == Number::ZERO)).sum::<u32>());
-
-        let is_finite =
-            |[least, greatest]: [Value<T>; 2]| least > Number::LOWEST && greatest < Number::HIGHEST;
-        if let Some(nan) = Value::<T>::NAN
-            && !is_finite(range)
-            && is_stats
-        {
-            rarely();
-            // The three folds know how to leave out a NaN, so an infinity becomes one.
-            let (mut nans, mut non_finite) = (0_u32, 0_u32);
-            range = Range::<T::Element>::identity();
-            for value in &mut *tile {
-                nans += u32::from(value.is_nan());
-                if is_finite([*value; 2]) {
-                    range = merge_ranges(range, [*value; 2]);
-                } else {
-                    (*value, non_finite) = (nan, non_finite + 1);
-                }
-            }
-            state.nans += u64::from(nans);
-            state.infinities += u64::from(non_finite - nans);
-            options.skip_nan = 1;
-        }
-        state.range = merge_ranges(state.range, range);
-
+        let left_out = options.op == Op::Stats && state.survey::<T::Element>(tile);
+        let skip_nan = options.skip_nan | u32::from(left_out);
         let (mut total, mut moments) = (state.total, state.moments);
-        let mut copy = [Number::ZERO; crate::element::MAX_TILE];
-        copy[..tile.len()].copy_from_slice(tile);
-        T::absorb(&mut total, &mut copy[..tile.len()], ranks, &options);
-        M::absorb(&mut moments, tile, ranks, &options);
+        let options = |skip_nan: u32| Options { op: Op::Mean, skip_nan, ..*options };
+        // With nothing to leave out, both folds read the same values, and each is widened once. An
+        // exact total is too long, and too slow, to be compiled twice for that.
+        if Value::<T>::NAN.is_some() && size_of::<T::State>() <= 32 && skip_nan == 0 {
+            absorb_both::<T, M>((&mut total, &mut moments), tile, ranks, &options(0));
+        } else {
+            absorb_both::<T, M>((&mut total, &mut moments), tile, ranks, &options(skip_nan));
+        }
         (state.total, state.moments) = (total, moments);
     }
 
