@@ -9,6 +9,9 @@ use crate::problem::memory_order;
 
 pub(super) const CACHE_LINE: u64 = 128;
 
+/// Blocks this close in the grid run at about the same time.
+const CONCURRENT_BLOCKS: u64 = 256;
+
 /// How a box covers the axes of one kind: the innermost ones whole, then a piece of one more.
 #[derive(Clone, Debug)]
 pub(super) struct Cover {
@@ -18,6 +21,8 @@ pub(super) struct Cover {
     pieces: u64,
     /// If a second axis is cut: its index in `inside`, and its whole extent.
     crossed: Option<(usize, u64)>,
+    /// How many of the axes outside the box are counted before the one that is cut.
+    early: usize,
 }
 
 /// A piece of `axis` with at most `room` positions. Pieces are near equal, and a multiple of `granule`
@@ -34,7 +39,8 @@ fn piece(axis: &Axis, room: u64, granule: u64) -> Axis {
 impl Cover {
     /// Covers at most `limit` positions. The axis that is cut has pieces of whole `granule`s if it can.
     pub fn new(axes: &[Axis], limit: u64, granule: impl Fn(&Axis) -> u64) -> Self {
-        let mut cover = Self { axes: axes.to_vec(), inside: Vec::new(), pieces: 1, crossed: None };
+        let mut cover =
+            Self { axes: axes.to_vec(), inside: Vec::new(), pieces: 1, crossed: None, early: 0 };
         let mut room = limit.max(1);
         for axis in axes {
             if axis.extent > room {
@@ -73,9 +79,29 @@ impl Cover {
         Self { crossed, ..Self::new(&[leading, rest].concat(), limit, granule) }
     }
 
-    /// Whether it takes the axes in memory's order.
+    /// The same boxes, in an order that brings together those whose outputs share sectors: the
+    /// result's innermost axes, if they are outside the box and short, are counted first.
+    pub fn with_neighbours_together(mut self, output_size: u64) -> Self {
+        let (first, mut blocks) = (self.inside.len(), self.crossing_pieces());
+        let cut = self.inside[self.cut()].step.tag.unsigned_abs();
+        while let Some(next) = (first + self.early..self.axes.len())
+            .min_by_key(|&index| self.axes[index].step.tag.abs())
+        {
+            let Axis { extent, step } = self.axes[next];
+            blocks = blocks.saturating_mul(extent);
+            let is_near = step.tag.unsigned_abs() < cut.min(4 * CACHE_LINE / output_size);
+            if !is_near || blocks > CONCURRENT_BLOCKS {
+                break;
+            }
+            self.axes[first + self.early..=next].rotate_right(1);
+            self.early += 1;
+        }
+        self
+    }
+
+    /// Whether the box takes the axes in memory's order.
     pub fn follows_memory(&self) -> bool {
-        self.axes.is_sorted_by_key(memory_order)
+        self.inside.is_sorted_by_key(memory_order)
     }
 
     /// Outputs in one piece of the crossing, if there is one.
@@ -99,6 +125,9 @@ impl Cover {
         Crossing {
             fastest: Divisor::new(if counts_pieces_first { pieces } else { tiles }),
             counts_pieces_first: counts_pieces_first.into(),
+            early: Divisor::new(
+                self.outside()[..self.early].iter().map(|axis| axis.extent).product(),
+            ),
             extent: Divisor::new(len),
             piece_step: piece.step.times(piece.extent),
             last_piece: (pieces - 1) as u32,

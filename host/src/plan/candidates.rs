@@ -133,6 +133,8 @@ impl<'a> Planner<'a> {
             let widths = [4, 8, 32, 128].into_iter().chain(rooms);
             let widths = widths.filter(|width| (2..=limit).contains(width));
             covers.extend(widths.map(|width| Cover::crossed(kept, width, limit, per_sector)));
+            let size = self.problem.output_size() as u64;
+            return covers.into_iter().map(|cover| cover.with_neighbours_together(size)).collect();
         }
         covers
     }

@@ -65,6 +65,9 @@ pub struct Crossing {
     pub fastest: Divisor,
     /// Nonzero if that is pieces.
     pub counts_pieces_first: u64,
+    /// Among tiles, they count through so many positions of the axes outside the box before the
+    /// axis that is cut. Blocks that write parts of one sector then run at the same time.
+    pub early: Divisor,
     /// Outputs in a piece.
     pub extent: Divisor,
     /// From one piece to the next.

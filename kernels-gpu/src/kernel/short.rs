@@ -13,6 +13,17 @@ use crate::simt::Simt;
 /// Its name in the entry table.
 pub const KIND: super::Kind = super::Kind::Short;
 
+/// The piece of the crossing, and the index among [`Params::tiles`], of the box of block `block`.
+#[inline(always)]
+fn piece_and_tile(params: &Params, block: u32) -> (u32, u32) {
+    let (crossing, cuts) = (&params.crossing, &params.tiles.pieces);
+    let (slow, fast) = crossing.fastest.divide_small(block);
+    let (piece, tile) = if crossing.counts_pieces_first != 0 { (fast, slow) } else { (slow, fast) };
+    let (rest, early) = crossing.early.divide_small(tile);
+    let (late, cut) = cuts.divide_small(rest);
+    (piece, (late * crossing.early.get() as u32 + early) * cuts.get() as u32 + cut)
+}
+
 /// The kernel. Its team has no layers and no spare threads, and its split has one way.
 ///
 /// # Safety
@@ -21,8 +32,7 @@ pub const KIND: super::Kind = super::Kind::Short;
 pub unsafe fn run<F: Fold, S: Simt>(simt: &S, params: &Params) {
     let (job, size, lane_bits) = (&params.job, params.steps.size, params.job.team.lane_bits);
     let crossing = &params.crossing;
-    let (slow, fast) = crossing.fastest.divide_small(simt.block_idx_x());
-    let (piece, tile) = if crossing.counts_pieces_first != 0 { (fast, slow) } else { (slow, fast) };
+    let (piece, tile) = piece_and_tile(params, simt.block_idx_x());
     let (corner, mut kept) = params.tiles.locate(tile);
     let corner = corner + crossing.piece_step.times(piece.into());
     if piece == crossing.last_piece {
