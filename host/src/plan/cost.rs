@@ -1,5 +1,5 @@
-//! A rough model of how long the short and tiles kernels take. It only has to rank candidates, and its
-//! constants are rounded from a fit to the times of several candidates for each of the sweep's views.
+//! A rough model of how long the short and tiles kernels take. It only has to rank candidates, so its
+//! constants are weights, not measurements: `docs/performance.md` says how they were fitted.
 
 use warpfold_kernels::collective::{Seat, partial_bytes};
 use warpfold_kernels::index::{Axes, Axis};
@@ -11,40 +11,44 @@ use super::candidates::{Candidate, THREADS};
 use super::{SECTOR, VECTOR, split};
 
 // What one multiprocessor gets through.
-const BYTES_PER_CYCLE: f64 = 14.0;
+const BYTES_PER_CYCLE: f64 = 16.0;
 const L2_BYTES_PER_CYCLE: f64 = 32.0;
-const ISSUED_PER_CYCLE: f64 = 4.0;
+const ISSUED_PER_CYCLE: f64 = 5.0;
 
 // Bytes that memory could have delivered while it turned to another run, or to another stretch of
-// the result.
-const RUN_BYTES: u64 = 20;
-const STORE_BYTES: u64 = 64;
+// the result. The shortest stretches cost the least each, because L2 merges them.
+const RUN_BYTES: u64 = 32;
+const LEAST_STORE_BYTES: u64 = 40;
+const MOST_STORE_BYTES: u64 = 96;
 
 /// Bytes in one word of every bank of shared memory.
 const BANK_ROW: u64 = 128;
 
 /// How much longer a copy takes if its runs do not keep their places in cache lines.
-const SPLIT_LINE_FACTOR: f64 = 1.05;
+const SPLIT_LINE_FACTOR: f64 = 1.15;
+
+/// Resources overlap, but never perfectly: their times are added as a norm of this order.
+const OVERLAP: i32 = 6;
 
 // Cycles of waiting.
-const MEMORY_LATENCY: f64 = 1500.0;
-const HANDOVER_LATENCY: f64 = 8000.0;
+const MEMORY_LATENCY: f64 = 1400.0;
+const HANDOVER_LATENCY: f64 = 7000.0;
 const L2_LATENCY: f64 = 1000.0;
-const INSTRUCTION_LATENCY: f64 = 4.0;
+const INSTRUCTION_LATENCY: f64 = 6.0;
 
-// Instructions of one warp, less those that issue while it would wait anyway.
+// Instructions of one warp.
 const PER_SHORT_BLOCK: u64 = 60;
 const PER_TILES_BLOCK: u64 = 150;
-const PER_BOX: u64 = 60;
+const PER_BOX: u64 = 70;
 const PER_RUN: u64 = 20;
-const PER_COPY: u64 = 8;
-const PER_LINE: u64 = 45;
-const PER_LOAD: u64 = 4;
-const PER_OUTPUT: u64 = 90;
-const PER_BRIEF_OUTPUT: u64 = 45;
-const PER_LOCATED_OUTPUT: u64 = 35;
-const PER_LAYER_MERGE: u64 = 40;
-const PER_EXTRA_AXIS: u64 = 26;
+const PER_COPY: u64 = 6;
+const PER_LINE: u64 = 64;
+const PER_LOAD: u64 = 2;
+const PER_OUTPUT: u64 = 140;
+const PER_BRIEF_OUTPUT: u64 = 30;
+const PER_LOCATED_OUTPUT: u64 = 40;
+const PER_LAYER_MERGE: u64 = 32;
+const PER_EXTRA_AXIS: u64 = 48;
 
 /// Instructions to turn an index into an offset along so many axes, beyond those for one.
 fn locating(axes: usize) -> u64 {
@@ -200,9 +204,10 @@ impl Candidate<'_> {
         let per_run = staging.run_bytes + self.slack(SECTOR) + RUN_BYTES;
         let keeps_lines = |axis: &Axis| (axis.step.data - axis.step.tag) % CACHE_LINE as i64 == 0;
         let waste = if staging.runs.iter().all(keeps_lines) { 1.0 } else { SPLIT_LINE_FACTOR };
-        let stretches = self.kept.len() / self.contiguous_outputs();
-        let stored =
-            self.kept.len() * self.planner.problem.output_size() as u64 + stretches * STORE_BYTES;
+        let contiguous = self.contiguous_outputs();
+        let stretch = contiguous * self.planner.problem.output_size() as u64;
+        let stored = self.kept.len() / contiguous
+            * (stretch + (LEAST_STORE_BYTES + stretch).min(MOST_STORE_BYTES));
         (self.steps() * staging.run_count() * per_run) as f64 * waste + stored as f64
     }
 
@@ -228,15 +233,14 @@ impl Candidate<'_> {
         let blocks = (kept.count() * ways) as f64;
         let each = blocks / f64::from(planner.chip.multiprocessors);
         let waves = (blocks / planner.capacity(self.shared_bytes()) as f64).max(1.0);
-        // Resources overlap, but never perfectly. Memory is shared by the whole chip; for the
-        // others, the busiest multiprocessor sets the time.
-        let cubes = [memory * each, issue * each.ceil(), banks * each.ceil(), latency * waves]
-            .map(|cycles| cycles.powi(3));
+        // Memory is shared by the whole chip; for the others, the busiest multiprocessor sets the time.
+        let powers = [memory * each, issue * each.ceil(), banks * each.ceil(), latency * waves]
+            .map(|cycles| cycles.powi(OVERLAP));
         let fan_in = planner.fan_in(*ways, members);
         let gathered = fan_in * slots * partial_bytes(planner.entry.state_size) as u64;
         let gathering =
             fan_in.div_ceil(4 * members) as f64 * L2_LATENCY + gathered as f64 / L2_BYTES_PER_CYCLE;
-        cubes.iter().sum::<f64>().cbrt()
+        powers.iter().sum::<f64>().powf(f64::from(OVERLAP).recip())
             + f64::from(split::levels(*ways, members)) * (HANDOVER_LATENCY + gathering)
     }
 }
