@@ -25,7 +25,8 @@ SIZES |= {"bool": 1, "i16": 2, "u16": 2, "i32": 4, "u32": 4, "i64": 8, "u64": 8}
 FLOATS = ["f16", "bf16", "f32", "f64"]
 BYTE_OPS = ["sum", "mean", "min", "max", "argmin", "argmax"]
 OPS = [*BYTE_OPS, "absmax", "prod", "l1", "l2", "sumsq", "logsum", "logsumexp", "var", "std"]
-OPS += ["any", "all", "count-nonzero"]
+FUSED_OPS = ["meanvar", "stats"]
+OPS += ["any", "all", "count-nonzero", "minmax", *FUSED_OPS]
 PRIMES = [
     11,
     13,
@@ -126,15 +127,24 @@ def random_view(count: int, rng: random.Random) -> Case:
     return {"family": RANDOM_FAMILIES[1], "strides": strides, "offset": offset, **view}
 
 
+def is_short(view: Case) -> bool:
+    return bool(math.prod(view["shape"][axis] for axis in view["axes"]) < 8)
+
+
 def floor(case: Case) -> float:
     """The share of the limit that a case should reach."""
     op, dtype = case["op"], case["dtype"]
     if op == "logsumexp" and not dtype.startswith(("f", "bf")):
         return 0.0
     is_tuned = dtype in FLOATS or (dtype in ("u8", "i8") and op in BYTE_OPS)
-    return (
-        0.5 if is_tuned and math.prod(case["shape"][axis] for axis in case["axes"]) >= 8 else 0.25
-    )
+    return 0.5 if is_tuned and not is_short(case) else 0.25
+
+
+def group(case: Case) -> str:
+    """Its row of the table: ops that are bound by arithmetic would hide what the shapes do."""
+    if not floor(case):
+        return "integer logsumexp"
+    return str(case["op"] if case["op"] in FUSED_OPS else case["family"])
 
 
 def cases(every: int, seed: int) -> list[Case]:
@@ -143,6 +153,9 @@ def cases(every: int, seed: int) -> list[Case]:
         count, rng = INPUT_BYTES // SIZES[dtype], random.Random(f"{seed} {turn}")
         drawn = (random_view(count, rng) for _ in range(RANDOM_VIEWS))
         for index, view in enumerate([*views(count), *drawn]):
+            # The nine statistics of so few elements would be gigabytes of result.
+            if op == "stats" and is_short(view):
+                continue
             # Each op and type starts at another view, so that a thinned sweep still meets them all.
             if (index // 2 + turn) % every == 0:
                 found.append({"op": op, "dtype": dtype, **view})
@@ -164,15 +177,15 @@ def measure(binary: str, wanted: list[Case]) -> list[Case]:
 def summarise(rows: list[Case], limit: float) -> str:
     lines = [
         f"{rows[0]['card']}: {len(rows)} cases, against {limit / 1e3:.0f} GB/s.\n",
-        "| views | floor | cases | median | worst | under the floor |",
+        "| views or op | floor | cases | median | worst | under the floor |",
         "|---|---:|---:|---:|---:|---:|",
     ]
     groups = defaultdict(list)
     for row in rows:
-        groups[row["family"] if floor(row) else "integer logsumexp", floor(row)].append(
-            row["share"]
-        )
-    for (family, least), shares in sorted(groups.items(), key=lambda group: -group[0][1]):
+        groups[group(row), floor(row)].append(row["share"])
+    for (family, least), shares in sorted(
+        groups.items(), key=lambda item: (-item[0][1], item[0][0])
+    ):
         lines.append(
             f"| {family} | {least:.0%} | {len(shares)} | {statistics.median(shares):.0%} "
             f"| {min(shares):.0%} | {sum(share < least for share in shares)} |"
@@ -187,7 +200,7 @@ def plot(rows: list[Case], path: Path) -> None:
     families = [*dict.fromkeys(view["family"] for view in views(1 << 30)), *RANDOM_FAMILIES]
     for panel, family in zip(panels.flat, families, strict=True):
         for least, colour in ((0.25, "darkgray"), (0.5, "tab:blue")):
-            shown = [row for row in rows if row["family"] == family and floor(row) == least]
+            shown = [row for row in rows if group(row) == family and floor(row) == least]
             lengths, shares = (
                 [row["length"] for row in shown],
                 [100 * row["share"] for row in shown],
