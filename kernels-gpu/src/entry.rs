@@ -4,8 +4,10 @@
 //! seldom meet them, come only with the strided kernel. The small kernel saves a microsecond or two,
 //! and is compiled only for the commonest ops on floats.
 
+use crate::element::Element;
 use crate::fold::{Fold, Value, Work};
 use crate::kernel::Kind;
+use crate::number::Number;
 use crate::options::DType;
 
 /// Calls `$callback!(NAME, Fold, [kernels] $extra)` for each fold and element.
@@ -120,7 +122,10 @@ impl Entry {
 /// As many blocks as leave the loops that read input enough registers not to spill.
 const fn resident_blocks<F: Fold>(kind: Kind) -> u32 {
     let is_large = size_of::<F::State>() > 64;
-    let is_lean = !is_large && size_of::<Value<F>>() <= 8 && !F::WORK.is_heavy();
+    // Finding a float's rank keeps its tile in registers, and those of `f8` and `f64` take 16.
+    let holds_tile =
+        F::USES_RANKS && <Value<F>>::NAN.is_some() && !matches!(F::Element::SIZE, 2 | 4);
+    let is_lean = !is_large && !holds_tile && size_of::<Value<F>>() <= 8 && !F::WORK.is_heavy();
     match kind {
         // It never merges across warps, so it needs fewer registers than its fold allows for.
         Kind::Short if is_lean => F::RESIDENT_BLOCKS + 1,

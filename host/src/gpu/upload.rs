@@ -50,8 +50,7 @@ impl Inbox {
     pub fn new(gpu: &Gpu, capacity: usize, staging: usize) -> Result<Self> {
         let _entered = gpu.enter()?;
         let input = Allocation::new(gpu, capacity)?;
-        let stream =
-            Stream::new(StreamFlags::NON_BLOCKING, None).map_err(failed("create a stream"))?;
+        let stream = Stream::new(StreamFlags::DEFAULT, None).map_err(failed("create a stream"))?;
         let slots = (staging / 2 / PIECE).min(2 * rayon::current_num_threads()).clamp(2, SLOTS);
         Ok(Self { gpu: gpu.clone(), input, capacity, stream, slots, output: None, workspace: None })
     }

@@ -124,33 +124,30 @@ unsafe fn read<F: Fold, S: Simt>(simt: &S, params: &Params, address: u32) -> F::
         } else {
             absorb::<F, S, 3>(simt, params, (address, 0), &mut state);
         }
-        if len >= GROUP {
-            let first = len % tile;
-            if first != head {
-                absorb::<F, S, { GROUP as usize }>(simt, params, (address, head), &mut state);
+        if len < GROUP {
+            return state;
+        }
+        let first = len % tile;
+        if first != head {
+            absorb::<F, S, { GROUP as usize }>(simt, params, (address, head), &mut state);
+        }
+        if len < tile {
+            return state;
+        }
+        let start = first + (simt.lane_id() >> params.brief.stagger_shift) * tile;
+        let mut rank = start;
+        loop {
+            if tile == GROUP {
+                absorb::<F, S, { GROUP as usize }>(simt, params, (address, rank), &mut state);
+            } else {
+                absorb::<F, S, { 2 * GROUP as usize }>(simt, params, (address, rank), &mut state);
             }
-            let start = first + (simt.lane_id() >> params.brief.stagger_shift) * tile;
-            let mut rank = start;
-            while len >= tile {
-                if tile == GROUP {
-                    absorb::<F, S, { GROUP as usize }>(simt, params, (address, rank), &mut state);
-                } else {
-                    absorb::<F, S, { 2 * GROUP as usize }>(
-                        simt,
-                        params,
-                        (address, rank),
-                        &mut state,
-                    );
-                }
-                rank += tile;
-                rank = if rank == len { first } else { rank };
-                if rank == start {
-                    break;
-                }
+            rank = if rank + tile == len { first } else { rank + tile };
+            if rank == start {
+                return state;
             }
         }
     }
-    state
 }
 
 /// [`Job::emit`], with a copy of its own for the smallest output, which has the least time to spare.
