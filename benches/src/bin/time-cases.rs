@@ -52,6 +52,8 @@ struct Forced {
     ways: Option<u32>,
     box_bytes: Option<u32>,
     box_outputs: Option<u64>,
+    #[serde(default)]
+    passed_over: usize,
     resident_blocks: Option<u32>,
     loads_per_thread: Option<u64>,
     loads_per_block_thread: Option<u64>,
@@ -65,6 +67,7 @@ impl Forced {
         let usual = Tuning::default();
         let tuning = Tuning {
             box_outputs: self.box_outputs,
+            passed_over: self.passed_over,
             resident_blocks: self.resident_blocks,
             loads_per_thread: self.loads_per_thread.unwrap_or(usual.loads_per_thread),
             loads_per_block_thread: self

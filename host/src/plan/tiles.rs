@@ -22,9 +22,11 @@ impl Planner<'_> {
             candidates.extend(self.candidates());
         }
         candidates.retain(|candidate| i32::try_from(candidate.reduced.count()).is_ok());
-        let priced = candidates.into_iter().map(|candidate| (candidate.cycles(), candidate));
-        let (_, best) = priced.min_by(|a, b| a.0.total_cmp(&b.0))?;
-        Some(best.planner.launch_candidate(&best))
+        let mut priced: Vec<_> =
+            candidates.iter().map(|candidate| (candidate.cycles(), candidate)).collect();
+        priced.sort_by(|a, b| a.0.total_cmp(&b.0));
+        let (_, chosen) = priced[self.strategy.tuning.passed_over.checked_rem(priced.len())?];
+        Some(chosen.planner.launch_candidate(chosen))
     }
 
     fn launch_candidate(&self, candidate: &Candidate) -> Result<Launch> {

@@ -50,6 +50,8 @@ pub struct Tuning {
     pub multiprocessors: Option<u32>,
     /// The only number of outputs in a box to consider.
     pub box_outputs: Option<u64>,
+    /// How many cheaper boxes to pass over, wrapping round: tests reach those that a new price might choose.
+    pub passed_over: usize,
 }
 
 impl Default for Tuning {
@@ -66,6 +68,7 @@ impl Default for Tuning {
             resident_blocks: None,
             multiprocessors: None,
             box_outputs: None,
+            passed_over: 0,
         }
     }
 }

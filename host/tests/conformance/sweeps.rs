@@ -218,22 +218,28 @@ pub fn transposed_results(checker: &mut Checker, rng: &mut Rng) {
     }
 }
 
-/// Four or five short axes, of which any are reduced, in any order: a box then holds several of each kind.
+/// Five short axes, of which any are reduced, in any order. Boxes are drawn from all that the planner
+/// prices, so that what is tested does not hang on the prices.
 pub fn interleaved_axes(checker: &mut Checker, rng: &mut Rng) {
-    for _ in 0..6 {
+    for _ in 0..12 {
         for op in [Op::Sum, Op::ArgMax, Op::ArgMin, Op::Var, Op::MinMax, Op::Any] {
-            let mut shape = [2..5, 2..8, 2..10, 1..4, 20..90].map(|extents| rng.usize(extents));
+            let mut shape = [2..5, 2..8, 2..14, 1..4, 20..90].map(|extents| rng.usize(extents));
             let mut axes = [0, 1, 2, 3, 4];
             rng.shuffle(&mut shape);
             rng.shuffle(&mut axes);
             let arrangement = pick(&[Arrangement::Transposed, Arrangement::Mixed], rng);
             let view = View::arranged(&shape, arrangement, rng);
-            let request =
-                Request { last_index: rng.bool(), ..Request::over(op, &axes[..rng.usize(1..=3)]) };
-            let case =
-                Case::generated(pick(DType::ALL, rng), view, request, pick(&FLAVOURS, rng), rng);
-            let strategies = [Some(512), Some(2048), None]
-                .map(|box_bytes| Strategy { box_bytes, ..forced(Kernel::Tiles, 1) });
+            let reduced = &axes[..pick(&[1, 1, 2, 3, 4], rng)];
+            let request = Request { last_index: rng.bool(), ..Request::over(op, reduced) };
+            let (dtype, flavour) = (pick(DType::ALL, rng), pick(&FLAVOURS, rng));
+            let case = Case::generated(dtype, view, request, flavour, rng);
+            // The cheapest few are mostly brief, and a split forces the tiles kernel.
+            let strategies = [(1, 3), (1, 12), (1, 1000), (3, 1000)].map(|(ways, among)| {
+                let mut strategy = forced(Kernel::Tiles, ways);
+                strategy.box_bytes = pick(&[Some(512), Some(2048), None], rng);
+                strategy.tuning.passed_over = rng.usize(..among);
+                strategy
+            });
             checker.check(&case, &strategies);
         }
     }

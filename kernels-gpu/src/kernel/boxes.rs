@@ -30,7 +30,7 @@ pub struct Params {
     pub job: Job,
     /// How a box is copied.
     pub copy: Copying,
-    /// From one element of a line to the next. Lines lie along the box's longest reduced axis.
+    /// From one element of a line to the next. Lines lie along one of the box's reduced axes.
     pub line_step: Offset,
     /// Nonzero if lines are whole vectors, given a box that starts at a multiple of 16 bytes.
     pub has_vector_lines: u32,
@@ -38,7 +38,7 @@ pub struct Params {
     pub buffer_bytes: u32,
     /// Nonzero if a team's layers take different lines. Otherwise all its members share each line.
     pub layers_take_lines: u64,
-    /// A second kept axis that only the short kernel may cut.
+    /// For the short kernel: a second kept axis that may be cut, and the order of its blocks.
     pub crossing: Crossing,
     /// A shortcut for the short kernel.
     pub brief: Brief,
