@@ -177,14 +177,14 @@ impl View {
     fn task(&self, options: Options, ways: Option<u32>) -> Task<'_> {
         let ([kept, reduced], [first_output, first_rank]) = (&self.axes, self.first_tags);
         let input = self.bytes[self.start..].as_ptr();
-        Task { input, kept, reduced, first_output, first_rank, options, ways }
+        Task { input, kept, reduced, first_output, first_rank, options, ways, stop: None }
     }
 
     fn reduce(&self, name: &str, isa: Isa, options: Options, ways: Option<u32>) -> Vec<u64> {
         let size = options.result_size as usize;
         let mut output = vec![0; count(&self.axes[0]) as usize * options.fields as usize * size];
         // SAFETY: `new` made room for every element, and a distinct tag for each output.
-        unsafe { reduce_with(isa, name, &self.task(options, ways), &mut output) };
+        unsafe { reduce_with(isa, name, &self.task(options, ways), &mut output) }.unwrap();
         let bits = |bytes: &[u8]| bytes.iter().rfold(0, |bits, &byte| bits << 8 | u64::from(byte));
         output.chunks(size).map(bits).collect()
     }

@@ -1,10 +1,11 @@
 //! Runs a plan: reads the input and feeds a folder. Nothing here is generic over the fold.
 
+use std::sync::atomic::Ordering;
+
 use rayon::prelude::*;
 use warpfold_kernels::fold::Ranks;
 use warpfold_kernels::index::Offset;
 
-use crate::Task;
 use crate::folder::{Folder, Panel};
 use crate::gather::{PANEL_PITCH, PANEL_ROW, Scattered};
 use crate::isa::{Isa, LINE, prefetch};
@@ -13,6 +14,7 @@ use crate::output::{Output, Places};
 use crate::plan::{Direction, GRAIN, LaneMap, Plan, count, list};
 use crate::recipe::Recipe;
 use crate::widen::Stretch;
+use crate::{Stopped, Task, in_default_float_mode};
 
 /// Bytes by which prefetching leads along a run that is read in place.
 const RUN_LEAD: usize = 4096;
@@ -46,7 +48,7 @@ unsafe impl Sync for Job<'_> {}
 ///
 /// # Safety
 /// As [`reduce`](crate::reduce). Every other `unsafe` block in this file rests on it.
-pub unsafe fn run(recipe: Recipe, isa: Isa, task: &Task, output: &Output) {
+pub unsafe fn run(recipe: Recipe, isa: Isa, task: &Task, output: &Output) -> Result<(), Stopped> {
     let job = Job::new(recipe, isa, task);
     let (tiles, ways) = (count(&job.plan.tiles) as usize, job.plan.ways as usize);
     let elements = count(task.kept).saturating_mul(count(task.reduced));
@@ -58,7 +60,7 @@ pub unsafe fn run(recipe: Recipe, isa: Isa, task: &Task, output: &Output) {
 
     if ways == 1 {
         let whole = |walker: &mut Walker, tile| {
-            walker.fold(tile, 0);
+            walker.fold(tile, 0)?;
             match &job.plan.direction {
                 // SAFETY: as in `finish`.
                 Direction::Across(map) if job.has_whole_lanes => unsafe {
@@ -66,31 +68,37 @@ pub unsafe fn run(recipe: Recipe, isa: Isa, task: &Task, output: &Output) {
                 },
                 _ => finish(walker, tile),
             }
+            Ok(())
         };
         if is_small {
             let mut walker = Walker::new(&job);
-            return (0..tiles).for_each(|tile| whole(&mut walker, tile));
+            return (0..tiles).try_for_each(|tile| whole(&mut walker, tile));
         }
         let grain = GRAIN.div_ceil(elements / tiles as u64) as usize;
         let tiles = (0..tiles).into_par_iter().with_min_len(grain);
-        return tiles.for_each_init(|| Walker::new(&job), whole);
+        return tiles.try_for_each_init(
+            || Walker::new(&job),
+            |walker, tile| in_default_float_mode(|| whole(walker, tile)),
+        );
     }
 
     let part = |walker: &mut Walker, index: usize| {
-        walker.fold(index / ways, (index % ways) as u64);
-        walker.folder.save()
+        walker.fold(index / ways, (index % ways) as u64)?;
+        Ok(walker.folder.save())
     };
     let mut walker = Walker::new(&job);
-    let parts: Vec<_> = if is_small {
+    let parts: Result<Vec<_>, _> = if is_small {
         (0..tiles * ways).map(|index| part(&mut walker, index)).collect()
     } else {
+        let part = |walker: &mut Walker, index| in_default_float_mode(|| part(walker, index));
         (0..tiles * ways).into_par_iter().map_init(|| Walker::new(&job), part).collect()
     };
-    for (tile, parts) in parts.chunks(ways).enumerate() {
+    for (tile, parts) in parts?.chunks(ways).enumerate() {
         walker.folder.start(job.places(tile).offsets.len());
         parts.iter().for_each(|part| walker.folder.merge(part));
         finish(&mut walker, tile);
     }
+    Ok(())
 }
 
 impl<'a> Job<'a> {
@@ -177,7 +185,7 @@ impl<'a> Walker<'a> {
     }
 
     /// Leaves in the folder the states of one way through one tile.
-    fn fold(&mut self, tile: usize, way: u64) {
+    fn fold(&mut self, tile: usize, way: u64) -> Result<(), Stopped> {
         let (plan, places) = (&self.job.plan, self.job.places(tile));
         let mut rows = std::mem::take(&mut self.rows);
         self.folder.start(places.offsets.len());
@@ -187,6 +195,9 @@ impl<'a> Walker<'a> {
             let origin = pass.origin + Offset { data: places.origin.data, tag: 0 };
             let end = boundary(way + 1);
             for start in (boundary(way)..end).step_by(MAX_DEPTH) {
+                if self.job.task.stop.is_some_and(|stop| stop.load(Ordering::Relaxed)) {
+                    return Err(Stopped);
+                }
                 rows.clear();
                 list(&pass.rows, origin, start..end.min(start + MAX_DEPTH as u64), &mut rows);
                 match &plan.direction {
@@ -201,6 +212,7 @@ impl<'a> Walker<'a> {
             }
         }
         self.rows = rows;
+        Ok(())
     }
 
     fn along(&mut self, rows: &[Offset], outputs: &[Offset], len: usize, step: Offset) {

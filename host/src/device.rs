@@ -1,6 +1,8 @@
 //! Where a reduction of host memory runs.
 
 use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use warpfold_kernels::options::Options;
 
@@ -29,7 +31,8 @@ pub struct Device(pub(crate) Kind);
 #[derive(Clone, Debug)]
 pub(crate) enum Kind {
     Auto,
-    Cpu,
+    /// With a flag that ends its work early.
+    Cpu(Option<Arc<AtomicBool>>),
     #[cfg(feature = "gpu")]
     Gpu(crate::gpu::Gpu),
     #[cfg(feature = "emulator")]
@@ -44,7 +47,13 @@ impl Device {
 
     /// The CPU, on the threads of the current rayon pool.
     pub fn cpu() -> Self {
-        Self(Kind::Cpu)
+        Self(Kind::Cpu(None))
+    }
+
+    /// The CPU, whose calls fail with [`Error::Interrupted`] soon after `stop` is set.
+    #[doc(hidden)]
+    pub fn cpu_until(stop: Arc<AtomicBool>) -> Self {
+        Self(Kind::Cpu(Some(stop)))
     }
 
     /// GPU number `ordinal`. It never falls back to the CPU.
@@ -98,7 +107,7 @@ impl Device {
         let input = input.into();
         let (dtype, layout) = (input.dtype(), input.layout());
         let device = self.choose(reduction.op, dtype, layout.span(dtype.size()).len() as u64);
-        if matches!(device.0, Kind::Cpu) {
+        if matches!(device.0, Kind::Cpu(_)) {
             return device.reduce(input, reduction);
         }
         match stream::reduce(&device, &input, (dtype, layout), reduction, memory) {
@@ -106,6 +115,31 @@ impl Device {
                 Self::cpu().reduce(input, reduction)
             }
             outcome => outcome,
+        }
+    }
+
+    /// As [`reduce`](Self::reduce), into `result`, which has exactly the size of the result in C
+    /// order. After an error it holds no meaning.
+    #[doc(hidden)]
+    pub fn reduce_into_bytes<'a>(
+        &self,
+        input: impl Into<TensorView<'a>>,
+        reduction: &Reduction,
+        result: &mut [u8],
+    ) -> Result<()> {
+        let input = input.into();
+        let problem = Problem::new(input.dtype(), input.layout(), reduction)?;
+        let (needed, actual) = (problem.result_bytes(), result.len());
+        if needed != actual {
+            return Err(Error::BufferSize { buffer: "output", needed, actual });
+        }
+        match self.solve_into(&input, &problem, &Strategy::default(), result) {
+            Err(Error::OutOfGpuMemory { .. }) => {
+                result
+                    .copy_from_slice(self.reduce_within(input, reduction, DEFAULT_MEMORY)?.bytes());
+                Ok(())
+            }
+            outcome => outcome.and_then(|_| check_indices(result, &problem.options)),
         }
     }
 
@@ -145,12 +179,12 @@ impl Device {
                 let device = self.choose(problem.options.op, input.dtype(), bytes);
                 match device.solve_into(input, problem, strategy, result) {
                     Err(error) if auto::suits_the_cpu(&error) => {
-                        Ok(on_cpu(input, problem, strategy, result))
+                        on_cpu(input, problem, strategy, None, result)
                     }
                     outcome => outcome,
                 }
             }
-            Kind::Cpu => Ok(on_cpu(input, problem, strategy, result)),
+            Kind::Cpu(stop) => on_cpu(input, problem, strategy, stop.as_deref(), result),
             #[cfg(feature = "gpu")]
             Kind::Gpu(gpu) => gpu.solve(input, problem, strategy, result),
             #[cfg(feature = "emulator")]
@@ -159,7 +193,13 @@ impl Device {
     }
 }
 
-fn on_cpu(input: &TensorView, problem: &Problem, strategy: &Strategy, result: &mut [u8]) -> Trace {
+fn on_cpu(
+    input: &TensorView,
+    problem: &Problem,
+    strategy: &Strategy,
+    stop: Option<&AtomicBool>,
+    result: &mut [u8],
+) -> Result<Trace> {
     let Problem { fold, options, .. } = problem;
     if problem.input_bytes() == 0 {
         let mut nothing = vec![0; fold.state_size];
@@ -171,7 +211,7 @@ fn on_cpu(input: &TensorView, problem: &Problem, strategy: &Strategy, result: &m
                 (fold.finish)(&nothing, options, output)
             }
         }
-        return Trace::default();
+        return Ok(Trace::default());
     }
     let task = warpfold_cpu::Task {
         input: input.span().cast(),
@@ -181,27 +221,35 @@ fn on_cpu(input: &TensorView, problem: &Problem, strategy: &Strategy, result: &m
         first_rank: problem.first_rank,
         options: *options,
         ways: strategy.ways,
+        stop,
     };
     // SAFETY: the problem's axes name the view's elements and the outputs in `result`.
-    Trace { redone: unsafe { warpfold_cpu::reduce(fold.name, &task, result) }, ..Trace::default() }
+    let redone = unsafe { warpfold_cpu::reduce(fold.name, &task, result) };
+    Ok(Trace { redone: redone.or(Err(Error::Interrupted))?, ..Trace::default() })
 }
 
-/// Wraps a finished result, and turns the index -1 of an arg op into its error.
+/// Wraps a finished result.
 pub(crate) fn into_tensor(result: Vec<u8>, options: &Options, shape: Vec<usize>) -> Result<Tensor> {
+    check_indices(&result, options)?;
+    Tensor::new(result, options.result, shape)
+}
+
+/// Turns the index -1 of an arg op into its error.
+fn check_indices(result: &[u8], options: &Options) -> Result<()> {
     if is_arg(options.op)
         && options.skip_nan != 0
         && let Some(output) = result.chunks_exact(8).position(|index| index == [0xff; 8])
     {
         return Err(Error::AllNan { op: options.op, output });
     }
-    Tensor::new(result, options.result, shape)
+    Ok(())
 }
 
 impl fmt::Display for Device {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         match &self.0 {
             Kind::Auto => formatter.write_str("auto"),
-            Kind::Cpu => formatter.write_str("cpu"),
+            Kind::Cpu(_) => formatter.write_str("cpu"),
             #[cfg(feature = "gpu")]
             Kind::Gpu(gpu) => write!(formatter, "gpu:{} ({})", gpu.ordinal(), gpu.name()),
             #[cfg(feature = "emulator")]

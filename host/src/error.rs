@@ -52,6 +52,8 @@ pub enum Error {
     PartialMismatch { problem: String },
     #[error("this is not a partial result that can be read: {problem}")]
     BadPartial { problem: String },
+    #[error("the reduction was interrupted")]
+    Interrupted,
     #[error("cannot allocate {bytes} bytes of memory")]
     OutOfMemory { bytes: usize },
     #[error("the unfinished outputs need {needed} bytes of memory, and the limit is {limit}")]
