@@ -41,7 +41,8 @@ fn core_rate(op: Op, dtype: DType) -> Option<f64> {
 
 /// Whether the CPU can do what a GPU refused with `error`.
 pub(crate) fn suits_the_cpu(error: &Error) -> bool {
-    matches!(error, Error::OutOfGpuMemory { .. } | Error::TooManyAxes { .. })
+    error.is_device_failure()
+        || matches!(error, Error::TooManyAxes { .. } | Error::TooManyBlocks { .. })
 }
 
 #[cfg(test)]

@@ -8,6 +8,7 @@ use warpfold_kernels::options::Options;
 
 use crate::plan::Strategy;
 use crate::problem::{Problem, is_arg};
+use crate::span::Span;
 use crate::stream::{self, DEFAULT_MEMORY};
 use crate::tensor::allocate;
 use crate::testing::Trace;
@@ -110,7 +111,7 @@ impl Device {
         if matches!(device.0, Kind::Cpu(_)) {
             return device.reduce(input, reduction);
         }
-        match stream::reduce(&device, &input, (dtype, layout), reduction, memory) {
+        match stream::reduce(&device, &Span::of(&input), (dtype, layout), reduction, memory) {
             Err(error) if matches!(self.0, Kind::Auto) && auto::suits_the_cpu(&error) => {
                 Self::cpu().reduce(input, reduction)
             }

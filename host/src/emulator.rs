@@ -6,6 +6,7 @@ use warpfold_kernels::BLOCK;
 
 use crate::plan::{Buffers, Chip, Plan, Strategy, TALLY_OFFSET, ZEROED_BYTES};
 use crate::problem::Problem;
+use crate::span::Span;
 use crate::testing::Trace;
 use crate::{Error, Result, TensorView};
 
@@ -19,11 +20,10 @@ pub(crate) fn solve(
     result: &mut [u8],
 ) -> Result<Trace> {
     let plan = Plan::new(problem, CHIP, strategy)?;
+    let span = Span::of(input).bytes()?;
     let mut memory = Memory::new();
-    // SAFETY: the span is inside one allocation, and no result depends on bytes between elements.
-    let span = if problem.span.is_empty() { &[] } else { unsafe { &*input.span() } };
     let buffers = Buffers {
-        input: memory.input(span, input.skew() as u64),
+        input: memory.input(&span, input.skew() as u64),
         output: memory.scratch(result.len()),
         zeroed: memory.zeroed(ZEROED_BYTES),
         scratch: memory.scratch(plan.scratch_bytes()),

@@ -36,6 +36,14 @@ pub enum Error {
     BufferSize { buffer: &'static str, needed: usize, actual: usize },
     #[error("the {buffer} is at address {address:#x}, which is not aligned for {dtype}")]
     Misaligned { buffer: &'static str, address: u64, dtype: DType },
+    #[error(
+        "the {result} result of this {op} may not be a valid {output}; give an output of plain numbers"
+    )]
+    BadOutputType { op: Op, result: DType, output: &'static str },
+    #[error("the output overlaps the input")]
+    Overlap,
+    #[error("the output has shape {actual:?}, but the result has shape {needed:?}")]
+    WrongShape { needed: Vec<usize>, actual: Vec<usize> },
     #[error("the tensor holds {actual}, not {requested}")]
     WrongDtype { actual: DType, requested: DType },
     #[error(
@@ -65,11 +73,11 @@ pub enum Error {
     NoGpu { reason: String },
     #[error("{name} has compute capability {}.{}, and warpfold needs 8.0 or later", capability.0, capability.1)]
     OldGpu { name: String, capability: (u32, u32) },
+    #[error("the driver is too old: it supports CUDA {}.{}, and warpfold needs 11.5 (driver 495)", cuda.0, cuda.1)]
+    OldDriver { cuda: (u32, u32) },
     #[error("the GPU is out of memory: {bytes} bytes are needed, and {free} are free")]
     OutOfGpuMemory { bytes: usize, free: usize },
-    #[error(
-        "the driver cannot compile kernel {kernel}: {cause} (warpfold needs driver 495 or later)"
-    )]
+    #[error("the driver cannot compile kernel {kernel}: {cause}")]
     Compile { kernel: &'static str, cause: String },
     #[error(
         "kernel {kernel} failed: {cause} (GPU faults are asynchronous: this one may come from earlier work)"
@@ -88,6 +96,7 @@ impl Error {
             self,
             Self::NoGpu { .. }
                 | Self::OldGpu { .. }
+                | Self::OldDriver { .. }
                 | Self::OutOfGpuMemory { .. }
                 | Self::Compile { .. }
                 | Self::Launch { .. }

@@ -29,6 +29,7 @@ mod partial;
 mod plan;
 mod problem;
 mod reduction;
+mod span;
 // A build with only the CPU and no files has little to stream.
 #[cfg_attr(not(any(feature = "gpu", feature = "files")), allow(dead_code))]
 mod stream;

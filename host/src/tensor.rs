@@ -12,6 +12,8 @@ pub struct TensorView<'a> {
     buffer: *const u8,
     dtype: DType,
     layout: Layout,
+    /// Whether the bytes between its elements are borrowed too.
+    borrows_gaps: bool,
     borrow: PhantomData<&'a [u8]>,
 }
 
@@ -29,15 +31,17 @@ impl<'a> TensorView<'a> {
             return Err(Error::BufferSize { buffer: "input", needed, actual: bytes.len() });
         }
         // SAFETY: the layout stays inside `bytes`, which is borrowed for `'a`.
-        Ok(unsafe { Self::from_raw_parts(bytes.as_ptr(), dtype, layout) })
+        let view = unsafe { Self::from_raw_parts(bytes.as_ptr(), dtype, layout) };
+        Ok(Self { borrows_gaps: true, ..view })
     }
 
     /// As [`new`](Self::new), from the address of the buffer.
     ///
     /// # Safety
     /// For `'a`, the elements that `layout` names lie in one allocation, and nothing writes them.
+    /// The bytes between them are never read.
     pub unsafe fn from_raw_parts(buffer: *const u8, dtype: DType, layout: Layout) -> Self {
-        Self { buffer, dtype, layout, borrow: PhantomData }
+        Self { buffer, dtype, layout, borrows_gaps: false, borrow: PhantomData }
     }
 
     /// The type of the elements.
@@ -50,7 +54,11 @@ impl<'a> TensorView<'a> {
         &self.layout
     }
 
-    /// From the lowest element to the end of the highest. Bytes between elements are not borrowed.
+    pub(crate) fn borrows_gaps(&self) -> bool {
+        self.borrows_gaps
+    }
+
+    /// From the lowest element to the end of the highest. To read it, use [`Span`](crate::span::Span).
     pub(crate) fn span(&self) -> *const [u8] {
         let span = self.layout.span(self.dtype.size());
         std::ptr::slice_from_raw_parts(self.buffer.wrapping_add(span.start), span.len())

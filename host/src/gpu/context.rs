@@ -1,17 +1,18 @@
 //! A GPU that is ready for work.
 
-use std::sync::{Mutex, PoisonError};
-use std::{fmt, ptr};
+use std::fmt;
+use std::sync::{Mutex, OnceLock};
 
-use cust::context::Context;
-use cust::error::CudaError;
-use cust::sys;
+use cust::sys::CUcontext;
 
-use super::GpuInfo;
-use super::driver::{check, failed};
-use super::modules::Modules;
+use super::driver::{self, output};
+use super::modules::{self, Modules};
+use super::pool::Pool;
+use super::reduce::Plans;
+use super::status::failed;
+use super::{GpuInfo, lock};
+use crate::Result;
 use crate::plan::Chip;
-use crate::{Error, Result};
 
 /// A GPU, through its primary context: the one that the CUDA runtime, PyTorch, CuPy and JAX use.
 ///
@@ -23,31 +24,53 @@ pub struct Gpu(&'static Shared);
 struct Shared {
     info: GpuInfo,
     context: Context,
+    /// Set once the driver has shown that it can compile.
+    has_compiler: OnceLock<()>,
     modules: Modules,
+    plans: Plans,
+    pool: Pool,
 }
 
+/// A context that is never released.
+struct Context(CUcontext);
+
+// SAFETY: the driver lets any thread use a context.
+unsafe impl Send for Context {}
+// SAFETY: as above.
+unsafe impl Sync for Context {}
+
 impl Gpu {
-    /// Opens GPU number `ordinal`. The first call takes a few tenths of a second.
+    /// Opens GPU number `ordinal`, or says why warpfold cannot run on it. The first call takes a
+    /// few tenths of a second.
     pub fn new(ordinal: u32) -> Result<Self> {
+        let gpu = Self::open(ordinal)?;
+        if gpu.0.has_compiler.get().is_none() {
+            let _entered = gpu.enter()?;
+            modules::try_the_compiler().map_err(failed("compile a kernel"))?;
+            gpu.0.has_compiler.get_or_init(|| ());
+        }
+        Ok(gpu)
+    }
+
+    fn open(ordinal: u32) -> Result<Self> {
         static OPEN: Mutex<Vec<Gpu>> = Mutex::new(Vec::new());
-        let mut open = OPEN.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut open = lock(&OPEN);
         if let Some(gpu) = open.iter().find(|gpu| gpu.ordinal() == ordinal) {
             return Ok(gpu.clone());
         }
         let (device, info) = GpuInfo::find(ordinal)?;
-        if !info.supported {
-            return Err(Error::OldGpu { name: info.name, capability: info.compute_capability });
-        }
-        // Creating a context also makes it current.
-        let _restore = Entered::from_current()?;
-        let context = Context::new(device).map_err(|error| match error {
-            CudaError::OutOfMemory => Error::Driver {
-                action: "create a context",
-                cause: "the GPU is out of memory".into(),
-            },
-            error => failed("create a context")(error),
-        })?;
-        let gpu = Self(Box::leak(Box::new(Shared { info, context, modules: Modules::default() })));
+        info.check_age()?;
+        // SAFETY: it writes one handle through the pointer.
+        let context =
+            output(|context| unsafe { driver::cuDevicePrimaryCtxRetain(context, device) });
+        let gpu = Self(Box::leak(Box::new(Shared {
+            info,
+            context: Context(context.map_err(failed("create a context"))?),
+            has_compiler: OnceLock::new(),
+            modules: Modules::default(),
+            plans: Plans::new(),
+            pool: Pool::new(),
+        })));
         open.push(gpu.clone());
         Ok(gpu)
     }
@@ -75,24 +98,37 @@ impl Gpu {
     /// Its free and total memory, in bytes.
     pub fn memory(&self) -> Result<(usize, usize)> {
         let _entered = self.enter()?;
-        cust::memory::mem_get_info().map_err(failed("report its free memory"))
+        let (mut free, mut total) = (0, 0);
+        // SAFETY: it writes one value through each pointer.
+        unsafe { driver::cuMemGetInfo_v2(&mut free, &mut total) }
+            .map_err(failed("report its free memory"))?;
+        Ok((free, total))
     }
 
     /// Makes this thread's own `cust` calls use this GPU. warpfold's calls do not need it.
     pub fn make_current(&self) -> Result<()> {
         // SAFETY: the context is never released.
-        check(unsafe { sys::cuCtxSetCurrent(self.0.context.as_raw()) }, "switch to its context")
+        unsafe { driver::cuCtxSetCurrent(self.0.context.0) }
+            .map_err(failed("switch to its context"))
     }
 
-    /// Makes this GPU current until the guard is dropped.
+    /// Makes this GPU current until the guard is dropped, or for good on a thread that had none.
     pub(super) fn enter(&self) -> Result<Entered> {
-        let mut entered = Entered::from_current()?;
-        if entered.previous == self.0.context.as_raw() {
-            entered.previous = ptr::null_mut();
-        } else {
-            self.make_current()?;
-        }
+        let mut entered = self.visit()?;
+        entered.previous.take_if(|previous| previous.is_null());
         Ok(entered)
+    }
+
+    /// As [`enter`](Self::enter), but a thread that had no GPU is left with none: the CUDA runtime
+    /// would take this one for the thread's own choice.
+    pub(super) fn visit(&self) -> Result<Entered> {
+        // SAFETY: it writes one handle through the pointer.
+        let current = output(|context| unsafe { driver::cuCtxGetCurrent(context) })
+            .map_err(failed("find the current context"))?;
+        if current == self.0.context.0 {
+            return Ok(Entered { previous: None });
+        }
+        self.make_current().map(|()| Entered { previous: Some(current) })
     }
 
     pub(super) fn chip(&self) -> Chip {
@@ -102,33 +138,33 @@ impl Gpu {
     pub(super) fn modules(&self) -> &Modules {
         &self.0.modules
     }
+
+    pub(super) fn plans(&self) -> &Plans {
+        &self.0.plans
+    }
+
+    pub(super) fn pool(&self) -> &Pool {
+        &self.0.pool
+    }
 }
 
 impl fmt::Debug for Gpu {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        self.0.info.fmt(formatter)
+        let mut fields = formatter.debug_struct("Gpu");
+        fields.field("ordinal", &self.ordinal()).field("name", &self.name()).finish_non_exhaustive()
     }
 }
 
-/// Gives a thread back the context it had, if it had one, so that other libraries keep their device.
+/// Gives a thread back the context it had, so that other libraries keep their device.
 pub(super) struct Entered {
-    previous: sys::CUcontext,
-}
-
-impl Entered {
-    fn from_current() -> Result<Self> {
-        let mut previous = ptr::null_mut();
-        // SAFETY: it writes one handle through the pointer.
-        check(unsafe { sys::cuCtxGetCurrent(&mut previous) }, "find the current context")?;
-        Ok(Self { previous })
-    }
+    previous: Option<CUcontext>,
 }
 
 impl Drop for Entered {
     fn drop(&mut self) {
-        if !self.previous.is_null() {
-            // SAFETY: this context was current a moment ago, on this thread.
-            unsafe { sys::cuCtxSetCurrent(self.previous) };
+        if let Some(previous) = self.previous {
+            // SAFETY: this context was current a moment ago, on this thread, or is null.
+            let _ = unsafe { driver::cuCtxSetCurrent(previous) };
         }
     }
 }

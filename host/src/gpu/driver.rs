@@ -1,36 +1,124 @@
-//! Starting the driver, and turning its statuses into errors.
+//! The driver's functions, found at run time.
+//!
+//! `cust` declares them too, but as returning an enum of CUDA 11.4's statuses. A newer status is no
+//! value of that enum, and `cust`'s errors drop even some of the old ones.
 
-use cust::CudaFlags;
-use cust::error::CudaError;
-use cust::sys::CUresult;
+#![allow(non_snake_case)]
 
+use std::ffi::{c_char, c_int, c_uint, c_void};
+use std::sync::LazyLock;
+
+use cust::sys::{
+    CUcontext, CUdevice, CUdevice_attribute, CUevent, CUfunction, CUfunction_attribute, CUgraph,
+    CUmodule, CUstream, CUuserObject,
+};
+use libloading::Library;
+
+use super::status::Failure;
 use crate::{Error, Result};
 
+const NAME: &str = if cfg!(windows) { "nvcuda.dll" } else { "libcuda.so.1" };
+
+// SAFETY: loading NVIDIA's driver runs its initialisers, which have no preconditions.
+pub(super) static DRIVER: LazyLock<Option<Library>> =
+    LazyLock::new(|| unsafe { Library::new(NAME) }.ok());
+
 pub(super) fn initialize() -> Result<()> {
-    #[cfg(feature = "driver-loader")]
-    if let Some(reason) = super::loader::missing() {
-        return Err(Error::NoGpu { reason });
-    }
-    cust::init(CudaFlags::empty()).map_err(|error| {
-        let reason = match error {
-            CudaError::NoDevice => "the NVIDIA driver finds none".into(),
-            error => format!("the NVIDIA driver does not start: {error:?}"),
-        };
-        Error::NoGpu { reason }
-    })
+    let reason = match *DRIVER {
+        None => format!("the NVIDIA driver ({NAME}) is not installed"),
+        // SAFETY: it has no preconditions.
+        Some(_) => match unsafe { cuInit(0) } {
+            Ok(()) => return Ok(()),
+            Err(Failure::NO_DEVICE) => "the NVIDIA driver finds none".into(),
+            Err(failure) => format!("the NVIDIA driver does not start: {failure}"),
+        },
+    };
+    Err(Error::NoGpu { reason })
 }
 
-/// The name of a raw status that is a failure. It keeps codes that `cust` would call unknown.
-pub(super) fn status(status: CUresult) -> Result<(), String> {
-    if status == CUresult::CUDA_SUCCESS { Ok(()) } else { Err(format!("{status:?}")) }
+/// What `call` writes through its pointer.
+pub(super) fn output<T: Default>(
+    call: impl FnOnce(*mut T) -> Result<(), Failure>,
+) -> Result<T, Failure> {
+    let mut value = T::default();
+    call(&mut value).map(|()| value)
 }
 
-/// Checks the raw status of an attempt to do `action`.
-pub(super) fn check(outcome: CUresult, action: &'static str) -> Result<()> {
-    status(outcome).map_err(|cause| Error::Driver { action, cause })
+/// Calls the driver's function of this name, which must have this signature.
+macro_rules! call {
+    ($name:ident($($argument:ident: $type:ty),*)) => {{
+        use $crate::gpu::{driver::DRIVER, status::Failure};
+        type Function = unsafe extern "C" fn($($type),*) -> std::ffi::c_int;
+        static FUNCTION: std::sync::OnceLock<Option<Function>> = std::sync::OnceLock::new();
+        let find = || Some(*DRIVER.as_ref()?.get::<Function>(stringify!($name).as_bytes()).ok()?);
+        match FUNCTION.get_or_init(find).map(|function| function($($argument),*)) {
+            Some(0) => Ok(()),
+            Some(status) => Err(Failure::Status(status)),
+            None => Err(Failure::Missing(stringify!($name))),
+        }
+    }};
+}
+#[cfg(feature = "driver-loader")]
+pub(super) use call;
+
+macro_rules! functions {
+    ($($name:ident($($argument:ident: $type:ty),*);)*) => {$(
+        /// # Safety
+        /// As the driver's function of this name.
+        #[allow(clippy::too_many_arguments, reason = "the signature is the driver's")]
+        pub(super) unsafe fn $name($($argument: $type),*) -> Result<(), Failure> {
+            // SAFETY: the caller's contract, and the signature is that of `cuda.h`.
+            unsafe { call!($name($($argument: $type),*)) }
+        }
+    )*};
 }
 
-/// Describes `cust`'s failure to do `action`.
-pub(super) fn failed(action: &'static str) -> impl Fn(CudaError) -> Error {
-    move |error| Error::Driver { action, cause: format!("{error:?}") }
+/// A pointer that is passed on, or null.
+type P = *mut c_void;
+
+functions! {
+    cuInit(flags: c_uint);
+    cuDriverGetVersion(version: *mut c_int);
+    cuGetErrorName(status: c_int, name: *mut *const c_char);
+    cuGetErrorString(status: c_int, text: *mut *const c_char);
+    cuDeviceGet(device: *mut CUdevice, ordinal: c_int);
+    cuDeviceGetCount(count: *mut c_int);
+    cuDeviceGetName(name: *mut u8, length: c_int, device: CUdevice);
+    cuDeviceGetAttribute(value: *mut c_int, attribute: CUdevice_attribute, device: CUdevice);
+    cuDeviceTotalMem_v2(bytes: *mut usize, device: CUdevice);
+    cuDevicePrimaryCtxRetain(context: *mut CUcontext, device: CUdevice);
+    cuCtxGetCurrent(context: *mut CUcontext);
+    cuCtxSetCurrent(context: CUcontext);
+    cuModuleLoadDataEx(module: *mut CUmodule, image: *const c_char, count: c_uint, options: P, values: P);
+    cuModuleGetFunction(function: *mut CUfunction, module: CUmodule, name: *const c_char);
+    cuFuncSetAttribute(function: CUfunction, attribute: CUfunction_attribute, value: c_int);
+    cuLaunchKernel(
+        function: CUfunction, grid_x: c_uint, grid_y: c_uint, grid_z: c_uint,
+        block_x: c_uint, block_y: c_uint, block_z: c_uint,
+        shared: c_uint, stream: CUstream, params: *mut P, extra: P
+    );
+    cuMemGetInfo_v2(free: *mut usize, total: *mut usize);
+    cuMemAlloc_v2(address: *mut u64, bytes: usize);
+    cuMemFree_v2(address: u64);
+    cuMemAllocHost_v2(pointer: *mut *mut u8, bytes: usize);
+    cuMemcpyHtoDAsync_v2(to: u64, from: *const u8, bytes: usize, stream: CUstream);
+    cuMemcpyDtoHAsync_v2(to: *mut u8, from: u64, bytes: usize, stream: CUstream);
+    cuMemsetD8Async(to: u64, value: u8, count: usize, stream: CUstream);
+    cuStreamCreateWithPriority(stream: *mut CUstream, flags: c_uint, priority: c_int);
+    cuStreamDestroy_v2(stream: CUstream);
+    cuStreamSynchronize(stream: CUstream);
+    cuStreamWaitEvent(stream: CUstream, event: CUevent, flags: c_uint);
+    cuStreamGetId(stream: CUstream, id: *mut u64);
+    cuStreamGetCaptureInfo_v2(
+        stream: CUstream, status: *mut c_int, id: *mut u64, graph: *mut CUgraph, nodes: P, count: P
+    );
+    cuThreadExchangeStreamCaptureMode(mode: *mut c_int);
+    cuUserObjectCreate(
+        object: *mut CUuserObject, pointer: P, destroy: unsafe extern "C" fn(P), count: c_uint, flags: c_uint
+    );
+    cuGraphRetainUserObject(graph: CUgraph, object: CUuserObject, count: c_uint, flags: c_uint);
+    cuEventCreate(event: *mut CUevent, flags: c_uint);
+    cuEventDestroy_v2(event: CUevent);
+    cuEventRecord(event: CUevent, stream: CUstream);
+    cuEventSynchronize(event: CUevent);
 }

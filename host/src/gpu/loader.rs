@@ -1,33 +1,39 @@
-//! Defines the driver functions that `cust` calls and forwards them to a `libcuda` found at run
-//! time, so that one binary starts with or without a driver.
+//! Defines the driver functions that a program's own `cust` calls need, and forwards them to a
+//! `libcuda` found at run time, so that one binary starts with or without a driver. warpfold itself
+//! calls none of them.
 
 #![allow(non_snake_case)]
 
 use std::ffi::{c_char, c_int, c_uint, c_void};
-use std::sync::{LazyLock, OnceLock};
 
-use libloading::Library;
+use super::driver::call;
+use super::status::Failure;
 
-const NAME: &str = if cfg!(windows) { "nvcuda.dll" } else { "libcuda.so.1" };
 const NO_DEVICE: c_int = 100;
 const UNKNOWN: c_int = 999;
 
-// SAFETY: loading NVIDIA's driver runs its initialisers, which have no preconditions.
-static DRIVER: LazyLock<Option<Library>> = LazyLock::new(|| unsafe { Library::new(NAME) }.ok());
-
-/// Why there is no driver, if there is none.
-pub(super) fn missing() -> Option<String> {
-    DRIVER.is_none().then(|| format!("the NVIDIA driver ({NAME}) is not installed"))
+/// Whether `status` is a value of the enum that `cust` reads it as: one of CUDA 11.4's.
+fn is_known_to_cust(status: c_int) -> bool {
+    matches!(status, 0..=8 | 34 | 100..=102 | 200..=202 | 205..=224 | 300..=304 | 400 | 401 | 500)
+        || matches!(status, 600 | 700..=705 | 708..=720 | 800..=809 | 900..=911)
 }
 
-/// `cust` reads a status as an enum of CUDA 11.4's codes, so a newer one must never reach it.
-fn known(status: c_int) -> c_int {
-    match status {
-        0..=8 | 34 | 100..=102 | 200..=202 | 205..=224 | 300..=304 | 400 | 401 | 500 | 600 => {
-            status
-        }
-        700..=705 | 708..=720 | 800..=809 | 900..=911 => status,
-        _ => UNKNOWN,
+/// Whether the program links to the driver too, as `cudarc` can. The linker then sends that code's
+/// calls here as well, and it must get what the driver would have given it.
+fn is_driver_linked() -> bool {
+    // SAFETY: the symbol, which is not one of those below, is only looked for.
+    #[cfg(unix)]
+    return unsafe { libloading::os::unix::Library::this().get::<P>(b"cuGetErrorName") }.is_ok();
+    #[cfg(not(unix))]
+    false
+}
+
+fn status(outcome: Result<(), Failure>) -> c_int {
+    match outcome {
+        Ok(()) => 0,
+        Err(Failure::Status(status)) if is_known_to_cust(status) || is_driver_linked() => status,
+        Err(Failure::Status(_)) => UNKNOWN,
+        Err(Failure::Missing(_)) => NO_DEVICE,
     }
 }
 
@@ -40,15 +46,13 @@ macro_rules! forward {
         /// As the driver's function of this name.
         #[unsafe(no_mangle)]
         unsafe extern "C" fn $name($($argument: $type),*) -> c_int {
-            type Function = unsafe extern "C" fn($($type),*) -> c_int;
-            static FUNCTION: OnceLock<Option<Function>> = OnceLock::new();
-            let find = || {
-                // SAFETY: the driver's function has this signature, and the driver stays loaded.
-                Some(*unsafe { DRIVER.as_ref()?.get::<Function>(stringify!($name).as_bytes()) }.ok()?)
-            };
-            // SAFETY: the caller's contract.
-            FUNCTION.get_or_init(find).map_or(NO_DEVICE, |function| known(unsafe { function($($argument),*) }))
+            // SAFETY: the caller's contract, and the signature is that of `cuda.h`.
+            status(unsafe { call!($name($($argument: $type),*)) })
         }
+
+        // Shared libraries in the process must find the driver's function, and not this one.
+        #[cfg(target_os = "linux")]
+        std::arch::global_asm!(concat!(".hidden ", stringify!($name)));
     )*};
 }
 

@@ -1,9 +1,11 @@
 //! Reductions of data that is already on a GPU: asynchronous, with the result left there.
 //!
-//! Prepare a [`Plan`] once for a type, layout and reduction, and a [`Workspace`] for each stream.
-//! A launch then allocates nothing and waits for nothing, so it can be captured in a CUDA graph.
-//! `cust` makes only blocking streams: during a capture on one, no thread may use the default stream,
-//! as making a workspace and the synchronous calls do.
+//! [`Gpu::reduce`] does it in one call, and [`Gpu::reduce_raw`] does it on another library's memory
+//! and stream. Both keep the plans and workspaces that they make.
+//!
+//! To decide when that compiling and allocating happens, prepare a [`Plan`] for each type, layout
+//! and reduction, and a [`Workspace`] for each stream. A launch then allocates nothing and waits for
+//! nothing. Either way the work can be captured in a CUDA graph.
 //!
 //! ```no_run
 //! use warpfold::gpu::cust::prelude::*;
@@ -25,8 +27,10 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod buffers;
 mod context;
 mod driver;
+mod handles;
 mod info;
 #[cfg(feature = "driver-loader")]
 mod loader;
@@ -34,11 +38,25 @@ mod memory;
 mod modules;
 mod pinned;
 mod plan;
+mod pool;
+mod queue;
+mod reduce;
+mod status;
 mod upload;
+mod workspace;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use context::Gpu;
 pub use cust;
 pub use info::GpuInfo;
-pub use memory::Workspace;
+#[doc(hidden)]
+pub use memory::Allocation;
 pub use plan::Plan;
 pub(crate) use upload::Inbox;
+pub use workspace::Workspace;
+
+/// No lock here guards data that a panic can leave half changed.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

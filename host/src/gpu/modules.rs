@@ -1,13 +1,16 @@
 //! The embedded PTX, compiled by the driver one entry at a time, on first use.
 
 use std::collections::HashMap;
+use std::ffi::{CStr, CString};
 use std::io::Read;
+use std::ptr;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use cust::module::Module;
 use cust::sys::{self, CUfunction};
 
-use super::driver::status;
+use super::driver::{self, output};
+use super::queue::RelaxedCapture;
+use super::status::Failure;
 use crate::plan::MAX_SHARED_BYTES;
 use crate::{Error, Result};
 
@@ -42,13 +45,28 @@ fn compile(name: &str) -> Result<Function, String> {
     let mut ptx = String::new();
     let mut reader = brotli_decompressor::Decompressor::new(compressed_ptx(name), 4096);
     reader.read_to_string(&mut ptx).map_err(|error| error.to_string())?;
-    let module =
-        Box::leak(Box::new(Module::from_ptx(ptx, &[]).map_err(|error| format!("{error:?}"))?));
-    let function = module.get_function(name).map_err(|error| format!("{error:?}"))?.to_raw();
+    let text = |text: &str| CString::new(text).map_err(|error| error.to_string());
+    load(&text(&ptx)?, &text(name)?).map_err(|failure| failure.to_string())
+}
+
+/// Compiles an empty kernel, so that a driver with no compiler is known before any data is sent.
+pub(super) fn try_the_compiler() -> Result<(), Failure> {
+    let ptx = c".version 7.5\n.target sm_80\n.address_size 64\n.visible .entry empty() { ret; }\n";
+    load(ptx, c"empty").map(drop)
+}
+
+/// Compiles `ptx` in the current context, and finds the kernel called `name` in it.
+fn load(ptx: &CStr, name: &CStr) -> Result<Function, Failure> {
+    let (_relaxed, none) = (RelaxedCapture::enter(), ptr::null_mut());
     let limit = sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
-    // SAFETY: the function is live, and every supported GPU allows a block this much.
-    status(unsafe { sys::cuFuncSetAttribute(function, limit, MAX_SHARED_BYTES as i32) })?;
-    Ok(Function(function))
+    // SAFETY: each handle is written before it is used, and every supported GPU allows a block this
+    // much shared memory.
+    unsafe {
+        let module = output(|to| driver::cuModuleLoadDataEx(to, ptx.as_ptr(), 0, none, none))?;
+        let function = output(|to| driver::cuModuleGetFunction(to, module, name.as_ptr()))?;
+        driver::cuFuncSetAttribute(function, limit, MAX_SHARED_BYTES as i32)?;
+        Ok(Function(function))
+    }
 }
 
 fn compressed_ptx(name: &str) -> &'static [u8] {

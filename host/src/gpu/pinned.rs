@@ -1,15 +1,13 @@
 //! Page-locked staging buffers, from which a GPU copies at the full speed of its link.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, PoisonError};
-use std::{ptr, slice};
+use std::slice;
+use std::sync::{Arc, Mutex};
 
-use cust::event::{Event, EventFlags};
-use cust::stream::Stream;
-use cust::sys;
-
-use super::Gpu;
-use super::driver::{check, failed};
+use super::driver::{self, output};
+use super::handles::{Event, Stream};
+use super::status::failed;
+use super::{Gpu, lock};
 use crate::Error;
 use crate::stream::PIECE;
 
@@ -29,8 +27,7 @@ struct Slot {
 impl Ring {
     pub fn of(gpu: &Gpu) -> Arc<Self> {
         static RINGS: Mutex<BTreeMap<u32, Arc<Ring>>> = Mutex::new(BTreeMap::new());
-        let mut rings = RINGS.lock().unwrap_or_else(PoisonError::into_inner);
-        rings.entry(gpu.ordinal()).or_default().clone()
+        lock(&RINGS).entry(gpu.ordinal()).or_default().clone()
     }
 
     /// Waits for buffer `slot`, lets `fill` write `len` bytes, and enqueues their copy to `to`.
@@ -45,30 +42,35 @@ impl Ring {
         fill: impl FnOnce(&mut [u8]) -> Result<(), E>,
     ) -> Result<(), E> {
         const ACTION: &str = "upload the input";
-        let mut slot = self.0[slot].lock().unwrap_or_else(PoisonError::into_inner);
+        let mut slot = lock(&self.0[slot]);
         let Slot { bytes, taken } = match &mut *slot {
             Some(slot) => slot,
             empty => empty.insert(Slot::new()?),
         };
-        taken.synchronize().map_err(failed(ACTION))?;
+        taken.wait().map_err(failed(ACTION))?;
         fill(&mut bytes[..len])?;
         // SAFETY: the caller vouches for `to`, and the bytes stay as they are until `taken`.
-        let outcome =
-            unsafe { sys::cuMemcpyHtoDAsync_v2(to, bytes.as_ptr().cast(), len, stream.as_inner()) };
-        check(outcome, ACTION)?;
-        Ok(taken.record(stream).map_err(failed(ACTION))?)
+        let sent = unsafe {
+            driver::cuMemcpyHtoDAsync_v2(to, bytes.as_ptr(), len, stream.raw())
+                .and_then(|()| taken.record(stream.raw()))
+        };
+        if sent.is_err() {
+            // With no event to wait for, the next sender could write under a copy in flight.
+            let _ = stream.wait();
+        }
+        Ok(sent.map_err(failed(ACTION))?)
     }
 }
 
 impl Slot {
     fn new() -> Result<Self, Error> {
-        let taken = Event::new(EventFlags::DISABLE_TIMING).map_err(failed("create an event"))?;
-        let mut pointer = ptr::null_mut();
+        let taken = Event::new()?;
         // SAFETY: the driver gives `PIECE` bytes, which are initialised here and never freed.
         let bytes = unsafe {
-            check(sys::cuMemAllocHost_v2(&mut pointer, PIECE), "lock host memory")?;
-            pointer.cast::<u8>().write_bytes(0, PIECE);
-            slice::from_raw_parts_mut(pointer.cast(), PIECE)
+            let pointer = output(|pointer| driver::cuMemAllocHost_v2(pointer, PIECE))
+                .map_err(failed("lock host memory"))?;
+            pointer.write_bytes(0, PIECE);
+            slice::from_raw_parts_mut(pointer, PIECE)
         };
         Ok(Self { bytes, taken })
     }

@@ -1,22 +1,23 @@
 //! A reduction prepared for one GPU, and its launch.
 
-use std::ptr;
+use std::{fmt, ptr};
 
 use cust::memory::{DeviceCopy, DeviceSlice};
 use cust::stream::Stream;
-use cust::sys::{self, CUstream};
+use cust::sys::CUstream;
 use warpfold_kernels::BLOCK;
 
-use super::driver::status;
 use super::modules::Function;
-use super::{Gpu, Workspace};
+use super::queue::Queue;
+use super::status::Failure;
+use super::{Gpu, Workspace, buffers, driver, handles};
 use crate::plan::{self, Buffers, Strategy};
 use crate::problem::Problem;
 use crate::{DType, Error, Layout, Reduction, Result};
 
 /// A reduction of one type and layout, planned and compiled. It never changes, so any number of
-/// threads and streams may launch it at once, each with its own [`Workspace`].
-#[derive(Clone, Debug)]
+/// threads and streams may launch it at once.
+#[derive(Clone)]
 pub struct Plan {
     gpu: Gpu,
     problem: Problem,
@@ -73,8 +74,10 @@ impl Plan {
 
     /// Enqueues the reduction of `input` into the start of `output`, and returns at once.
     ///
-    /// The buffers are taken as bytes, so `u16` can stand for `f16`. An arg op that skips NaNs
-    /// gives -1 where nothing is left. The result is ready once `stream` has got this far.
+    /// The buffers are taken as bytes, so `u16` can stand for `f16`. They must not overlap, and any
+    /// bits must be a valid `U`, except that `bool` can hold a result that is sure to be 0 or 1.
+    /// An arg op that skips NaNs gives -1 where nothing is left. The result is ready once `stream`
+    /// has got this far.
     pub fn launch<T: DeviceCopy, U: DeviceCopy>(
         &self,
         input: &DeviceSlice<T>,
@@ -82,24 +85,9 @@ impl Plan {
         workspace: &mut Workspace,
         stream: &Stream,
     ) -> Result<()> {
-        let sizes = [
-            ("input", self.problem.span.end, input.len() * size_of::<T>()),
-            ("output", self.result_bytes(), output.len() * size_of::<U>()),
-        ];
-        if let Some((buffer, needed, actual)) =
-            sizes.into_iter().find(|(_, needed, actual)| actual < needed)
-        {
-            return Err(Error::BufferSize { buffer, needed, actual });
-        }
-        // SAFETY: both buffers are long enough, and freeing one waits for the work that uses it.
-        unsafe {
-            self.launch_raw(
-                input.as_device_ptr().as_raw(),
-                output.as_device_ptr().as_raw(),
-                workspace,
-                stream.as_inner(),
-            )
-        }
+        let (input, output) = buffers::addresses(&self.problem, input, output)?;
+        // SAFETY: the buffers suit the plan, and freeing one waits for the work that uses it.
+        unsafe { self.launch_raw(input, output, workspace, stream.as_inner()) }
     }
 
     /// As [`launch`](Self::launch), on addresses and a stream that something else owns.
@@ -108,12 +96,37 @@ impl Plan {
     /// `input` is the start of a buffer that holds the plan's layout, and `output` has room for
     /// [`result_bytes`](Self::result_bytes). Both are on the plan's GPU and do not overlap. Until the
     /// work is done, nothing frees them, writes the input or touches the output. `stream` is null or
-    /// a live stream of that GPU's primary context.
+    /// a live stream of that GPU's primary context. A graph that captures this launch is replayed
+    /// only while `workspace` lives and has no other work in flight.
     pub unsafe fn launch_raw(
         &self,
         input: u64,
         output: u64,
         workspace: &mut Workspace,
+        stream: CUstream,
+    ) -> Result<()> {
+        workspace.addresses(self)?;
+        let _entered = self.gpu.enter()?;
+        // SAFETY: the caller's contract, and either workspace serves this queue alone.
+        unsafe {
+            let queue = Queue::of(stream)?;
+            let enqueue = |workspace: &Workspace| self.enqueue(input, output, workspace, stream);
+            if workspace.claim(queue) {
+                enqueue(workspace)
+            } else {
+                self.gpu.pool().lend(self, queue, stream, enqueue)
+            }
+        }
+    }
+
+    /// # Safety
+    /// As [`launch_raw`](Self::launch_raw). The GPU is current, and whatever else uses `workspace`
+    /// is ordered with `stream`.
+    pub(super) unsafe fn enqueue(
+        &self,
+        input: u64,
+        output: u64,
+        workspace: &Workspace,
         stream: CUstream,
     ) -> Result<()> {
         let options = &self.problem.options;
@@ -131,13 +144,12 @@ impl Plan {
             zeroed,
             scratch,
         };
-        let _entered = self.gpu.enter()?;
         for (launch, function) in self.plan.launches.iter().zip(&self.functions) {
             let params = launch.bind(&buffers);
             let mut arguments = [params.bytes().as_ptr().cast_mut().cast()];
             // SAFETY: the entry takes this one struct, planned for this grid; the caller vouches for the rest.
             let outcome = unsafe {
-                sys::cuLaunchKernel(
+                driver::cuLaunchKernel(
                     function.0,
                     launch.blocks,
                     1,
@@ -151,17 +163,19 @@ impl Plan {
                     ptr::null_mut(),
                 )
             };
-            status(outcome).map_err(|cause| Error::Launch { kernel: launch.entry.name, cause })?;
+            outcome.map_err(blame(launch.entry.name))?;
         }
         Ok(())
     }
 
     /// Waits for `stream`, so that a fault is blamed on this plan's kernel and not on a later copy.
-    pub(super) fn wait(&self, stream: &Stream) -> Result<()> {
+    pub(super) fn wait(&self, stream: &handles::Stream) -> Result<()> {
         let kernel = self.plan.launches.first().map_or("none", |launch| launch.entry.name);
-        // SAFETY: the stream is live.
-        status(unsafe { sys::cuStreamSynchronize(stream.as_inner()) })
-            .map_err(|cause| Error::Launch { kernel, cause })
+        stream.wait().map_err(blame(kernel))
+    }
+
+    pub(super) fn problem(&self) -> &Problem {
+        &self.problem
     }
 
     pub(super) fn gpu(&self) -> &Gpu {
@@ -176,5 +190,19 @@ impl Plan {
     #[doc(hidden)]
     pub fn entries(&self) -> Vec<&'static str> {
         self.plan.entries()
+    }
+}
+
+fn blame(kernel: &'static str) -> impl Fn(Failure) -> Error {
+    move |failure| Error::Launch { kernel, cause: failure.to_string() }
+}
+
+impl fmt::Debug for Plan {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        (formatter.debug_struct("Plan").field("gpu", &self.gpu))
+            .field("result_dtype", &self.result_dtype())
+            .field("result_shape", &self.result_shape())
+            .field("kernels", &self.entries())
+            .finish_non_exhaustive()
     }
 }

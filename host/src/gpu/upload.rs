@@ -2,16 +2,15 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use cust::stream::{Stream, StreamFlags};
-use cust::sys;
 use rayon::prelude::*;
 
-use super::driver::{check, failed};
+use super::handles::Stream;
 use super::memory::Allocation;
 use super::pinned::{Ring, SLOTS};
 use super::{Gpu, Workspace};
 use crate::plan::Strategy;
 use crate::problem::Problem;
+use crate::span::Span;
 use crate::stream::{PIECE, Runs, Source};
 use crate::testing::Trace;
 use crate::{Result, TensorView};
@@ -49,8 +48,7 @@ impl Inbox {
     /// Room for `capacity` bytes, which arrive through at most about `staging` bytes of the host's.
     pub fn new(gpu: &Gpu, capacity: usize, staging: usize) -> Result<Self> {
         let _entered = gpu.enter()?;
-        let input = Allocation::new(gpu, capacity)?;
-        let stream = Stream::new(StreamFlags::DEFAULT, None).map_err(failed("create a stream"))?;
+        let (input, stream) = (Allocation::new(gpu, capacity)?, Stream::new()?);
         let slots = (staging / 2 / PIECE).min(2 * rayon::current_num_threads()).clamp(2, SLOTS);
         Ok(Self { gpu: gpu.clone(), input, capacity, stream, slots, output: None, workspace: None })
     }
@@ -58,7 +56,7 @@ impl Inbox {
     /// Packs `runs` at byte `at`. It returns once `source` is read, with the last copies in flight.
     pub fn upload<S: Source>(&self, source: &S, runs: &Runs, at: usize) -> Result<(), S::Error> {
         let (ring, bytes) = (Ring::of(&self.gpu), runs.len());
-        assert!(at + bytes <= self.capacity, "an upload overflows its inbox");
+        assert!(at.saturating_add(bytes) <= self.capacity, "an upload overflows its inbox");
         // Threads take pieces in turn, not a share each, so that a disk is read in order.
         let (pieces, next) = (bytes.div_ceil(PIECE), AtomicUsize::new(0));
         let work = |_| {
@@ -100,17 +98,16 @@ impl Inbox {
             Some(workspace) if workspace.fits(&plan) => workspace,
             other => other.insert(Workspace::new(&self.gpu, [&plan])?),
         };
-        let (input, output) = (self.input.address(), output.address());
         // SAFETY: the input and the output are as long as the plan needs, and outlive the wait.
+        // Only this stream uses the workspace.
         unsafe {
-            plan.launch_raw(input, output, workspace, self.stream.as_inner())?;
-            plan.wait(&self.stream)?;
-            let outcome = sys::cuMemcpyDtoH_v2(result.as_mut_ptr().cast(), output, result.len());
-            check(outcome, "download the result")?;
-        }
+            plan.enqueue(self.input.address(), output.address(), workspace, self.stream.raw())
+        }?;
+        plan.wait(&self.stream)?;
+        output.download(0, result, &self.stream)?;
         Ok(Trace {
             entries: plan.entries(),
-            redone: workspace.times_redone()?.into(),
+            redone: workspace.tally(&self.stream)?.into(),
             #[cfg(feature = "emulator")]
             traffic: Default::default(),
         })
@@ -129,7 +126,7 @@ impl Gpu {
         let _entered = self.enter()?;
         let span = input.skew()..input.skew() + problem.span.len();
         let mut inbox = Inbox::new(self, span.end, usize::MAX)?;
-        inbox.upload(input, &Runs::whole(problem.span.clone()), span.start)?;
+        inbox.upload(&Span::of(input), &Runs::whole(problem.span.clone()), span.start)?;
         inbox.solve(Problem { span, ..problem.clone() }, strategy, result)
     }
 }

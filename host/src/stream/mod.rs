@@ -15,7 +15,7 @@ use self::outputs::Outputs;
 use self::tiling::{Chunk, Task, memory_order};
 use crate::layout::dense_strides;
 use crate::problem::{Placement, Problem};
-use crate::{DType, Device, Error, Layout, Reduction, Result, Tensor, TensorView};
+use crate::{DType, Device, Error, Layout, Reduction, Result, Tensor};
 
 /// The bytes that one thread reads at a time: enough to hide the cost of starting a copy.
 pub(crate) const PIECE: usize = 2 << 20;
@@ -38,25 +38,6 @@ pub(crate) trait Source: Sync {
     /// What `read` would give for `range`, if it is cheaper not to copy it.
     fn lend(&self, _range: Range<usize>) -> Option<Lent<'_>> {
         None
-    }
-}
-
-impl Source for TensorView<'_> {
-    type Error = Error;
-
-    fn can_seek(&self) -> bool {
-        true
-    }
-
-    fn read(&self, offset: usize, out: &mut [u8]) -> Result<()> {
-        let span = self.layout().span(self.dtype().size());
-        assert!(span.start <= offset && offset + out.len() <= span.end, "a read leaves the view");
-        // SAFETY: the bytes are inside the view's allocation, which `out` cannot be part of.
-        unsafe {
-            let from = self.span().cast::<u8>().add(offset - span.start);
-            from.copy_to_nonoverlapping(out.as_mut_ptr(), out.len());
-        }
-        Ok(())
     }
 }
 

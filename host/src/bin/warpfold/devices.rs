@@ -71,16 +71,21 @@ pub fn list() -> Result<(), Failure> {
 /// Each GPU's name and description, or why there are none.
 #[cfg(feature = "gpu")]
 fn gpus() -> Result<Vec<(String, String)>, String> {
-    use warpfold::gpu::GpuInfo;
+    use warpfold::Error;
+    use warpfold::gpu::{Gpu, GpuInfo};
 
     let describe = |gpu: GpuInfo| {
         let (major, minor) = gpu.compute_capability;
+        let obstacle = match Gpu::new(gpu.ordinal) {
+            Ok(_) => String::new(),
+            Err(Error::OldGpu { .. }) => " (too old for warpfold)".into(),
+            Err(error) => format!("; unusable, because {error}"),
+        };
         let about = format!(
-            "{}, compute capability {major}.{minor}, {} multiprocessors, {:.1} GiB{}",
+            "{}, compute capability {major}.{minor}, {} multiprocessors, {:.1} GiB{obstacle}",
             gpu.name,
             gpu.multiprocessors,
             gpu.memory_bytes as f64 / f64::from(1 << 30),
-            if gpu.supported { "" } else { " (too old for warpfold)" },
         );
         (format!("gpu:{}", gpu.ordinal), about)
     };
