@@ -43,7 +43,9 @@ pub enum Error {
     #[error("the output overlaps the input")]
     Overlap,
     #[error("the output has shape {actual:?}, but the result has shape {needed:?}")]
-    WrongShape { needed: Vec<usize>, actual: Vec<usize> },
+    WrongOutputShape { needed: Vec<usize>, actual: Vec<usize> },
+    #[error("the output holds {actual}, but the result is {needed}")]
+    WrongOutputDtype { needed: DType, actual: DType },
     #[error("the tensor holds {actual}, not {requested}")]
     WrongDtype { actual: DType, requested: DType },
     #[error(

@@ -1,18 +1,20 @@
 //! Sums, norms, variances, argmax and the rest, over any axes, on NVIDIA GPUs and on the CPU.
 //!
 //! ```
-//! use warpfold::ndarray::array;
-//! use warpfold::{Op, Reduction};
+//! use warpfold::Reduce;
+//! use warpfold::ndarray::{Axis, array};
 //!
 //! let x = array![[3.0_f32, 4.0], [5.0, 12.0]];
-//! let norms = warpfold::reduce(&x, &Reduction::new(Op::L2).axes([1]))?;
-//! assert_eq!(norms.to_array::<f32>()?, array![5.0, 13.0].into_dyn());
+//! assert_eq!(x.l2(Axis(1))?, array![5.0, 13.0]);
 //! # Ok::<(), warpfold::Error>(())
 //! ```
 //!
-//! [`Device`] picks where that runs. For data that is already on a GPU, see [`gpu`].
+//! [`Reduce`] has a method for each op. A [`Reduction`] has every option, and a [`Device`] picks
+//! where it runs. For data that is already on a GPU, see [`gpu`].
 
 mod auto;
+mod axes;
+mod debug;
 mod device;
 mod element;
 #[cfg(feature = "emulator")]
@@ -22,7 +24,9 @@ mod error;
 pub mod files;
 #[cfg(feature = "gpu")]
 pub mod gpu;
+mod into_array;
 mod layout;
+mod methods;
 // A build with only the CPU still explains plans, but never launches one.
 mod partial;
 #[cfg_attr(not(any(feature = "gpu", feature = "emulator")), allow(dead_code))]
@@ -37,11 +41,13 @@ mod tensor;
 #[doc(hidden)]
 pub mod testing;
 
+pub use axes::{AxisIndex, IntoAxes};
 pub use device::Device;
 pub use element::{Element, F8E4M3, F8E5M2};
 pub use error::{Error, Result};
 pub use half::{bf16, f16};
 pub use layout::Layout;
+pub use methods::{Reduce, ResultTypes, Stats};
 pub use ndarray;
 pub use partial::Partial;
 pub use reduction::Reduction;

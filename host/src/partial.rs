@@ -1,5 +1,7 @@
 //! Results of parts of a tensor, which merge into the result of the whole.
 
+use std::fmt;
+
 use bytemuck::{CheckedBitPattern, NoUninit};
 use warpfold_kernels::algebra::Algebra;
 use warpfold_kernels::options::Options;
@@ -30,7 +32,7 @@ use crate::{Device, Error, Layout, Reduction, Result, Tensor, TensorView};
 /// assert_eq!(total.finish()?.to_array::<f32>()?.sum(), 1.0);
 /// # Ok::<(), warpfold::Error>(())
 /// ```
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Partial {
     header: Header,
     fold: Algebra,
@@ -194,5 +196,17 @@ impl Partial {
             result_shape,
             states: states.to_vec(),
         })
+    }
+}
+
+impl fmt::Debug for Partial {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        let Options { op, input, count, .. } = self.header.options;
+        out.debug_struct("Partial")
+            .field("op", &format_args!("{op}"))
+            .field("dtype", &format_args!("{input}"))
+            .field("result_shape", &self.result_shape)
+            .field("elements_per_output", &count)
+            .finish_non_exhaustive()
     }
 }

@@ -2,12 +2,12 @@
 
 use std::marker::PhantomData;
 
-use ndarray::{ArrayBase, ArrayD, ArrayView, Data, Dimension};
+use ndarray::{ArrayBase, ArrayD, ArrayRef, ArrayView, Data, Dimension};
 
 use crate::{DType, Element, Error, Layout, Result};
 
-/// A borrowed tensor with any strides. An `ndarray` array or view converts into one.
-#[derive(Clone, Debug)]
+/// A borrowed tensor with any strides. An `ndarray` array or view, or a slice, converts into one.
+#[derive(Clone)]
 pub struct TensorView<'a> {
     buffer: *const u8,
     dtype: DType,
@@ -54,6 +54,18 @@ impl<'a> TensorView<'a> {
         &self.layout
     }
 
+    /// The bytes of element number `index`, in C order.
+    pub(crate) fn element(&self, mut index: usize) -> &'a [u8] {
+        assert!(index < self.layout.len(), "there is no such element");
+        let (mut at, size) = (self.layout.offset(), self.dtype.size());
+        for (extent, stride) in self.layout.shape().iter().zip(self.layout.strides()).rev() {
+            at = at.wrapping_add_signed((index % extent) as isize * stride);
+            index /= extent;
+        }
+        // SAFETY: the view borrows each of its elements.
+        unsafe { std::slice::from_raw_parts(self.buffer.wrapping_add(at * size), size) }
+    }
+
     pub(crate) fn borrows_gaps(&self) -> bool {
         self.borrows_gaps
     }
@@ -89,6 +101,18 @@ impl<'a, T: Element, S: Data<Elem = T>, D: Dimension> From<&'a ArrayBase<S, D>> 
     }
 }
 
+impl<'a, T: Element, D: Dimension> From<&'a ArrayRef<T, D>> for TensorView<'a> {
+    fn from(array: &'a ArrayRef<T, D>) -> Self {
+        array.view().into()
+    }
+}
+
+impl<'a, T: Element> From<&'a [T]> for TensorView<'a> {
+    fn from(slice: &'a [T]) -> Self {
+        ndarray::aview1(slice).into()
+    }
+}
+
 impl<'a> From<&'a Tensor> for TensorView<'a> {
     fn from(tensor: &'a Tensor) -> Self {
         // SAFETY: a tensor's bytes hold its whole layout.
@@ -103,7 +127,7 @@ impl<'a> From<&TensorView<'a>> for TensorView<'a> {
 }
 
 /// An owned tensor in C order: the result of a reduction. Equality compares bits.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq)]
 pub struct Tensor {
     bytes: Vec<u8>,
     dtype: DType,
