@@ -76,6 +76,17 @@ impl Array {
         let strides = bytes.map(|bytes| bytes.iter().map(|n| n / dtype.size() as isize).collect());
         Self::new(array, first, dtype, &shape, strides, None)
     }
+
+    /// Whether every element is among the `bytes` bytes at `address`.
+    fn lies_within(&self, address: usize, bytes: usize) -> bool {
+        if self.layout.is_empty() {
+            return true;
+        }
+        let axes = self.layout.shape().iter().zip(self.layout.strides());
+        let last: usize = axes.map(|(extent, stride)| (extent - 1) * stride.unsigned_abs()).sum();
+        let room = self.start.checked_sub(address).and_then(|before| bytes.checked_sub(before));
+        room.is_some_and(|room| last < room / self.dtype.size())
+    }
 }
 
 impl Array {

@@ -1,43 +1,79 @@
-//! Running on the CPU in a process that may have been forked.
+//! Running on the CPU, in a process that may be forked, interrupted or short of threads.
 
 use std::process;
-use std::sync::{Mutex, OnceLock, PoisonError};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
 
 use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
 use rayon::{ThreadPool, ThreadPoolBuilder};
-use warpfold::Device;
+use warpfold::{Device, TensorView};
 
+use crate::array::Array;
 use crate::error::exception;
 
-/// Does `work` on the CPU device, with the GIL released.
+/// The CPU device reduces fewer elements than this on the calling thread, without rayon.
+const MIN_PARALLEL_ELEMENTS: usize = 1 << 18;
+/// How long a signal may wait for its handler.
+const SIGNAL_DELAY: Duration = Duration::from_millis(50);
+
+/// Does `work` on `input` with the CPU device, and with the GIL released. A signal handler that
+/// raises, as Ctrl-C's does, ends it early.
 pub fn run<T: Send>(
     py: Python,
-    work: impl FnOnce(&Device) -> warpfold::Result<T> + Send,
+    input: &Array,
+    work: impl FnOnce(&Device, TensorView) -> warpfold::Result<T> + Send,
 ) -> PyResult<T> {
-    let pool = pool_after_fork()?;
-    let work = || work(&Device::cpu());
-    py.detach(|| match pool {
-        Some(pool) => pool.install(work),
-        None => work(),
+    let view = input.view()?;
+    if input.layout.len() < MIN_PARALLEL_ELEMENTS {
+        return py.detach(|| work(&Device::cpu(), view)).map_err(exception);
+    }
+    let stop = Arc::new(AtomicBool::new(false));
+    let device = Device::cpu_until(stop.clone());
+    let (sender, mut receiver) = mpsc::channel();
+    // Python runs handlers only on its main thread, so the caller stays free to run them.
+    pool()?.in_place_scope(|scope| {
+        scope.spawn(move |_| drop(sender.send(work(&device, view))));
+        let outcome = receive(py, &mut receiver);
+        if outcome.is_err() {
+            stop.store(true, Ordering::Relaxed);
+            // The scope would wait too, but with the GIL held.
+            py.detach(move || drop(receiver.recv()));
+        }
+        outcome?.map_err(exception)
     })
-    .map_err(exception)
 }
 
-/// A fork, as `multiprocessing` and data loaders make, copies rayon's global pool without its
-/// threads, so a child that used it would wait for ever. Each child gets a pool of its own.
-fn pool_after_fork() -> PyResult<Option<&'static ThreadPool>> {
-    static FIRST_USER: OnceLock<u32> = OnceLock::new();
+/// Waits for a value, and runs signal handlers meanwhile.
+fn receive<T: Send>(py: Python, receiver: &mut Receiver<T>) -> PyResult<T> {
+    loop {
+        let receiver = &mut *receiver;
+        match py.detach(move || receiver.recv_timeout(SIGNAL_DELAY)) {
+            Ok(value) => return Ok(value),
+            Err(RecvTimeoutError::Timeout) => py.check_signals()?,
+            Err(panicked) => return Err(PyRuntimeError::new_err(panicked.to_string())),
+        }
+    }
+}
+
+/// This process's threads. rayon's global pool will not do: if it fails to start it panics for ever
+/// after, and a fork, as `multiprocessing` and data loaders make, copies it without its threads.
+fn pool() -> PyResult<&'static ThreadPool> {
     static POOL: Mutex<Option<(u32, &ThreadPool)>> = Mutex::new(None);
+    let mut kept = POOL.lock().unwrap_or_else(PoisonError::into_inner);
     let id = process::id();
-    if *FIRST_USER.get_or_init(|| id) == id {
-        return Ok(None);
+    if let Some((owner, pool)) = *kept
+        && owner == id
+    {
+        return Ok(pool);
     }
-    let mut pool = POOL.lock().unwrap_or_else(PoisonError::into_inner);
-    if pool.is_none_or(|(owner, _)| owner != id) {
-        let new = ThreadPoolBuilder::new().build();
-        let new = new.map_err(|error| PyRuntimeError::new_err(error.to_string()))?;
-        *pool = Some((id, Box::leak(Box::new(new))));
-    }
-    Ok(pool.map(|(_, pool)| pool))
+    let pool = ThreadPoolBuilder::new().thread_name(|_| "warpfold".into()).build();
+    let pool = pool.map_err(|error| {
+        PyRuntimeError::new_err(format!(
+            "cannot start warpfold's threads: {error}; RAYON_NUM_THREADS sets how many it needs"
+        ))
+    })?;
+    Ok(kept.insert((id, Box::leak(Box::new(pool)))).1)
 }

@@ -1,5 +1,5 @@
 //! `warpfold._native`: reductions of borrowed memory. It knows DLPack and NumPy's array interface,
-//! and no framework: `warpfold/_kinds.py` picks streams and allocates results.
+//! and no framework: `warpfold/_kinds` picks streams and allocates results.
 
 mod array;
 mod cpu;
@@ -13,6 +13,8 @@ mod reduction;
 mod _native {
     #[pymodule_export]
     use crate::array::Array;
+    #[pymodule_export]
+    use crate::error::ResultTypeError;
     #[pymodule_export]
     use crate::owned::Owned;
     #[pymodule_export]

@@ -2,10 +2,10 @@
 
 use std::ffi::{CStr, c_void};
 use std::ptr::{self, NonNull};
-use std::sync::{Mutex, PoisonError};
+use std::sync::Arc;
 
 use dlpk::sys::{DLDevice, DLDeviceType, DLManagedTensor, DLTensor};
-use pyo3::exceptions::PyBufferError;
+use pyo3::exceptions::PyIndexError;
 use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::{PyCapsule, PyDict};
@@ -14,22 +14,29 @@ use warpfold::gpu::cust::sys::{self, CUresult};
 use warpfold::{DType, Error, Layout};
 
 use crate::dtype;
+use crate::error::exception;
 use crate::gpu::{Current, check};
 
 const UNUSED: &CStr = c"dltensor";
+/// What DLPack asks for. JAX copies memory that is not aligned.
+const ALIGNMENT: usize = 256;
 
 pub enum Memory {
-    /// In words, to be aligned for any element.
-    Host(Vec<u64>),
+    /// An allocation, and the aligned address within it that the result starts at.
+    Host {
+        _bytes: Vec<u8>,
+        address: u64,
+    },
     Gpu(Gpu, u64),
 }
 
 impl Memory {
-    pub fn on_host(bytes: &[u8]) -> Self {
-        let mut words = vec![0_u64; bytes.len().div_ceil(8).max(1)];
-        // SAFETY: the words have room for the bytes.
-        unsafe { ptr::copy_nonoverlapping(bytes.as_ptr(), words.as_mut_ptr().cast(), bytes.len()) };
-        Self::Host(words)
+    pub fn on_host(bytes: usize) -> warpfold::Result<Self> {
+        let mut padded =
+            bytemuck::allocation::try_zeroed_vec::<u8>(bytes.saturating_add(ALIGNMENT))
+                .or(Err(Error::OutOfMemory { bytes }))?;
+        let address = padded.as_mut_ptr().expose_provenance().next_multiple_of(ALIGNMENT) as u64;
+        Ok(Self::Host { _bytes: padded, address })
     }
 
     /// Uninitialised bytes on `gpu`, which must be current.
@@ -44,11 +51,9 @@ impl Memory {
         }
     }
 
-    pub fn address(&mut self) -> u64 {
-        match self {
-            Self::Host(words) => words.as_mut_ptr().expose_provenance() as u64,
-            Self::Gpu(_, address) => *address,
-        }
+    pub fn address(&self) -> u64 {
+        let (Self::Host { address, .. } | Self::Gpu(_, address)) = self;
+        *address
     }
 }
 
@@ -62,10 +67,10 @@ impl Drop for Memory {
     }
 }
 
-/// A finished result in C order, which one consumer can take through DLPack.
+/// A finished result, or one field of one, which consumers share through DLPack.
 #[pyclass(frozen, module = "warpfold._native")]
 pub struct Owned {
-    memory: Mutex<Option<Memory>>,
+    memory: Arc<Memory>,
     device: DLDevice,
     dtype: DType,
     layout: Layout,
@@ -77,22 +82,34 @@ struct Exported {
     tensor: DLManagedTensor,
     shape: Vec<i64>,
     strides: Vec<i64>,
-    memory: Memory,
+    memory: Arc<Memory>,
 }
 
 impl Owned {
     pub fn new(memory: Memory, dtype: DType, layout: Layout) -> Self {
         let (device_type, device_id) = match &memory {
-            Memory::Host(_) => (DLDeviceType::kDLCPU, 0),
+            Memory::Host { .. } => (DLDeviceType::kDLCPU, 0),
             Memory::Gpu(gpu, _) => (DLDeviceType::kDLCUDA, gpu.ordinal() as i32),
         };
         let device = DLDevice { device_type, device_id };
-        Self { memory: Mutex::new(Some(memory)), device, dtype, layout }
+        Self { memory: Arc::new(memory), device, dtype, layout }
     }
 }
 
 #[pymethods]
 impl Owned {
+    /// What `result[..., index]` is for an array.
+    fn field(&self, index: usize) -> PyResult<Self> {
+        let (shape, strides) = (self.layout.shape(), self.layout.strides());
+        if shape.last().is_none_or(|&fields| index >= fields) {
+            return Err(PyIndexError::new_err(format!("the result has no field {index}")));
+        }
+        let last = shape.len() - 1;
+        let offset = self.layout.offset() + index * strides[last].unsigned_abs();
+        let layout = Layout::new(&shape[..last], &strides[..last], offset).map_err(exception)?;
+        Ok(Self { memory: self.memory.clone(), layout, ..*self })
+    }
+
     fn __dlpack_device__(&self) -> (u32, i32) {
         (self.device.device_type as u32, self.device.device_id)
     }
@@ -104,12 +121,12 @@ impl Owned {
         py: Python<'py>,
         _options: Option<&Bound<PyDict>>,
     ) -> PyResult<Bound<'py, PyCapsule>> {
-        let memory = self.memory.lock().unwrap_or_else(PoisonError::into_inner).take();
-        let mut memory = memory.ok_or_else(|| PyBufferError::new_err("it was already taken"))?;
+        let memory = self.memory.clone();
+        let first = memory.address() as usize + self.layout.offset() * self.dtype.size();
         let mut shape: Vec<_> = self.layout.shape().iter().map(|&n| n as i64).collect();
         let mut strides: Vec<_> = self.layout.strides().iter().map(|&n| n as i64).collect();
         let dl_tensor = DLTensor {
-            data: ptr::with_exposed_provenance_mut(memory.address() as usize),
+            data: ptr::with_exposed_provenance_mut(first),
             device: self.device,
             ndim: shape.len() as i32,
             dtype: dtype::to_dlpack(self.dtype),

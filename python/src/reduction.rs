@@ -1,8 +1,10 @@
 //! A request from Python, and the ways to run it.
 
+use std::{ptr, slice};
+
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use pyo3::types::{PyByteArray, PyBytes, PyCapsule, PyList, PyTuple};
+use pyo3::types::{PyByteArray, PyBytes, PyCapsule, PyInt};
 use warpfold::gpu::Gpu;
 use warpfold::gpu::cust::sys::{self, CUstream};
 use warpfold::{DType, Layout, Op, Partial};
@@ -42,10 +44,11 @@ impl Reduction {
         last_index: &Bound<PyAny>,
     ) -> PyResult<Self> {
         let axes = axis.map(|axis| {
-            if axis.is_instance_of::<PyTuple>() || axis.is_instance_of::<PyList>() {
-                axis.extract()
-            } else {
+            // Asking an integer for its length would cost an exception.
+            if axis.is_instance_of::<PyInt>() || axis.len().is_err() {
                 Ok(vec![axis.extract()?])
+            } else {
+                axis.try_iter()?.map(|axis| axis?.extract()).collect::<PyResult<_>>()
             }
         });
         Ok(Self {
@@ -59,18 +62,31 @@ impl Reduction {
         })
     }
 
+    /// The axes that it reduces in an array of rank `rank`, from first to last.
+    fn reduced_axes(&self, rank: usize) -> PyResult<Vec<usize>> {
+        let reduced = self.request().reduced_axes(rank).map_err(exception)?;
+        Ok((0..rank).filter(|&axis| reduced[axis]).collect())
+    }
+
+    /// The type of the result for elements of type `input`.
+    fn result_dtype(&self, input: &str) -> PyResult<&'static str> {
+        self.request().result_dtype(dtype::from_name(input)?).map(dtype::name).map_err(exception)
+    }
+
     /// The shape and type of the result for `input`.
     fn describe(&self, input: &Array) -> PyResult<Description> {
         let (dtype, shape) = self.result(input).map_err(exception)?;
         Ok((shape, dtype::name(dtype)))
     }
 
-    /// Reduces `input` into a new, dense array on the same device, given as a DLPack capsule. On a
+    /// Reduces `input` into a new, dense array on the same device, given as a DLPack capsule. Its
+    /// elements may be of any type of the right size, because NumPy cannot export bfloat16. On a
     /// GPU it only enqueues, and the caller keeps both arrays until `stream` has got that far.
     fn run_into(&self, input: &Array, output: &Bound<PyCapsule>, stream: usize) -> PyResult<()> {
         let (py, output) = (output.py(), Array::from_capsule(output)?);
         let (dtype, shape) = self.result(input).map_err(exception)?;
-        if (output.gpu, output.dtype, output.layout.shape()) != (input.gpu, dtype, &shape[..]) {
+        let offered = (output.gpu, output.dtype.size(), output.layout.shape());
+        if offered != (input.gpu, dtype.size(), &shape[..]) {
             return Err(PyValueError::new_err("the output does not suit the result"));
         }
         if let Some(ordinal) = input.gpu {
@@ -80,37 +96,24 @@ impl Reduction {
             };
             return py.detach(launch).map_err(exception);
         }
-        let view = input.view()?;
-        cpu::run(py, |cpu| {
-            let result = cpu.reduce(view, &self.request())?;
-            let to = std::ptr::with_exposed_provenance_mut::<u8>(output.start);
-            // SAFETY: the output has the result's size, and nothing else has seen it yet.
-            unsafe { to.copy_from_nonoverlapping(result.bytes().as_ptr(), result.bytes().len()) };
-            Ok(())
-        })
-    }
-
-    /// Reduces host memory, and returns the result's bytes.
-    fn run_to_bytes<'py>(
-        &self,
-        py: Python<'py>,
-        input: &Array,
-    ) -> PyResult<Bound<'py, PyByteArray>> {
-        let view = input.view()?;
-        byte_array(py, cpu::run(py, |cpu| cpu.reduce(view, &self.request()))?.bytes())
+        // SAFETY: the output has the result's size, and nothing else has seen it yet.
+        unsafe { self.run_on_cpu(py, input, output.start, output.layout.len() * dtype.size()) }
     }
 
     /// Reduces `input` into new memory on its device, and waits. A GPU uses the legacy stream.
     fn run_and_wait(&self, py: Python, input: &Array) -> PyResult<Owned> {
         let (dtype, shape) = self.result(input).map_err(exception)?;
         let layout = Layout::c_order(&shape).map_err(exception)?;
+        let bytes = layout.len().saturating_mul(dtype.size());
         let memory = match input.gpu {
-            Some(ordinal) => py
-                .detach(|| self.wait_on_gpu(ordinal, input, layout.len() * dtype.size()))
-                .map_err(exception)?,
+            Some(ordinal) => {
+                py.detach(|| self.wait_on_gpu(ordinal, input, bytes)).map_err(exception)?
+            }
             None => {
-                let view = input.view()?;
-                cpu::run(py, |cpu| Ok(Memory::on_host(cpu.reduce(view, &self.request())?.bytes())))?
+                let memory = Memory::on_host(bytes).map_err(exception)?;
+                // SAFETY: the memory is new, and of that size.
+                unsafe { self.run_on_cpu(py, input, memory.address() as usize, bytes) }?;
+                memory
             }
         };
         Ok(Owned::new(memory, dtype, layout))
@@ -124,8 +127,7 @@ impl Reduction {
         origin: Vec<usize>,
         whole: Vec<usize>,
     ) -> PyResult<Bound<'py, PyBytes>> {
-        let view = chunk.view()?;
-        let partial = cpu::run(py, |cpu| {
+        let partial = cpu::run(py, chunk, |cpu, view| {
             Ok(cpu.partial_at(view, &self.request(), &origin, &whole)?.to_bytes())
         })?;
         Ok(PyBytes::new(py, &partial))
@@ -169,10 +171,30 @@ impl Reduction {
         Ok((request.result_dtype(input.dtype)?, request.result_shape(input.layout.shape())?))
     }
 
+    /// # Safety
+    /// The `bytes` bytes at `address` must be writable, and used by nothing else.
+    unsafe fn run_on_cpu(
+        &self,
+        py: Python,
+        input: &Array,
+        address: usize,
+        bytes: usize,
+    ) -> PyResult<()> {
+        let result = match bytes {
+            // An empty array's address may be null.
+            0 => &mut [][..],
+            // SAFETY: the caller's contract.
+            _ => unsafe {
+                slice::from_raw_parts_mut(ptr::with_exposed_provenance_mut(address), bytes)
+            },
+        };
+        cpu::run(py, input, |cpu, view| cpu.reduce_into_bytes(view, &self.request(), result))
+    }
+
     fn wait_on_gpu(&self, ordinal: u32, input: &Array, bytes: usize) -> warpfold::Result<Memory> {
         let gpu = Gpu::new(ordinal)?;
         let _current = Current::enter(&gpu)?;
-        let mut output = Memory::on_gpu(&gpu, bytes)?;
+        let output = Memory::on_gpu(&gpu, bytes)?;
         // SAFETY: the output has the result's size, and both arrays outlive the wait.
         unsafe {
             gpu::launch(&gpu, self, input, output.address(), LEGACY_STREAM)?;
@@ -190,13 +212,14 @@ fn with_merged<T: Send>(
     let partials: Vec<_> = partials.iter().map(|partial| partial.as_bytes()).collect();
     let (first, rest) =
         partials.split_first().ok_or_else(|| PyValueError::new_err("there are no partials"))?;
-    cpu::run(py, |_| {
+    py.detach(|| {
         let mut merged = Partial::from_bytes(first)?;
         for partial in rest {
             merged.merge(&Partial::from_bytes(partial)?)?;
         }
         then(merged)
     })
+    .map_err(exception)
 }
 
 /// As `PyByteArray::new`, but it raises `MemoryError` where that panics.

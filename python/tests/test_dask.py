@@ -37,12 +37,34 @@ def test_options_and_edges():
     assert dask.compute(warpfold.dask.var(x), warpfold.dask.var(x, ddof=2)) == (6, 12)
 
 
+@pytest.mark.parametrize("name", [name for name in NAMES if "arg" not in name])
+def test_unknown_chunk_sizes(name):
+    x = sample(name).reshape(30, 7)
+    chunked, rows = da.from_array(x, chunks=(4, 3)), np.arange(30) > 9
+    picked = chunked[da.from_array(rows, chunks=4)]
+    for axis in (None, 0, 1):
+        results = dask.compute(*fields(getattr(warpfold.dask, name)(picked, axis=axis)))
+        assert_close(results, fields(expected(name, x[rows], axis=axis)))
+
+
+def test_a_selection():
+    x = da.arange(12, chunks=3)
+    assert warpfold.dask.max(x[x > 7]).compute() == 11
+    assert warpfold.dask.max(x[x > 99], initial=-1).compute() == -1
+    assert warpfold.dask.sum(x[x > 9], dtype="f4", initial=0.5).compute() == 21.5
+    with pytest.raises(ValueError, match="no elements"):
+        warpfold.dask.max(x[x > 99]).compute()
+    # An index needs the sizes of the reduced axes alone.
+    table = x.reshape(4, 3).rechunk((2, 2))
+    assert warpfold.dask.argmax(table[table[:, 0] > 3], axis=1).compute().tolist() == [2, 2]
+
+
 def test_errors():
     x = da.ones((4, 4), chunks=2)
     with pytest.raises(np.exceptions.AxisError):
         warpfold.dask.sum(x, axis=2)
     with pytest.raises(ValueError, match="compute_chunk_sizes"):
-        warpfold.dask.sum(x[x > 0])
+        warpfold.dask.argmax(x[x > 0])
     with pytest.raises(ValueError, match="no elements"):
         warpfold.dask.max(x[:0]).compute()
     with pytest.raises(TypeError, match="declared as int64"):

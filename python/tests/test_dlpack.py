@@ -8,6 +8,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from libraries import LIBRARIES, Foreign, load, need_cupy, need_jax, need_torch, run_python
 from reference import NAMES, assert_close, expected, fields, sample
 
 import warpfold
@@ -16,60 +17,9 @@ import warpfold
 CYCLES = 200_000_000
 
 
-class Foreign:
-    """An array that is known only through DLPack and the array API standard."""
-
-    def __init__(self, array):
-        self.array = np.asarray(array)
-        self.__dlpack__ = self.array.__dlpack__
-        self.__dlpack_device__ = self.array.__dlpack_device__
-        self.device = "cpu"
-
-    def __array_namespace__(self):
-        return SimpleNamespace(from_dlpack=lambda source: Foreign(np.from_dlpack(source)))
-
-    def __getitem__(self, index):
-        return Foreign(self.array[index])
-
-
-def need_torch(device):
-    torch = pytest.importorskip("torch")
-    if device == "cuda" and not torch.cuda.is_available():
-        pytest.skip("needs a GPU")
-    return torch
-
-
-def need_cupy():
-    cupy = pytest.importorskip("cupy")
-    if not cupy.cuda.is_available():
-        pytest.skip("needs a GPU")
-    return cupy
-
-
-def need_jax(device):
-    jax = pytest.importorskip("jax")
-    if device == "cuda" and jax.default_backend() != "gpu":
-        pytest.skip("needs a GPU")
-    return jax
-
-
-@pytest.fixture(
-    params=["foreign-cpu", "torch-cpu", "jax-cpu", "torch-cuda", "cupy-cuda", "jax-cuda"]
-)
+@pytest.fixture(params=LIBRARIES)
 def library(request):
-    """How to move a NumPy array into a library, and back."""
-    name, device = request.param.split("-")
-    if name == "torch":
-        torch = need_torch(device)
-        put, get = lambda x: torch.tensor(x, device=device), lambda x: x.cpu().numpy()
-    elif name == "cupy":
-        put, get = need_cupy().asarray, need_cupy().asnumpy
-    elif name == "jax":
-        jax = need_jax(device)
-        put, get = lambda x: jax.device_put(x, jax.devices(device)[0]), np.asarray
-    else:
-        put, get = Foreign, lambda x: x.array
-    return SimpleNamespace(name=name, put=put, get=get)
+    return load(request.param)
 
 
 def test_every_function(library):
@@ -122,6 +72,52 @@ def test_a_bare_producer_gets_a_producer_back_and_is_released():
     del x, bare
     assert watch() is None
     assert np.from_dlpack(result) == 15
+
+
+def bare(array):
+    """A producer whose library has no array API."""
+    return SimpleNamespace(__dlpack__=array.__dlpack__, __dlpack_device__=array.__dlpack_device__)
+
+
+def test_a_read_only_producer():
+    x = np.arange(6.0)
+    x.flags.writeable = False
+    assert warpfold.sum(Foreign(x)).array == 15
+    assert warpfold.sum(bare(x), initial=1) == 16
+
+
+def test_a_producer_from_before_max_version():
+    x = np.arange(6.0)
+    old = SimpleNamespace(
+        __dlpack__=lambda stream=None: x.__dlpack__(), __dlpack_device__=x.__dlpack_device__
+    )
+    assert warpfold.sum(old) == 15
+
+
+@pytest.mark.parametrize(
+    "values", [[1.5, -2.0, 4.0], [3, 1, 2], [1.5, None, 4.0], [3, None, 2], [True, False, True]]
+)
+def test_pyarrow_gets_numpy_arrays(values):
+    arrow = pytest.importorskip("pyarrow").array(values)
+    for name in NAMES:
+        wanted = getattr(warpfold, name)(np.asarray(arrow))
+        for ours, theirs in zip(
+            fields(getattr(warpfold, name)(arrow)), fields(wanted), strict=True
+        ):
+            assert type(ours) is np.ndarray
+            np.testing.assert_array_equal(np.from_dlpack(ours), theirs, strict=True)
+    assert float(warpfold.nansum(arrow, dtype="f8", initial=1)) == 1 + sum(filter(None, values))
+
+
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+def test_a_result_that_numpy_cannot_hold_has_fields_too(device):
+    torch = need_torch(device)
+    x = torch.tensor([[1, 5, 3], [4, 2, 6]], dtype=torch.bfloat16, device=device)
+    low, high = map(torch.from_dlpack, warpfold.minmax(bare(x), axis=0))
+    assert (low.tolist(), high.tolist(), high.dtype) == ([1, 2, 3], [4, 5, 6], x.dtype)
+    assert [torch.from_dlpack(field).item() for field in warpfold.minmax(bare(x))] == [1, 6]
+    shapes = [torch.from_dlpack(field).shape for field in warpfold.minmax(bare(x[:0]), axis=1)]
+    assert shapes == [(0,), (0,)]
 
 
 def test_a_negative_stride_that_was_divided_as_unsigned():
@@ -218,6 +214,17 @@ def test_torch_cuda_graph():
         assert total.item() == value * 2**20
 
 
+def test_torch_cuda_async_allocator_with_foreign_memory():
+    need_torch("cuda"), need_cupy()
+    program = """
+        import cupy, torch, warpfold
+        for x in (torch.from_dlpack(cupy.ones(1000, "f4")), torch.ones(1000, device="cuda")):
+            print(warpfold.sum(x).item(), torch.cuda.get_allocator_backend())
+    """
+    printed = run_python(program, PYTORCH_CUDA_ALLOC_CONF="backend:cudaMallocAsync")
+    assert printed == ["1000.0", "cudaMallocAsync"] * 2
+
+
 def delay(cupy):
     source = """extern "C" __global__ void delay(long long cycles) {
         for (long long start = clock64(); clock64() - start < cycles;);
@@ -258,6 +265,22 @@ def test_cupy_cuda_keeps_a_dropped_input_only_until_it_is_done():
     while watch() is not None:
         assert time.monotonic() < deadline
         time.sleep(0.01)
+
+
+@pytest.mark.parametrize("before", ["", "import warpfold; warpfold.sum(x)"])
+def test_cupy_cuda_from_a_thread_that_outlives_the_main_one(before):
+    need_cupy()
+    program = f"""
+        import cupy, threading
+        x = cupy.ones(1000, "f4")
+        {before}
+        def work():
+            threading.main_thread().join()
+            import warpfold
+            print(*(warpfold.sum(x).get() for _ in range(20)))
+        threading.Thread(target=work).start()
+    """
+    assert run_python(program) == ["1000.0"] * 20
 
 
 def test_jax_cuda_follows_an_asynchronous_producer():

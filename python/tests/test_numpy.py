@@ -5,6 +5,7 @@ import multiprocessing
 import pickle
 import sys
 import threading
+from fractions import Fraction
 from pathlib import Path
 
 import ml_dtypes
@@ -133,8 +134,37 @@ def test_the_stub_declares_every_function():
 def test_any_nonzero_byte_of_a_bool_is_true():
     mask = np.array([2, 255, 0], np.uint8).view(bool)
     assert warpfold.sum(mask) == 2
+    assert warpfold.sum(np.tile(mask, 2**23)) == 2**24
     assert warpfold.argmax(mask) == 0
     assert warpfold.var(mask) == pytest.approx(2 / 9)
+
+
+class Variable:
+    """Gives a masked array when it is read, as a netCDF4 variable does."""
+
+    def __init__(self, mask):
+        self.values = np.ma.array([1, 9e36, 3], mask=mask)
+
+    def __array__(self, dtype=None, copy=None):
+        return self.values
+
+
+def test_a_mask_is_never_dropped():
+    masked = Variable([False, True, False])
+    for holder in (masked, [masked, masked], [[masked.values]], ([1, 2, 3], masked.values)):
+        for options in ({}, {"initial": 1}):
+            with pytest.raises(TypeError, match="mask"):
+                warpfold.sum(holder, **options)
+    assert warpfold.max(Variable(False)) == 9e36
+
+
+def test_a_ddof_far_below_zero():
+    for ddof in (-1e308, -1e300, -sys.float_info.max):
+        variance = Fraction(2) / (3 - Fraction(ddof))
+        for x in ([1, 2, 3], [1.0, 2.0, 3.0]):
+            assert warpfold.var(x, ddof=ddof) == pytest.approx(float(variance), rel=1e-13, abs=0)
+            deviation = float(variance * 4**500) ** 0.5 / 2**500
+            assert warpfold.std(x, ddof=ddof) == pytest.approx(deviation, rel=1e-13, abs=0)
 
 
 def test_out_must_be_an_array():

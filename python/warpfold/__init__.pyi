@@ -1,32 +1,32 @@
-from ._functions import Arg, Count, Max, MeanVar, MinMax, Sum, Summary, Var
+from ._functions import All, Arg, Count, Max, Mean, MeanVar, MinMax, Sum, Summary, Var
 from ._functions import Stats as Stats
 
 __version__: str
 
 sum: Sum
 nansum: Sum
-mean: Sum
-nanmean: Sum
+mean: Mean
+nanmean: Mean
 prod: Sum
 nanprod: Sum
-l1: Sum
-nanl1: Sum
-l2: Sum
-nanl2: Sum
-sumsq: Sum
-nansumsq: Sum
-logsum: Sum
-nanlogsum: Sum
-logsumexp: Sum
-nanlogsumexp: Sum
+l1: Mean
+nanl1: Mean
+l2: Mean
+nanl2: Mean
+sumsq: Mean
+nansumsq: Mean
+logsum: Mean
+nanlogsum: Mean
+logsumexp: Mean
+nanlogsumexp: Mean
 min: Max
 nanmin: Max
 max: Max
 nanmax: Max
-absmax: Max
-nanabsmax: Max
-any: Max
-all: Max
+absmax: All
+nanabsmax: All
+any: All
+all: All
 argmin: Arg
 nanargmin: Arg
 argmax: Arg

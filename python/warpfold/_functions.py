@@ -1,15 +1,14 @@
 """The public functions, defined once for arrays in memory and for Dask arrays."""
 
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, Protocol, SupportsIndex
+from collections.abc import Callable
+from typing import Any, NamedTuple, Protocol
 
-from ._kinds import dtype_name
+from ._request import FLOATS, Arguments, Axis, dtype_name, is_float
 
-Axis = SupportsIndex | Sequence[SupportsIndex] | None
-# The arguments of `_native.Reduction`.
-Request = tuple[str, bool, Axis, bool, str | None, float, bool]
-# Takes an array, a request and the op's number of fields. With any fields, it returns a tuple.
-Engine = Callable[[Any, Request, int], Any]
+
+class Engine(Protocol):
+    def __call__(self, a: Any, arguments: Arguments, fields: int, initial: Any = None) -> Any:
+        """Reduces `a`. An op with any fields gives a tuple of them."""
 
 
 class Stats(NamedTuple):
@@ -28,11 +27,34 @@ class Stats(NamedTuple):
 
 class Sum(Protocol):
     def __call__(
+        self,
+        a: Any,
+        axis: Axis = None,
+        dtype: Any = None,
+        out: Any = None,
+        keepdims: bool = False,
+        initial: Any = None,
+    ) -> Any: ...
+
+
+class Mean(Protocol):
+    def __call__(
         self, a: Any, axis: Axis = None, dtype: Any = None, out: Any = None, keepdims: bool = False
     ) -> Any: ...
 
 
 class Max(Protocol):
+    def __call__(
+        self,
+        a: Any,
+        axis: Axis = None,
+        out: Any = None,
+        keepdims: bool = False,
+        initial: Any = None,
+    ) -> Any: ...
+
+
+class All(Protocol):
     def __call__(
         self, a: Any, axis: Axis = None, out: Any = None, keepdims: bool = False
     ) -> Any: ...
@@ -59,6 +81,8 @@ class Var(Protocol):
         out: Any = None,
         ddof: float = 0,
         keepdims: bool = False,
+        *,
+        correction: float | None = None,
     ) -> Any: ...
 
 
@@ -79,6 +103,7 @@ class MeanVar(Protocol):
         *,
         ddof: float = 0,
         keepdims: bool = False,
+        correction: float | None = None,
     ) -> tuple[Any, Any]: ...
 
 
@@ -86,8 +111,25 @@ class Summary(Protocol):
     def __call__(self, a: Any, axis: Axis = None, *, keepdims: bool = False) -> Stats: ...
 
 
-def _name(dtype: Any) -> str | None:
-    return None if dtype is None else dtype_name(dtype)
+def _result_type(a: Any, dtype: Any, out: Any) -> str | None:
+    """The type to ask for. Without a `dtype`, the result loses nothing that `out` can hold."""
+    if dtype is not None:
+        return dtype_name(dtype)
+    if out is None or not hasattr(out, "dtype"):
+        return None
+    if (name := dtype_name(out.dtype)) in FLOATS:
+        return name
+    holds_integers = name.startswith(("int", "uint", "bool"))
+    has_floats = hasattr(a, "dtype") and is_float(dtype_name(a.dtype))
+    return None if holds_integers and not has_floats else "float64"
+
+
+def _ddof(ddof: float, correction: float | None) -> float:
+    if correction is None:
+        return ddof
+    if ddof != 0:
+        raise ValueError("ddof and correction are two names for one argument: give only one")
+    return correction
 
 
 def _deliver(result: Any, out: Any) -> Any:
@@ -103,14 +145,39 @@ def _deliver(result: Any, out: Any) -> Any:
 
 def _like_sum(engine: Engine, op: str, skip_nan: bool) -> Sum:
     def function(
+        a: Any,
+        axis: Axis = None,
+        dtype: Any = None,
+        out: Any = None,
+        keepdims: bool = False,
+        initial: Any = None,
+    ) -> Any:
+        arguments = (op, skip_nan, axis, keepdims, _result_type(a, dtype, out), 0, False)
+        return _deliver(engine(a, arguments, 0, initial), out)
+
+    return function
+
+
+def _like_mean(engine: Engine, op: str, skip_nan: bool) -> Mean:
+    def function(
         a: Any, axis: Axis = None, dtype: Any = None, out: Any = None, keepdims: bool = False
     ) -> Any:
-        return _deliver(engine(a, (op, skip_nan, axis, keepdims, _name(dtype), 0, False), 0), out)
+        arguments = (op, skip_nan, axis, keepdims, _result_type(a, dtype, out), 0, False)
+        return _deliver(engine(a, arguments, 0), out)
 
     return function
 
 
 def _like_max(engine: Engine, op: str, skip_nan: bool) -> Max:
+    def function(
+        a: Any, axis: Axis = None, out: Any = None, keepdims: bool = False, initial: Any = None
+    ) -> Any:
+        return _deliver(engine(a, (op, skip_nan, axis, keepdims, None, 0, False), 0, initial), out)
+
+    return function
+
+
+def _like_all(engine: Engine, op: str, skip_nan: bool) -> All:
     def function(a: Any, axis: Axis = None, out: Any = None, keepdims: bool = False) -> Any:
         return _deliver(engine(a, (op, skip_nan, axis, keepdims, None, 0, False), 0), out)
 
@@ -139,9 +206,11 @@ def _like_var(engine: Engine, op: str, skip_nan: bool) -> Var:
         out: Any = None,
         ddof: float = 0,
         keepdims: bool = False,
+        *,
+        correction: float | None = None,
     ) -> Any:
-        request = (op, skip_nan, axis, keepdims, _name(dtype), ddof, False)
-        return _deliver(engine(a, request, 0), out)
+        dtype, ddof = _result_type(a, dtype, out), _ddof(ddof, correction)
+        return _deliver(engine(a, (op, skip_nan, axis, keepdims, dtype, ddof, False), 0), out)
 
     return function
 
@@ -159,9 +228,16 @@ def _minmax(engine: Engine, op: str, skip_nan: bool) -> MinMax:
 
 def _meanvar(engine: Engine, op: str, skip_nan: bool) -> MeanVar:
     def function(
-        a: Any, axis: Axis = None, dtype: Any = None, *, ddof: float = 0, keepdims: bool = False
+        a: Any,
+        axis: Axis = None,
+        dtype: Any = None,
+        *,
+        ddof: float = 0,
+        keepdims: bool = False,
+        correction: float | None = None,
     ) -> Any:
-        return engine(a, (op, skip_nan, axis, keepdims, _name(dtype), ddof, False), 2)
+        dtype, ddof = _result_type(a, dtype, None), _ddof(ddof, correction)
+        return engine(a, (op, skip_nan, axis, keepdims, dtype, ddof, False), 2)
 
     return function
 
@@ -179,18 +255,18 @@ _INDEX = "The index, in C order over the reduced axes, of the first (or last)"
 # The library's name for each op, its signature, whether it has a nan* form, and its docstring.
 _OPS: list[tuple[str, Callable[[Engine, str, bool], Any], bool, str]] = [
     ("sum", _like_sum, True, "The sum; 0 when empty."),
-    ("mean", _like_sum, True, "The arithmetic mean; NaN when empty."),
+    ("mean", _like_mean, True, "The arithmetic mean; NaN when empty."),
     ("prod", _like_sum, True, "The product; 1 when empty."),
-    ("l1", _like_sum, True, "The sum of magnitudes; 0 when empty."),
-    ("l2", _like_sum, True, "The Euclidean norm; 0 when empty."),
-    ("sumsq", _like_sum, True, "The sum of squares; 0 when empty."),
-    ("logsum", _like_sum, True, "The logarithm of the sum; -inf when empty."),
-    ("logsumexp", _like_sum, True, "The logarithm of the sum of exponentials; -inf when empty."),
+    ("l1", _like_mean, True, "The sum of magnitudes; 0 when empty."),
+    ("l2", _like_mean, True, "The Euclidean norm; 0 when empty."),
+    ("sumsq", _like_mean, True, "The sum of squares; 0 when empty."),
+    ("logsum", _like_mean, True, "The logarithm of the sum; -inf when empty."),
+    ("logsumexp", _like_mean, True, "The logarithm of the sum of exponentials; -inf when empty."),
     ("min", _like_max, True, "The least element; ValueError when empty."),
     ("max", _like_max, True, "The greatest element; ValueError when empty."),
-    ("absmax", _like_max, True, "The greatest magnitude; 0 when empty."),
-    ("any", _like_max, False, "Whether some element is nonzero; False when empty."),
-    ("all", _like_max, False, "Whether every element is nonzero; True when empty."),
+    ("absmax", _like_all, True, "The greatest magnitude; 0 when empty."),
+    ("any", _like_all, False, "Whether some element is nonzero; False when empty."),
+    ("all", _like_all, False, "Whether every element is nonzero; True when empty."),
     ("argmin", _like_argmax, True, f"{_INDEX} least element; ValueError when empty."),
     ("argmax", _like_argmax, True, f"{_INDEX} greatest element; ValueError when empty."),
     ("var", _like_var, True, "The variance, with the count less ddof as divisor; NaN when empty."),

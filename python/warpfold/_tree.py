@@ -1,7 +1,6 @@
 """The engine for Dask arrays: each chunk gives a partial, and Dask's tree reduction merges them."""
 
 import math
-import operator
 from functools import partial
 from typing import Any
 
@@ -9,32 +8,52 @@ import dask.array as da
 import numpy as np
 from dask.core import flatten
 
-from ._functions import Request
-from ._kinds import borrow_numpy
+from . import _conversions
+from ._kinds.numpy import as_array, borrow, dtype_named
 from ._native import Reduction
+from ._request import Arguments, Request
 
 
-def reduce(a: Any, request: Request, fields: int) -> Any:
+def reduce(a: Any, arguments: Arguments, fields: int, initial: Any = None) -> Any:
     """See `_functions.Engine`."""
     a = da.asanyarray(a)
     if not isinstance(a._meta, np.ndarray):
         raise TypeError(f"warpfold.dask needs NumPy chunks, not {type(a._meta)}")
-    if any(map(math.isnan, a.shape)):
-        raise ValueError("the chunk sizes are unknown: call compute_chunk_sizes() first")
-    # This also checks the request, so that a bad one fails now and not on a worker.
-    _, name = Reduction(*request).describe(borrow_numpy(a._meta))
-    # Dask has no place for a trailing axis of fields, so they travel as one record.
-    dtype = np.dtype([(f"f{field}", name) for field in range(fields)] if fields else name)
-    axes, keepdims = _reduced_axes(request[2], a.ndim), bool(request[3])
+    if fields:
+        result = _run(a, Request(*arguments), fields, None)
+        return tuple(result[field] for field in result.dtype.names)
+    return _conversions.reduce(_DaskArrays(), a, Request(*arguments), initial)
 
-    # Only `map_blocks` tells a chunk where it lies, which the arg ops need to know.
+
+class _DaskArrays:
+    """See `_conversions.Arrays`."""
+
+    def astype(self, a: Any, dtype: str) -> Any:
+        return a.astype(dtype_named(dtype))
+
+    def run(self, a: Any, request: Request, extra: Any = None) -> Any:
+        return _run(a, request, 0, extra)
+
+
+def _run(a: Any, request: Request, fields: int, extra: Any) -> Any:
+    # This also checks the request, so that a bad one fails now and not on a worker.
+    reduction = Reduction(*request)
+    dtype = dtype_named(reduction.describe(borrow(a._meta))[1])
+    if fields:
+        # Dask has no place for a trailing axis of fields, so they travel as one record.
+        dtype = np.dtype([(f"f{field}", dtype) for field in range(fields)])
+    axes, keepdims = tuple(reduction.reduced_axes(a.ndim)), bool(request.keepdims)
+    if _gives_indices(request) and any(math.isnan(a.shape[axis]) for axis in axes):
+        raise ValueError("an index needs known chunk sizes: call compute_chunk_sizes() first")
+
+    # Only `map_blocks` tells a chunk where it lies.
     partials = a.map_blocks(
-        partial(_to_partial, request, a.dtype),
+        partial(_to_partial, request._replace(axis=axes), a.dtype, extra),
         chunks=[(1,) * len(sizes) if i in axes else sizes for i, sizes in enumerate(a.chunks)],
         meta=np.empty((0,) * a.ndim, dtype),
-        token=f"warpfold-{request[0]}",
+        token=f"warpfold-{request.op}",
     )
-    result = da.reduction(
+    return da.reduction(
         partials,
         chunk=_unchanged,
         combine=_merge,
@@ -45,23 +64,31 @@ def reduce(a: Any, request: Request, fields: int) -> Any:
         concatenate=False,
         meta=np.empty((0,) * (a.ndim if keepdims else a.ndim - len(axes)), dtype),
     )
-    return tuple(result[field] for field in dtype.names) if dtype.names else result
 
 
-def _reduced_axes(axis: Any, rank: int) -> tuple[int, ...]:
-    if axis is None:
-        return tuple(range(rank))
-    listed = axis if isinstance(axis, tuple | list) else [axis]
-    return tuple(operator.index(i) % rank for i in listed)
+def _gives_indices(request: Request) -> bool:
+    return request.op in ("argmin", "argmax")
 
 
-def _to_partial(request: Request, declared: Any, chunk: Any, block_info: Any = None) -> bytes:
+def _to_partial(
+    request: Request, declared: Any, extra: Any, chunk: Any, block_info: Any = None
+) -> bytes:
+    chunk, place, reduction = as_array(chunk), block_info[0], Reduction(*request)
     # The result's bytes are read as the type that the declared one implies.
-    if (actual := np.asarray(chunk).dtype.name) != declared.name:
+    if (actual := chunk.dtype.name) != declared.name:
         raise TypeError(f"the Dask array is declared as {declared.name}, but a chunk is {actual}")
-    place = block_info[0]
-    origin = [start for start, _ in place["array-location"]]
-    return Reduction(*request).partial(borrow_numpy(chunk), origin, place["shape"])
+    axes = reduction.reduced_axes(chunk.ndim)
+    # A position matters only to an index, and elsewhere it may be unknown.
+    origin, whole = [0] * chunk.ndim, list(chunk.shape)
+    for axis in axes if _gives_indices(request) else ():
+        origin[axis], whole[axis] = place["array-location"][axis][0], place["shape"][axis]
+    state = reduction.partial(borrow(chunk), origin, whole)
+    if extra is None or any(place["chunk-location"][axis] for axis in axes):
+        return state
+    # Each output has one first chunk, which brings the extra element.
+    shape = [1 if axis in axes else extent for axis, extent in enumerate(chunk.shape)]
+    extras = borrow(np.full(shape, extra, declared))
+    return Reduction.merge([state, reduction.partial(extras, origin, shape)])
 
 
 def _unchanged(state: bytes, **_: Any) -> bytes:

@@ -1,0 +1,142 @@
+"""What PyTorch cannot see warpfold do is refused, and the rest is accepted."""
+
+import pytest
+from libraries import need_torch
+
+import warpfold
+
+torch = pytest.importorskip("torch")
+pytestmark = pytest.mark.filterwarnings("ignore")
+
+
+@pytest.fixture(params=["cpu", "cuda"])
+def x(request):
+    return need_torch(request.param).tensor([1.0, 5.0, 3.0], device=request.param)
+
+
+class Total(torch.nn.Module):
+    def forward(self, x):
+        return warpfold.sum(x * 2)
+
+
+def test_tracing_is_refused(x):
+    from torch.fx.experimental.proxy_tensor import make_fx
+
+    tracers = [
+        lambda: torch.jit.trace(Total(), x),
+        lambda: torch.export.export(Total(), (x,), strict=False),
+        lambda: make_fx(Total(), pre_dispatch=True)(x),
+        # The input of the sum is a plain tensor from outside the trace.
+        lambda: make_fx(lambda y: y + warpfold.sum(x))(x),
+        lambda: make_fx(lambda y: warpfold.max(y, initial=0))(x),
+        *(
+            lambda mode=mode: make_fx(Total(), tracing_mode=mode)(x)
+            for mode in ("real", "fake", "symbolic")
+        ),
+    ]
+    for trace in tracers:
+        with pytest.raises(TypeError, match="cannot be traced"):
+            trace()
+    assert warpfold.sum(x).item() == 9
+
+
+def test_modes_that_only_watch_are_accepted(x):
+    from torch.utils.flop_counter import FlopCounterMode
+
+    for mode in (FlopCounterMode(display=False), torch.device("meta"), torch.inference_mode()):
+        with mode:
+            assert warpfold.sum(x).item() == 9
+
+
+def test_compile_breaks_the_graph(x):
+    compiled = torch.compile(lambda x: warpfold.sum(x * 2) + 1, backend="aot_eager")
+    assert [compiled(x).item(), compiled(x + 1).item()] == [19, 25]
+
+
+def test_transforms_are_refused(x):
+    transforms = [
+        torch.vmap(warpfold.sum),
+        torch.func.grad(warpfold.sum),
+        torch.func.jacfwd(warpfold.sum),
+        torch.func.functionalize(lambda x: warpfold.sum(x[1:])),
+    ]
+    for transformed in transforms:
+        with pytest.raises(TypeError, match="memory of its own"):
+            transformed(x)
+
+
+def test_a_tangent_is_not_dropped(x):
+    from torch.autograd import forward_ad
+
+    with forward_ad.dual_level():
+        dual = forward_ad.make_dual(x, torch.ones_like(x))
+        for mode in (torch.enable_grad(), torch.no_grad()):
+            with mode, pytest.raises(ValueError, match="tangent"):
+                warpfold.sum(dual)
+        assert warpfold.argmax(dual).item() == 1
+        assert warpfold.sum(dual.detach()).item() == warpfold.sum(x).item() == 9
+
+
+def test_a_result_that_needs_no_gradient(x):
+    weights = torch.nn.Parameter(x)
+    for mode in (torch.no_grad(), torch.inference_mode()):
+        with mode:
+            total = warpfold.sum(weights)
+        assert (total.item(), total.requires_grad, type(total)) == (9, False, torch.Tensor)
+    for tensor in (weights, weights * 2):
+        for name, wanted in [("argmax", 1), ("nanargmin", 0), ("count_nonzero", 3), ("all", True)]:
+            assert getattr(warpfold, name)(tensor).item() == wanted
+        for call in (warpfold.max, warpfold.stats, lambda x: warpfold.sum(x, initial=1)):
+            with pytest.raises(ValueError, match="requires a gradient"):
+                call(tensor)
+
+
+class Wrapper(torch.Tensor):
+    """Has no memory of its own, like the result of a functional `all_reduce`."""
+
+    def __new__(cls, inner):
+        wrapper = torch.Tensor._make_wrapper_subclass(
+            cls,
+            inner.shape,
+            inner.stride(),
+            inner.storage_offset(),
+            dtype=inner.dtype,
+            device=inner.device,
+        )
+        wrapper.inner = inner
+        return wrapper
+
+    @classmethod
+    def __torch_dispatch__(cls, function, types, args=(), kwargs=None):
+        return cls(function(args[0].inner, *args[1:], **kwargs))
+
+
+class Labelled(torch.Tensor):
+    """Adds nothing to what its memory means."""
+
+
+def test_subclasses(x):
+    for tensor in (Wrapper(x), Wrapper(x)[1:]):
+        with pytest.raises(TypeError, match="cannot see into a Wrapper"):
+            warpfold.sum(tensor)
+    assert warpfold.sum(x.as_subclass(Labelled)[1:]).item() == 8
+
+
+def test_tensors_without_dense_memory(x):
+    zeros = torch._efficientzerotensor(3, device=x.device)
+    for tensor in (zeros[1:], x.to_sparse(), torch.nested.nested_tensor([x, x[1:]])):
+        with pytest.raises(TypeError, match="dense tensor"):
+            warpfold.sum(tensor)
+    # Sharded training frees a parameter in this way between its uses.
+    for size in (8, 0):
+        view = x.clone()[1:]
+        view.untyped_storage().resize_(size)
+        with pytest.raises(BufferError, match="freed or shrunk"):
+            warpfold.sum(view)
+
+
+def test_initial_in_types_that_numpy_lacks(x):
+    total = warpfold.sum(x.bfloat16(), initial=2)
+    assert (total.dtype, total.item()) == (torch.bfloat16, 11)
+    assert warpfold.sum(x.to(torch.float8_e4m3fn), initial=1000).item() == 1009
+    assert warpfold.max(x.to(torch.float8_e4m3fn), initial=1000).item() == 1000

@@ -1,0 +1,88 @@
+"""NumPy's integer `dtype` and its `initial`, which the native library lacks, as conversions.
+
+The rule is to convert the result where that gives the same value, and otherwise the input.
+"""
+
+import math
+from typing import Any, Protocol
+
+import numpy as np
+
+from ._native import Reduction, ResultTypeError
+from ._request import FLOATS, Request, dtype_name, is_float
+
+_IDENTITIES = {"sum": 0, "prod": 1}
+
+
+class Arrays(Protocol):
+    """What the rule needs from a kind of array."""
+
+    def astype(self, a: Any, dtype: str) -> Any:
+        """`a` with elements of type `dtype`; no copy if it has them already."""
+
+    def run(self, a: Any, request: Request, extra: Any = None) -> Any:
+        """The native reduction. `extra`, a number of `a`'s type, joins each output's elements."""
+
+
+def reduce(arrays: Arrays, a: Any, request: Request, initial: Any) -> Any:
+    """As NumPy would, but with all of the native library's accuracy."""
+    source = dtype_name(a.dtype)
+    wanted = request.dtype or Reduction(*request).result_dtype(source)
+    try:
+        Reduction(*request).result_dtype(source)
+    except ResultTypeError:
+        natural = Reduction(*request._replace(dtype=None)).result_dtype(source)
+        if not _may_convert(request.op, source, natural, wanted):
+            raise
+        if is_float(wanted) and (initial is not None or _may_wrap(request.op, a)):
+            a = arrays.astype(a, "float64")
+        else:
+            # Integers wrap alike in every width, but a bool is not the low bit of a number.
+            a = arrays.astype(a, "bool") if wanted == "bool" else a
+            request = request._replace(dtype=None)
+    if initial is None:
+        result = arrays.run(a, request)
+    else:
+        result = _run_from(_as_element(initial, wanted), arrays, a, request)
+    return arrays.astype(result, wanted)
+
+
+def _may_convert(op: str, source: str, natural: str, wanted: str) -> bool:
+    """Only an integer total changes type, and NumPy's integer mean is such a total, divided."""
+    is_total = not is_float(natural) or op == "mean"
+    return is_total and not is_float(source) and (wanted in FLOATS or not is_float(wanted))
+
+
+def _may_wrap(op: str, a: Any) -> bool:
+    """Whether the total of integers `a` might not fit in 64 bits. A size may be NaN, if unknown."""
+    bound = math.prod(a.shape) * 256 ** np.dtype(dtype_name(a.dtype)).itemsize
+    return not (op in ("sum", "l1") and bound < 2**63)
+
+
+def _as_element(initial: Any, dtype: str) -> Any:
+    """`initial` as NumPy takes it: truncated to an integer type, and refused if out of range."""
+    value = np.array(initial, "float32" if dtype == "bfloat16" else dtype)
+    if value.ndim:
+        raise ValueError(f"initial must be a number, not an array of shape {value.shape}")
+    return value.item()
+
+
+def _run_from(initial: Any, arrays: Arrays, a: Any, request: Request) -> Any:
+    """`initial` is one more element of each output, so a sum is still rounded only once."""
+    if initial == _IDENTITIES.get(request.op):
+        return arrays.run(a, request)
+    if request.op in _IDENTITIES and math.isnan(initial):
+        # In NumPy it is the start of the total, which nansum does not skip.
+        request = request._replace(skip_nan=False)
+    source = dtype_name(a.dtype)
+    result = Reduction(*request).result_dtype(source)
+    is_exact = request.op not in _IDENTITIES or not is_float(result)
+    if is_exact and math.prod(a.shape) > 0:
+        # Nothing is lost by reducing first, and then only the result is copied.
+        a = arrays.run(a, request._replace(keepdims=True))
+    if is_exact or source == result:
+        common = result
+        initial = initial if is_float(result) else np.array(initial).astype(result).item()
+    else:
+        common = "float64" if "float64" in (source, result) else "float32"
+    return arrays.run(arrays.astype(a, common), request._replace(dtype=result), initial)
