@@ -61,7 +61,7 @@ def _may_wrap(op: str, a: Any) -> bool:
 
 def _as_element(initial: Any, dtype: str) -> Any:
     """`initial` as NumPy takes it: truncated to an integer type, and refused if out of range."""
-    value = np.array(initial, "float32" if dtype == "bfloat16" else dtype)
+    value = np.asarray(initial, "float32" if dtype == "bfloat16" else dtype)
     if value.ndim:
         raise ValueError(f"initial must be a number, not an array of shape {value.shape}")
     return value.item()

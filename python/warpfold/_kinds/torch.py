@@ -74,7 +74,7 @@ def _borrow(a: Any) -> Array:
     except RuntimeError as error:
         raise TypeError(
             "warpfold needs a dense tensor with memory of its own, not one that is sparse, "
-            "nested, quantized or under a torch.func transform"
+            "nested or under a torch.func transform"
         ) from error
     if not source.lies_within(address, storage.nbytes()):
         raise BufferError("the tensor's storage has been freed or shrunk")
