@@ -1,12 +1,14 @@
 //! Writing a result into the caller's array.
 
+use std::slice;
+
 use ndarray::{ArrayViewMut, Dimension};
 
-use crate::{Device, Element, Error, Reduction, Result, TensorView};
+use crate::{DType, Device, Element, Error, Reduction, Result, TensorView};
 
 impl Device {
     /// As [`reduce`](Self::reduce), into `output`: a mutable array, view or slice with any strides.
-    /// It must have the result's shape and element type. An error leaves it as it was.
+    /// It must have the result's shape and element type. A refusal leaves it as it was.
     ///
     /// ```
     /// use warpfold::ndarray::{Array2, Axis, array};
@@ -32,6 +34,14 @@ impl Device {
         let dtype = reduction.result_dtype(input.dtype())?;
         if T::DTYPE != dtype {
             return Err(Error::WrongOutputDtype { needed: dtype, actual: T::DTYPE });
+        }
+        // A bool's byte may need mending, and an index may turn out to be missing.
+        let needs_a_look = dtype == DType::Bool || (dtype == DType::I64 && reduction.skip_nan);
+        if let Some(dense) = output.as_slice_mut().filter(|_| !needs_a_look) {
+            let (len, start) = (size_of_val(dense), dense.as_mut_ptr().cast());
+            // SAFETY: every element type but `bool` is a plain number, for which any bytes will do.
+            let bytes = unsafe { slice::from_raw_parts_mut(start, len) };
+            return self.reduce_into_bytes(input, reduction, bytes);
         }
         let result = self.reduce(input, reduction)?;
         let values = result.bytes().chunks_exact(size_of::<T>()).map(T::read);
