@@ -88,3 +88,7 @@ pub fn explain(dtype: DType, layout: &Layout, reduction: &Reduction) -> Result<S
     let plan = plan::Plan::new(&problem, plan::Chip::H100, &plan::Strategy::default())?;
     Ok(plan::Explanation { problem: &problem, plan: &plan }.to_string())
 }
+
+#[cfg(all(doctest, feature = "driver-loader"))]
+#[doc = include_str!("../../docs/rust.md")]
+struct Manual;

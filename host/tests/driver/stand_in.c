@@ -52,6 +52,7 @@ DOES(cuDeviceTotalMem_v2, (size_t *bytes, int device), *bytes = 1ul << 33)
 DOES(cuMemGetInfo_v2, (size_t *free, size_t *total), *free = *total = 1ul << 33)
 DOES(cuDevicePrimaryCtxRetain, (void **context, int device), *context = &notes)
 DOES(cuDevicePrimaryCtxRelease_v2, (int device))
+DOES(cuCtxDestroy_v2, (void))
 DOES(cuCtxGetCurrent, (void **context), *context = current)
 DOES(cuCtxSetCurrent, (void *context), current = context)
 DOES(cuModuleLoadDataEx, (void **module), *module = &notes)
@@ -71,6 +72,7 @@ static void use(struct stream *stream) { notes.default_stream_uses += (uintptr_t
 DOES(cuStreamCreateWithPriority, (struct stream **stream),
      for (*stream = streams; (*stream)->id; ++*stream) {}
      (*stream)->id = ++last_id)
+DOES(cuStreamCreate, (struct stream **stream), cuStreamCreateWithPriority(stream))
 DOES(cuStreamDestroy_v2, (struct stream *stream), stream->id = 0)
 DOES(cuStreamSynchronize, (struct stream *stream), use(stream))
 #ifndef NO_STREAM_IDS
