@@ -5,7 +5,6 @@ mod array;
 mod cpu;
 mod dtype;
 mod error;
-mod gpu;
 mod owned;
 mod reduction;
 

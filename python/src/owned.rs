@@ -9,13 +9,11 @@ use pyo3::exceptions::PyIndexError;
 use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::{PyCapsule, PyDict};
-use warpfold::gpu::Gpu;
-use warpfold::gpu::cust::sys::{self, CUresult};
+use warpfold::gpu::Allocation;
 use warpfold::{DType, Error, Layout};
 
 use crate::dtype;
 use crate::error::exception;
-use crate::gpu::{Current, check};
 
 const UNUSED: &CStr = c"dltensor";
 /// What DLPack asks for. JAX copies memory that is not aligned.
@@ -27,7 +25,7 @@ pub enum Memory {
         _bytes: Vec<u8>,
         address: u64,
     },
-    Gpu(Gpu, u64),
+    Gpu(Allocation),
 }
 
 impl Memory {
@@ -39,30 +37,10 @@ impl Memory {
         Ok(Self::Host { _bytes: padded, address })
     }
 
-    /// Uninitialised bytes on `gpu`, which must be current.
-    pub fn on_gpu(gpu: &Gpu, bytes: usize) -> warpfold::Result<Self> {
-        let mut address = 0;
-        // SAFETY: it writes one address through the pointer.
-        match unsafe { sys::cuMemAlloc_v2(&mut address, bytes.max(1)) } {
-            CUresult::CUDA_ERROR_OUT_OF_MEMORY => {
-                Err(Error::OutOfGpuMemory { bytes, free: gpu.memory()?.0 })
-            }
-            outcome => check(outcome, "allocate memory").map(|()| Self::Gpu(gpu.clone(), address)),
-        }
-    }
-
     pub fn address(&self) -> u64 {
-        let (Self::Host { address, .. } | Self::Gpu(_, address)) = self;
-        *address
-    }
-}
-
-impl Drop for Memory {
-    fn drop(&mut self) {
-        if let Self::Gpu(gpu, address) = self {
-            let _current = Current::enter(gpu);
-            // SAFETY: it is freed once, and the driver waits for work that still uses it.
-            unsafe { sys::cuMemFree_v2(*address) };
+        match self {
+            Self::Host { address, .. } => *address,
+            Self::Gpu(memory) => memory.address(),
         }
     }
 }
@@ -89,7 +67,7 @@ impl Owned {
     pub fn new(memory: Memory, dtype: DType, layout: Layout) -> Self {
         let (device_type, device_id) = match &memory {
             Memory::Host { .. } => (DLDeviceType::kDLCPU, 0),
-            Memory::Gpu(gpu, _) => (DLDeviceType::kDLCUDA, gpu.ordinal() as i32),
+            Memory::Gpu(memory) => (DLDeviceType::kDLCUDA, memory.gpu().ordinal() as i32),
         };
         let device = DLDevice { device_type, device_id };
         Self { memory: Arc::new(memory), device, dtype, layout }

@@ -5,31 +5,23 @@ use std::{ptr, slice};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::{PyByteArray, PyBytes, PyCapsule, PyInt};
-use warpfold::gpu::Gpu;
-use warpfold::gpu::cust::sys::{self, CUstream};
+use warpfold::gpu::cust::sys::CUstream;
+use warpfold::gpu::{Allocation, Gpu};
 use warpfold::{DType, Layout, Op, Partial};
 
 use crate::array::Array;
 use crate::error::exception;
-use crate::gpu::{self, Current, LEGACY_STREAM};
 use crate::owned::{Memory, Owned};
 use crate::{cpu, dtype};
 
 /// A shape, and the name of an element type.
 type Description = (Vec<usize>, &'static str);
 
-/// The library's `Reduction`, in a form that can be a key.
+/// The handle that CUDA and DLPack give to the legacy default stream.
+const LEGACY_STREAM: usize = 1;
+
 #[pyclass(frozen, module = "warpfold._native")]
-#[derive(Clone, PartialEq, Eq, Hash)]
-pub struct Reduction {
-    op: Op,
-    skip_nan: bool,
-    axes: Option<Vec<isize>>,
-    keepdims: bool,
-    dtype: Option<DType>,
-    ddof_bits: u64,
-    last_index: bool,
-}
+pub struct Reduction(warpfold::Reduction);
 
 #[pymethods]
 impl Reduction {
@@ -51,26 +43,26 @@ impl Reduction {
                 axis.try_iter()?.map(|axis| axis?.extract()).collect::<PyResult<_>>()
             }
         });
-        Ok(Self {
-            op: Op::from_name(op).ok_or_else(|| PyValueError::new_err(format!("no op {op}")))?,
-            skip_nan,
-            axes: axes.transpose()?,
-            keepdims: keepdims.is_truthy()?,
-            dtype: dtype.map(dtype::from_name).transpose()?,
-            ddof_bits: ddof.to_bits(),
-            last_index: last_index.is_truthy()?,
-        })
+        let op = Op::from_name(op).ok_or_else(|| PyValueError::new_err(format!("no op {op}")))?;
+        let mut reduction = warpfold::Reduction::new(op).skip_nan(skip_nan).ddof(ddof);
+        if let Some(axes) = axes {
+            reduction = reduction.axes(axes?);
+        }
+        if let Some(dtype) = dtype {
+            reduction = reduction.out_dtype(dtype::from_name(dtype)?);
+        }
+        Ok(Self(reduction.keepdims(keepdims.is_truthy()?).last_index(last_index.is_truthy()?)))
     }
 
     /// The axes that it reduces in an array of rank `rank`, from first to last.
     fn reduced_axes(&self, rank: usize) -> PyResult<Vec<usize>> {
-        let reduced = self.request().reduced_axes(rank).map_err(exception)?;
+        let reduced = self.0.reduced_axes(rank).map_err(exception)?;
         Ok((0..rank).filter(|&axis| reduced[axis]).collect())
     }
 
     /// The type of the result for elements of type `input`.
     fn result_dtype(&self, input: &str) -> PyResult<&'static str> {
-        self.request().result_dtype(dtype::from_name(input)?).map(dtype::name).map_err(exception)
+        self.0.result_dtype(dtype::from_name(input)?).map(dtype::name).map_err(exception)
     }
 
     /// The shape and type of the result for `input`.
@@ -91,9 +83,8 @@ impl Reduction {
         }
         if let Some(ordinal) = input.gpu {
             // SAFETY: the output has the result's size, and the caller vouches for the rest.
-            let launch = || unsafe {
-                gpu::launch(&Gpu::new(ordinal)?, self, input, output.start as u64, stream)
-            };
+            let launch =
+                || unsafe { self.launch(&Gpu::new(ordinal)?, input, output.start as u64, stream) };
             return py.detach(launch).map_err(exception);
         }
         // SAFETY: the output has the result's size, and nothing else has seen it yet.
@@ -128,7 +119,7 @@ impl Reduction {
         whole: Vec<usize>,
     ) -> PyResult<Bound<'py, PyBytes>> {
         let partial = cpu::run(py, chunk, |cpu, view| {
-            Ok(cpu.partial_at(view, &self.request(), &origin, &whole)?.to_bytes())
+            Ok(cpu.partial_at(view, &self.0, &origin, &whole)?.to_bytes())
         })?;
         Ok(PyBytes::new(py, &partial))
     }
@@ -151,24 +142,8 @@ impl Reduction {
 }
 
 impl Reduction {
-    pub fn request(&self) -> warpfold::Reduction {
-        let mut request = warpfold::Reduction::new(self.op)
-            .skip_nan(self.skip_nan)
-            .keepdims(self.keepdims)
-            .ddof(f64::from_bits(self.ddof_bits))
-            .last_index(self.last_index);
-        if let Some(axes) = &self.axes {
-            request = request.axes(axes.iter().copied());
-        }
-        if let Some(dtype) = self.dtype {
-            request = request.out_dtype(dtype);
-        }
-        request
-    }
-
     fn result(&self, input: &Array) -> warpfold::Result<(DType, Vec<usize>)> {
-        let request = self.request();
-        Ok((request.result_dtype(input.dtype)?, request.result_shape(input.layout.shape())?))
+        Ok((self.0.result_dtype(input.dtype)?, self.0.result_shape(input.layout.shape())?))
     }
 
     /// # Safety
@@ -188,19 +163,36 @@ impl Reduction {
                 slice::from_raw_parts_mut(ptr::with_exposed_provenance_mut(address), bytes)
             },
         };
-        cpu::run(py, input, |cpu, view| cpu.reduce_into_bytes(view, &self.request(), result))
+        cpu::run(py, input, |cpu, view| cpu.reduce_into_bytes(view, &self.0, result))
+    }
+
+    /// Call it with the GIL released: it may compile a kernel or wait for a lock.
+    ///
+    /// # Safety
+    /// As [`Gpu::reduce_raw`].
+    unsafe fn launch(
+        &self,
+        gpu: &Gpu,
+        input: &Array,
+        output: u64,
+        stream: usize,
+    ) -> warpfold::Result<()> {
+        let Array { start, dtype, layout, .. } = input;
+        // SAFETY: the caller's contract.
+        unsafe {
+            gpu.reduce_raw(*start as u64, *dtype, layout, &self.0, output, stream as CUstream)
+        }
     }
 
     fn wait_on_gpu(&self, ordinal: u32, input: &Array, bytes: usize) -> warpfold::Result<Memory> {
         let gpu = Gpu::new(ordinal)?;
-        let _current = Current::enter(&gpu)?;
-        let output = Memory::on_gpu(&gpu, bytes)?;
+        let output = Allocation::new(&gpu, bytes)?;
         // SAFETY: the output has the result's size, and both arrays outlive the wait.
         unsafe {
-            gpu::launch(&gpu, self, input, output.address(), LEGACY_STREAM)?;
-            gpu::check(sys::cuStreamSynchronize(LEGACY_STREAM as CUstream), "run the reduction")?;
+            self.launch(&gpu, input, output.address(), LEGACY_STREAM)?;
+            gpu.wait_raw(LEGACY_STREAM as CUstream)?;
         }
-        Ok(output)
+        Ok(Memory::Gpu(output))
     }
 }
 
