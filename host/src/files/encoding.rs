@@ -6,7 +6,7 @@ use super::error::Cause;
 use crate::{DType, Layout};
 
 /// The most axes that NumPy allows.
-const RANK_LIMIT: usize = 64;
+pub(super) const RANK_LIMIT: usize = 64;
 
 #[derive(Clone, Debug)]
 pub(super) struct Encoding {

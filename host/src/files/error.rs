@@ -69,12 +69,14 @@ pub(super) enum Cause {
     Write(io::Error),
     #[error("cannot keep its numbers in a temporary file: {0}")]
     Spill(io::Error),
-    #[error("not a .npy, .npz, .safetensors, .safetensors.index.json, .csv or .tsv file")]
+    #[error("not a .npy, .npz, .safetensors or .safetensors.index.json file, or a table in text")]
     UnknownFormat,
+    #[error("not a .npy, .npz or .safetensors file, and as a table: {0}")]
+    NotTable(Box<Cause>),
     #[error("not a .npy file; save the array with numpy.save")]
     NotNpy,
-    #[error("not a .npy file, the only format that can be read from a pipe")]
-    PipeNotNpy,
+    #[error("not a .npy file or a table, the only formats that can be piped or gzipped")]
+    PipeFormat,
     #[error("the pipe has been read already")]
     PipeUsed,
     #[error(
@@ -94,6 +96,8 @@ pub(super) enum Cause {
     HighRank { rank: usize, limit: usize },
     #[error("truncated: the header promises {expected} bytes of data, and {found} follow")]
     Truncated { expected: u64, found: u64 },
+    #[error("truncated: the file shrank while it was being read")]
+    Shrank,
     #[error(
         "more data follows the {expected} bytes that the header promises; \
          if several arrays were saved in this file, save each in its own"
@@ -113,12 +117,19 @@ pub(super) enum Cause {
     MissingShard(PathBuf),
     #[error("the folder has no .safetensors.index.json or .safetensors file")]
     NoCheckpoint,
+    #[error(
+        "the download is incomplete: {shard} is one of {count} shards, and the folder has no \
+         .safetensors.index.json; to read a shard alone, name its file"
+    )]
+    NoIndex { shard: String, count: usize },
     #[error("the folder has several checkpoints; name one of {0:?}")]
     SeveralCheckpoints(Vec<PathBuf>),
     #[error("there is no such tensor")]
     NoSuchTensor,
     #[error("line {line}: {problem}")]
     Line { line: u64, problem: String },
+    #[error("--columns: {0}")]
+    Columns(String),
     #[error("there is no row of numbers")]
     NoNumbers,
     #[error("elements of type {stored} are not supported; {advice}")]
@@ -135,3 +146,11 @@ pub(super) enum Cause {
 
 pub(super) const COMPLEX_ADVICE: &str =
     "save the real part, the imaginary part or the magnitude of complex data";
+
+/// The items with commas between them, or as many as a message can bear.
+pub(super) fn listed(items: impl ExactSizeIterator<Item: ToString>) -> String {
+    const MOST: usize = 50;
+    let more = items.len().saturating_sub(MOST);
+    let list = items.take(MOST).map(|item| item.to_string()).collect::<Vec<_>>().join(", ");
+    if more > 0 { format!("{list} and {more} more") } else { list }
+}

@@ -22,6 +22,7 @@ mod error;
 mod npy;
 mod npz;
 mod open;
+mod options;
 mod safetensors;
 mod source;
 mod stored;
@@ -31,6 +32,7 @@ use std::path::Path;
 
 pub use error::FileError;
 pub use open::TensorFile;
+pub use options::OpenOptions;
 pub use stored::StoredTensor;
 
 use crate::Tensor;

@@ -3,7 +3,7 @@
 use std::io::{self, Read, Write};
 
 use half::bf16;
-use ndarray_npy::npy::header::{Header, Layout as Order, ReadHeaderError};
+use ndarray_npy::npy::header::{Header, Layout as Order, ParseHeaderError, ReadHeaderError};
 use py_literal::Value;
 
 use super::encoding::Encoding;
@@ -40,11 +40,33 @@ const CODES: [(&str, DType); 16] = [
     ("V1", DType::F8E5M2),
 ];
 
+/// The other ways to write a code that `numpy.dtype` takes, as on 64-bit Linux.
+const ALIASES: [(&str, &[&str]); 14] = [
+    ("b1", &["?", "bool", "bool_", "bool8"]),
+    ("u1", &["B", "uint8", "ubyte"]),
+    ("u2", &["H", "uint16", "ushort"]),
+    ("u4", &["I", "uint32", "uintc"]),
+    ("u8", &["L", "Q", "N", "P", "uint64", "uint", "ulong", "ulonglong", "uintp"]),
+    ("i1", &["b", "int8", "byte"]),
+    ("i2", &["h", "int16", "short"]),
+    ("i4", &["i", "int32", "intc"]),
+    ("i8", &["l", "q", "n", "p", "int64", "int", "int_", "long", "longlong", "intp"]),
+    ("f2", &["e", "float16", "half"]),
+    ("f4", &["f", "float32", "single"]),
+    ("f8", &["d", "float64", "float", "float_", "double"]),
+    ("V2", &["bfloat16"]),
+    ("f1", &["float8_e5m2"]),
+];
+
 /// Reads a header, and leaves `reader` at the first element.
 pub(super) fn read_header(reader: &mut impl Read, asked: Option<DType>) -> Result<Encoding, Cause> {
     let header =
         Header::from_reader(&mut &header_bytes(reader)?[..]).map_err(|error| match error {
             ReadHeaderError::Io(_) => Cause::TruncatedHeader,
+            // The parser's own message is a dump of its grammar.
+            ReadHeaderError::Parse(ParseHeaderError::DictParse(_)) => {
+                Cause::BadHeader("it is not a Python dictionary of plain values".into())
+            }
             ReadHeaderError::Parse(error) => Cause::BadHeader(error.to_string()),
         })?;
     let (dtype, swapped) = element_type(&header.type_descriptor, asked)?;
@@ -72,7 +94,19 @@ fn header_bytes(reader: &mut impl Read) -> Result<Vec<u8>, Cause> {
     if bytes[10..].iter().filter(|byte| b"([{".contains(byte)).count() > BRACKET_LIMIT {
         return Err(Cause::UnsupportedType { stored: "[...]".into(), advice: STRUCTURED_ADVICE });
     }
+    blank_python_2(&mut bytes[12 - taken as usize..]);
     Ok(bytes)
+}
+
+/// Blanks what Python 2 added to literals, which the parser refuses: `3L` and `u'shape'`.
+fn blank_python_2(text: &mut [u8]) {
+    for at in 1..text.len().saturating_sub(1) {
+        if let [b'0'..=b'9', b'L', _] | [b'{' | b' ' | b',' | b':', b'u', b'\'' | b'"'] =
+            text[at - 1..=at + 1]
+        {
+            text[at] = b' ';
+        }
+    }
 }
 
 /// The type that a descriptor such as `'<f4'` names, and whether its bytes need swapping.
@@ -82,6 +116,8 @@ fn element_type(descriptor: &Value, asked: Option<DType>) -> Result<(DType, bool
         return Err(Cause::UnsupportedType { stored, advice: STRUCTURED_ADVICE });
     };
     let code = text.strip_prefix(['<', '>', '|', '=']).unwrap_or(text);
+    let code =
+        ALIASES.iter().find(|(_, names)| names.contains(&code)).map_or(code, |known| known.0);
     let candidates: Vec<DType> =
         CODES.iter().filter(|(known, _)| *known == code).map(|&(_, dtype)| dtype).collect();
     let dtype = match (&candidates[..], asked) {
@@ -97,8 +133,8 @@ fn element_type(descriptor: &Value, asked: Option<DType>) -> Result<(DType, bool
 
 fn advice_for(code: &str) -> &'static str {
     match code.chars().next() {
-        Some('c') => COMPLEX_ADVICE,
-        Some('O') => "objects are never unpickled, so convert them to numbers with astype",
+        Some('c' | 'F' | 'D' | 'G') => COMPLEX_ADVICE,
+        Some('O' | 'o') => "objects are never unpickled, so convert them to numbers with astype",
         _ => "convert them with astype to bool, an integer, or a float of at most 64 bits",
     }
 }

@@ -1,13 +1,17 @@
-//! The `.safetensors` format. The `safetensors` crate parses and validates the header.
+//! The `.safetensors` format. The header is parsed here, because the `safetensors` crate refuses a
+//! whole file for one type that it does not know, and holds a shape of any length in memory.
 
+use std::collections::BTreeMap;
+use std::fmt;
 use std::fs::File;
-use std::io::Read;
+use std::io::{BufReader, Read};
 use std::path::Path;
 
 use safetensors::Dtype;
-use safetensors::tensor::{Metadata, TensorInfo};
+use serde::Deserialize;
+use serde::de::{self, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
 
-use super::encoding::{Encoding, check_size};
+use super::encoding::{Encoding, RANK_LIMIT, check_size};
 use super::error::{COMPLEX_ADVICE, Cause, Place};
 use super::open::Member;
 use super::stored::{Storage, StoredTensor};
@@ -15,6 +19,14 @@ use crate::{DType, Layout};
 
 /// The format's own limit.
 pub(super) const HEADER_LIMIT: u64 = 100_000_000;
+
+#[derive(Deserialize)]
+struct Entry {
+    dtype: String,
+    #[serde(deserialize_with = "shape")]
+    shape: Vec<usize>,
+    data_offsets: (u64, u64),
+}
 
 pub(super) fn members(
     path: &Path,
@@ -30,33 +42,110 @@ pub(super) fn members(
     }
     let data_size = rest.checked_sub(length).ok_or(Cause::TruncatedHeader)?;
     // Parsed as it is read, so a length that lies costs nothing.
-    let header: Metadata = serde_json::from_reader(std::io::BufReader::new(file.take(length)))
+    let mut json = serde_json::Deserializer::from_reader(BufReader::new(file.take(length)));
+    let entries = (json.deserialize_map(Entries).and_then(|entries| json.end().map(|()| entries)))
         .map_err(|error| Cause::BadHeader(error.to_string()))?;
-    check_size(header.data_len() as u64, data_size)?;
+    let mut entries = Vec::from_iter(entries);
+    entries.sort_by_key(|(_, entry)| entry.data_offsets);
+    let end = entries.iter().try_fold(0, |start, (name, entry)| {
+        entry.end(start).map_err(|problem| Cause::BadHeader(format!("tensor {name:?}: {problem}")))
+    })?;
+    check_size(end, data_size)?;
 
-    let mut tensors: Vec<_> = header.tensors().into_iter().collect();
-    tensors
-        .sort_by(|(a, first), (b, second)| (first.data_offsets, a).cmp(&(second.data_offsets, b)));
-    let member = |(name, info): (String, &TensorInfo)| {
+    let member = |(name, entry): (String, Entry)| {
         let place = Place::member(path, &name);
-        let storage = Storage::Plain(8 + length + info.data_offsets.0 as u64);
-        match encoding(info, dtype) {
+        let storage = Storage::Plain(8 + length + entry.data_offsets.0);
+        match entry.encoding(dtype) {
             Ok(encoding) => (name, Ok(StoredTensor::new(place, encoding, storage))),
             Err(cause) => (name, Err(place.error(cause))),
         }
     };
-    Ok(tensors.into_iter().map(member).collect())
+    Ok(entries.into_iter().map(member).collect())
 }
 
-fn encoding(info: &TensorInfo, asked: Option<DType>) -> Result<Encoding, Cause> {
-    let stored = info.dtype.to_string();
-    // The format's names are ours in capitals, with an underscore in those of 8-bit floats.
-    let Some(dtype) = DType::from_name(&stored.to_lowercase().replace('_', "")) else {
-        let advice = if info.dtype == Dtype::C64 { COMPLEX_ADVICE } else { "convert them to f32" };
-        return Err(Cause::UnsupportedType { stored, advice });
-    };
-    if let Some(asked) = asked.filter(|&asked| asked != dtype) {
-        return Err(Cause::OtherType { stored, asked });
+impl Entry {
+    fn known_type(&self) -> Option<Dtype> {
+        Dtype::deserialize(de::value::StrDeserializer::<de::value::Error>::new(&self.dtype)).ok()
     }
-    Encoding::new(dtype, Layout::c_order(&info.shape)?, cfg!(target_endian = "big"))
+
+    /// Where the data ends. It must begin at `start`, and have the size of its shape.
+    fn end(&self, start: u64) -> Result<u64, &'static str> {
+        let (first, end) = self.data_offsets;
+        if first != start || end < start {
+            return Err("its data overlaps another's, or leaves a gap");
+        }
+        if let Some(dtype) = self.known_type() {
+            let count = self.shape.iter().try_fold(1_usize, |count, &n| count.checked_mul(n));
+            let bits = count.ok_or("its shape overflows")? as u128 * dtype.bitsize() as u128;
+            if bits != u128::from(end - start) * 8 {
+                return Err("its shape and type do not match the size of its data");
+            }
+        }
+        Ok(end)
+    }
+
+    fn encoding(self, asked: Option<DType>) -> Result<Encoding, Cause> {
+        let (known, stored) = (self.known_type(), self.dtype);
+        // The format's names are ours in capitals, with an underscore in those of 8-bit floats.
+        let dtype = known.and(DType::from_name(&stored.to_lowercase().replace('_', "")));
+        let Some(dtype) = dtype else {
+            let is_complex = known == Some(Dtype::C64);
+            let advice = if is_complex { COMPLEX_ADVICE } else { "convert them to f32" };
+            return Err(Cause::UnsupportedType { stored, advice });
+        };
+        if let Some(asked) = asked.filter(|&asked| asked != dtype) {
+            return Err(Cause::OtherType { stored, asked });
+        }
+        Encoding::new(dtype, Layout::c_order(&self.shape)?, cfg!(target_endian = "big"))
+    }
+}
+
+/// Reads a header's tensors, and passes over its metadata.
+struct Entries;
+
+impl<'de> Visitor<'de> for Entries {
+    type Value = BTreeMap<String, Entry>;
+
+    fn expecting(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.write_str("an object of tensors")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
+        let mut entries = BTreeMap::new();
+        while let Some(name) = map.next_key::<String>()? {
+            if name == "__metadata__" {
+                map.next_value::<IgnoredAny>()?;
+            } else {
+                entries.insert(name, map.next_value()?);
+            }
+        }
+        Ok(entries)
+    }
+}
+
+/// Reads a shape, and stops at the first axis too many.
+fn shape<'de, D: Deserializer<'de>>(json: D) -> Result<Vec<usize>, D::Error> {
+    struct Lengths;
+
+    impl<'de> Visitor<'de> for Lengths {
+        type Value = Vec<usize>;
+
+        fn expecting(&self, out: &mut fmt::Formatter) -> fmt::Result {
+            out.write_str("a list of lengths")
+        }
+
+        fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Vec<usize>, A::Error> {
+            let mut shape = Vec::new();
+            while let Some(length) = list.next_element()? {
+                if shape.len() == RANK_LIMIT {
+                    let problem = format!("a tensor has too many axes; the limit is {RANK_LIMIT}");
+                    return Err(de::Error::custom(problem));
+                }
+                shape.push(length);
+            }
+            Ok(shape)
+        }
+    }
+
+    json.deserialize_seq(Lengths)
 }

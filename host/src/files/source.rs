@@ -60,7 +60,8 @@ impl Source for Elements<'_, '_> {
             return None;
         }
         let offset = start + range.start as u64;
-        // SAFETY: whoever opened the file promised that it does not change.
+        // SAFETY: whoever opened the file promised that it does not change. The only other files
+        // are tables' temporary ones, which have no name and are not written again.
         let pages = unsafe { MmapOptions::new().offset(offset).len(range.len()).map(file) }.ok()?;
         Some(Box::new(Window { pages, progress: self.progress }))
     }

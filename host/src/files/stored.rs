@@ -3,6 +3,7 @@
 use std::fmt;
 use std::fs::File;
 use std::io::Read;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use tempfile::SpooledData;
@@ -21,7 +22,10 @@ pub(super) enum Storage {
     /// At this offset in the file.
     Plain(u64),
     Archived(npz::Entry),
-    Parsed(SpooledData),
+    Table {
+        numbers: SpooledData,
+        names: Option<Vec<String>>,
+    },
     Pipe(Mutex<Option<Box<dyn Read + Send>>>),
 }
 
@@ -29,13 +33,28 @@ pub(super) enum Storage {
 #[derive(Clone)]
 pub struct StoredTensor {
     place: Place,
+    /// Absolute, lest a change of working directory lead to mapping a file that nobody vouched for.
+    path: PathBuf,
     encoding: Encoding,
     storage: Arc<Storage>,
 }
 
 impl StoredTensor {
     pub(super) fn new(place: Place, encoding: Encoding, storage: Storage) -> Self {
-        Self { place, encoding, storage: Arc::new(storage) }
+        let path = std::path::absolute(&place.path).unwrap_or_else(|_| place.path.clone());
+        Self { place, path, encoding, storage: Arc::new(storage) }
+    }
+
+    pub(super) fn is_table(&self) -> bool {
+        matches!(*self.storage, Storage::Table { .. })
+    }
+
+    /// The name of each column, if this is a table with a header. Some may be empty.
+    pub fn column_names(&self) -> Option<&[String]> {
+        match &*self.storage {
+            Storage::Table { names, .. } => names.as_deref(),
+            _ => None,
+        }
     }
 
     /// The type of the elements.
@@ -56,7 +75,7 @@ impl StoredTensor {
     /// Whether the data can be read in any order. A pipe or a deflated member cannot.
     pub fn can_seek(&self) -> bool {
         match &*self.storage {
-            Storage::Plain(_) | Storage::Parsed(_) => true,
+            Storage::Plain(_) | Storage::Table { .. } => true,
             Storage::Archived(entry) => !entry.is_deflated,
             Storage::Pipe(_) => false,
         }
@@ -79,7 +98,7 @@ impl StoredTensor {
         memory: usize,
         progress: &(dyn Fn(u64) + Sync),
     ) -> Result<Tensor, FileError> {
-        let Self { place, encoding, storage } = self;
+        let Self { place, path, encoding, storage } = self;
         let reduce = |access: Access| {
             let elements = Elements { access, encoding, progress };
             let tensor = (encoding.dtype, &encoding.layout);
@@ -97,19 +116,18 @@ impl StoredTensor {
             }
         };
         let attempt = || match &**storage {
-            Storage::Plain(start) => {
-                let file = File::open(&place.path)?;
-                let found = file.metadata()?.len().saturating_sub(*start);
+            Storage::Plain(start) => with_file(path, |file, length| {
+                let found = length.saturating_sub(*start);
                 if found < encoding.bytes() {
                     return Err(Cause::Truncated { expected: encoding.bytes(), found });
                 }
-                reduce(Access::File(&file, *start))
-            }
-            Storage::Archived(entry) => entry.read(&File::open(&place.path)?, reduce),
-            Storage::Parsed(SpooledData::OnDisk(file)) => reduce(Access::File(file, 0)),
-            Storage::Parsed(SpooledData::InMemory(bytes)) => {
-                reduce(Access::Memory(bytes.get_ref()))
-            }
+                reduce(Access::File(file, *start))
+            }),
+            Storage::Archived(entry) => with_file(path, |file, _| entry.read(file, reduce)),
+            Storage::Table { numbers, .. } => reduce(match numbers {
+                SpooledData::OnDisk(file) => Access::File(file, 0),
+                SpooledData::InMemory(bytes) => Access::Memory(bytes.get_ref()),
+            }),
             Storage::Pipe(pipe) => {
                 let pipe = pipe.lock().unwrap_or_else(PoisonError::into_inner).take();
                 let mut pipe = pipe.ok_or(Cause::PipeUsed)?;
@@ -122,6 +140,18 @@ impl StoredTensor {
         };
         attempt().map_err(|cause| place.error(cause))
     }
+}
+
+/// Lets `work` read a file of a known length. If the file shrinks meanwhile, that is the outcome:
+/// the end of its last mapped page would read as zeros.
+fn with_file<T>(
+    path: &Path,
+    work: impl FnOnce(&File, u64) -> Result<T, Cause>,
+) -> Result<T, Cause> {
+    let file = File::open(path)?;
+    let length = file.metadata()?.len();
+    let outcome = work(&file, length);
+    if file.metadata()?.len() < length { Err(Cause::Shrank) } else { outcome }
 }
 
 impl fmt::Debug for StoredTensor {

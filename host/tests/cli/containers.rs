@@ -88,3 +88,84 @@ fn a_missing_shard_is_named() {
     copy("model-1.safetensors", "model-2.safetensors").unwrap();
     assert_refused(warpfold("stats").arg(folder.path()), 2, "model-2.safetensors, which lacks it");
 }
+
+/// A file with an f32 of this value under each of the names.
+fn shard(names: &[&str], value: f32) -> Vec<u8> {
+    let entry =
+        |at: usize| json!({ "dtype": "F32", "shape": [], "data_offsets": [4 * at, 4 * at + 4] });
+    let header = names.iter().enumerate().map(|(at, &name)| (name, entry(at))).collect();
+    safetensors(&header, &value.to_le_bytes().repeat(names.len()))
+}
+
+fn index_of(shard: &str) -> Vec<u8> {
+    json!({ "metadata": {}, "weight_map": { "w": shard } }).to_string().into()
+}
+
+/// Sums the checkpoint in a folder of these files, and returns stdout and stderr.
+#[track_caller]
+fn sum_folder(files: &[(&str, Vec<u8>)], status: i32) -> (String, String) {
+    let folder = tempfile::tempdir().unwrap();
+    files.iter().for_each(|(name, bytes)| fs::write(folder.path().join(name), bytes).unwrap());
+    finish(warpfold("reduce sum").arg(folder.path()), status)
+}
+
+#[test]
+fn a_single_file_wins_over_its_index() {
+    for (index, single) in [
+        ("model.safetensors.index.json", "model.safetensors"),
+        ("model.safetensors.index.fp16.json", "model.fp16.safetensors"),
+        ("model.safetensors.fp16.index.json", "model.safetensors"),
+    ] {
+        let mut files =
+            vec![(index, index_of("old.safetensors")), ("old.safetensors", shard(&["w"], 1.0))];
+        files.push(("consolidated.safetensors", shard(&["w"], 3.0)));
+        assert_eq!(sum_folder(&files, 0), ("1.0\n".into(), String::new()), "{index}");
+        files.push((single, shard(&["w"], 2.0)));
+        let (sum, notes) = sum_folder(&files, 0);
+        assert!(sum == "2.0\n" && notes.contains(&format!("{index}: ignored")), "{sum}{notes}");
+    }
+}
+
+#[test]
+fn shards_without_an_index_are_an_incomplete_download() {
+    for name in ["model-00001-of-00002.safetensors", "model-00002-of-00003.fp16.safetensors"] {
+        assert!(sum_folder(&[(name, shard(&["w"], 1.0))], 2).1.contains("incomplete"), "{name}");
+    }
+    assert_eq!(
+        sum_folder(&[("model-00001-of-00001.safetensors", shard(&["w"], 1.0))], 0).0,
+        "1.0\n"
+    );
+}
+
+#[test]
+fn what_an_index_omits_is_named() {
+    let name = "model-00001-of-00002.safetensors";
+    let files = [("model.safetensors.index.json", index_of(name)), (name, shard(&["w", "x"], 1.0))];
+    let (_, notes) = sum_folder(&files, 0);
+    assert!(notes.contains("omits them: \"x\"") && notes.contains("only 1 of 2 shards"), "{notes}");
+}
+
+#[test]
+fn limits_are_checked_before_the_rest_is_parsed() {
+    let (folder, mut command) = with_file("x.safetensors.index.json", b"{", "stats");
+    let index =
+        fs::File::options().write(true).open(folder.path().join("x.safetensors.index.json"));
+    index.unwrap().set_len(120_000_000).unwrap();
+    assert_refused(&mut command, 2, "the limit is 100000000");
+
+    // The list never closes, so only a parser that stops early can name the limit.
+    let header = format!(r#"{{"x":{{"dtype":"U8","shape":[{}"#, "1,".repeat(100_000));
+    let file = [&(header.len() as u64).to_le_bytes(), header.as_bytes()].concat();
+    let (_folder, mut command) = with_file("x.safetensors", &file, "stats");
+    assert_refused(&mut command, 2, "the limit is 64");
+}
+
+#[test]
+fn offsets_must_tile_the_data() {
+    for (second, cause) in [([0, 4], "overlaps"), ([5, 9], "gap"), ([4, 9], "do not match")] {
+        let entry = |offsets| json!({ "dtype": "F32", "shape": [], "data_offsets": offsets });
+        let file = safetensors(&json!({ "a": entry([0, 4]), "b": entry(second) }), &[0; 9]);
+        let (_folder, mut command) = with_file("x.safetensors", &file, "stats");
+        assert_refused(&mut command, 2, cause);
+    }
+}

@@ -85,6 +85,8 @@ fn damage_is_survived() {
         ("x.safetensors", read("sharded/model-1.safetensors"), false),
         ("x.json", read("sharded/model.safetensors.index.json"), false),
         ("x.csv", "\u{feff}Title;\r\n\r\n\"a\";b\r\n1,5;\r\n-2;3e2\r\n".into(), false),
+        ("x.csv", read("tables/whole/column_levels_named.csv"), false),
+        ("x.txt", "# run\n\"a\" \"b\"\n\"1\" 0 1\n\n\"2\" NA 2.5\n# end".into(), true),
     ] {
         let path = folder.path().join(name);
         fs::write(&path, &sound).unwrap();

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use crate::{assert_refused, finish, fixtures, printed, warpfold};
+use crate::{assert_refused, finish, fixtures, printed, warpfold, with_file};
 
 #[test]
 fn every_stored_form_gives_the_same_sums() {
@@ -29,6 +29,69 @@ fn unusual_files() {
     ] {
         assert_eq!(printed(&format!("reduce {line}")), result, "{line}");
     }
+}
+
+#[test]
+fn headers_are_read_as_numpy_reads_them() {
+    let doubles = [1.5_f64, 2.0, 4.0].map(f64::to_le_bytes).concat();
+    let shorts = [1_i16, 2, -4].map(i16::to_be_bytes).concat();
+    for (descr, shape, data, sum) in [
+        ("'<f8'", "(3L, 1L)", &doubles[..], "7.5\n"),
+        ("u'<f8'", "(3L,)", &doubles, "7.5\n"),
+        ("'float64'", "(3,)", &doubles, "7.5\n"),
+        ("\"<d\"", "(3,)", &doubles, "7.5\n"),
+        ("'>h'", "(3,)", &shorts, "-1\n"),
+        ("'|?'", "(3,)", &[1, 0, 1], "2\n"),
+        ("'b'", "(3,)", &[255, 0, 3], "2\n"),
+    ] {
+        let header = format!("{{'descr': {descr}, 'fortran_order': False, 'shape': {shape}, }}\n");
+        let file =
+            [b"\x93NUMPY\x01\0", &[header.len() as u8, 0][..], header.as_bytes(), data].concat();
+        let (_folder, mut command) = with_file("x.npy", &file, "reduce sum");
+        assert_eq!(finish(&mut command, 0).0, sum, "{header}");
+    }
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_mapped_file_that_shrinks_is_named() {
+    use std::process::Stdio;
+
+    // A file of holes takes no room, and far longer to reduce than to cut short.
+    let size = 1_u64 << 36;
+    let header =
+        serde_json::json!({ "x": { "dtype": "U8", "shape": [size], "data_offsets": [0, size] } });
+    let start = crate::safetensors(&header, &[]);
+    let (folder, mut command) = with_file("holes", &start, "reduce sum --device cpu");
+    let file = fs::File::options().write(true).open(folder.path().join("holes")).unwrap();
+    file.set_len(start.len() as u64 + size).unwrap();
+    let mut child = command.stderr(Stdio::piped()).spawn().unwrap();
+    let maps = format!("/proc/{}/maps", child.id());
+    while child.try_wait().unwrap().is_none()
+        && !fs::read_to_string(&maps).unwrap().contains("holes")
+    {
+        std::thread::sleep(std::time::Duration::from_millis(5));
+    }
+    file.set_len(0).unwrap();
+    let output = child.wait_with_output().unwrap();
+    let message = String::from_utf8(output.stderr).unwrap();
+    assert_eq!(output.status.code(), Some(2), "{message}");
+    assert!(message.contains("holes: ") && message.contains("shrank"), "{message}");
+}
+
+#[test]
+fn a_change_of_working_directory_does_not_change_the_file() {
+    use warpfold::{Device, Op, Reduction};
+
+    // No other test depends on the working directory.
+    let before = std::env::current_dir().unwrap();
+    std::env::set_current_dir(fixtures()).unwrap();
+    // SAFETY: nothing writes to the fixtures.
+    let file = unsafe { warpfold::files::TensorFile::open("f32_v1.npy", None) };
+    std::env::set_current_dir(before).unwrap();
+    let tensor = file.unwrap().tensor("f32_v1").unwrap();
+    let sum = tensor.reduce(&Device::cpu(), &Reduction::new(Op::Sum)).unwrap();
+    assert_eq!(sum.bytes(), 27_f32.to_ne_bytes());
 }
 
 #[test]
@@ -78,7 +141,7 @@ fn damaged_files_are_refused() {
     }
     refused(&patched("f32_v2.npy", 8, &[0xff; 4]), "limit");
     refused(&patched("f32_v1.npy", 6, &[9]), "version");
-    refused(&patched("f32_v1.npy", 10, b"?"), "bad header");
+    refused(&patched("f32_v1.npy", 10, b"?"), "bad header: it is not a Python dictionary");
 }
 
 #[cfg(unix)]

@@ -1,10 +1,11 @@
-"""Save the files under fixtures/. Needs numpy, ml_dtypes and safetensors."""
+"""Save the files under fixtures/. Needs numpy, pandas, ml_dtypes and safetensors."""
 
 import json
 from pathlib import Path
 
 import ml_dtypes
 import numpy as np
+import pandas as pd
 from safetensors.numpy import save_file
 
 FOLDER = Path(__file__).parent / "fixtures"
@@ -44,6 +45,51 @@ def archives():
     np.savez(FOLDER / "stored.npz", **members)
     np.savez_compressed(FOLDER / "deflated.npz", **members)
     np.savez_compressed(FOLDER / "single.npz", ROWS)
+
+
+def tables():
+    """The folder of each file says what it holds: the whole matrix, or its first column."""
+    matrix = np.array([[np.nan, -2], [1.5, 3], [np.nan, np.nan], [4, 5000]])
+    frame = pd.DataFrame(matrix, columns=["a", "b"])
+    whole, column, asks = (FOLDER / "tables" / name for name in ("whole", "column", "asks"))
+    for folder in (whole, column, asks):
+        folder.mkdir(parents=True, exist_ok=True)
+
+    np.savetxt(whole / "savetxt.txt", matrix)
+    np.savetxt(whole / "savetxt_aligned.dat", matrix, "%16.7e", "", "\r\n")
+    np.savetxt(whole / "savetxt_comments.out", matrix, header="Run 7, by 'x'\na b", footer="end")
+    np.savetxt(whole / "savetxt_commas.csv", matrix, "%g", ",", header="a,b", footer="4 rows")
+    np.savetxt(whole / "savetxt_bare_header.txt", matrix, "%g", header="a b", comments="")
+    np.savetxt(column / "savetxt.txt", matrix[:, 0], header="a")
+
+    gzip = {"method": "gzip", "mtime": 0}
+    frame.to_csv(whole / "plain.csv", index=False)
+    frame.to_csv(whole / "headless.csv", index=False, header=False)
+    frame.to_csv(whole / "index.csv")
+    frame.to_csv(whole / "index.csv.gz", compression=gzip)
+    frame.to_csv(whole / "index.tsv.gz", sep="\t", compression=gzip)
+    frame.to_csv(whole / "german.csv", sep=";", decimal=",", encoding="utf-8-sig")
+    frame.to_csv(whole / "utf16.txt", sep="\t", encoding="utf-16", index=False)
+    frame.set_axis(list("pqrs")).to_csv(whole / "labels.csv", index_label=False)
+    frame.set_axis(pd.date_range("2024-01-01", periods=4)).to_csv(whole / "dates.csv")
+    frame.set_axis([2020, 2021], axis=1).to_csv(whole / "years.csv")
+    pd.DataFrame(matrix).to_csv(whole / "default.csv")
+    pd.read_csv(whole / "index.csv").to_csv(whole / "saved_twice.csv")
+    frame.to_string(whole / "to_string.txt")
+    levels = pd.MultiIndex.from_product([["p", "q"], [1, 2]])
+    frame.set_axis(levels).to_csv(whole / "row_levels.csv")
+    nested = frame.set_axis(pd.MultiIndex.from_product([["x"], ["a", "b"]]), axis=1)
+    nested.to_csv(whole / "column_levels.csv")
+    nested.set_axis(list("pqrs")).rename_axis("id").to_csv(whole / "column_levels_named.csv")
+    frame["a"].to_csv(column / "plain.csv", index=False)
+    frame["a"].to_csv(column / "headless.csv", index=False, header=False)
+    pd.Series(matrix[:, 0]).to_csv(column / "default.csv")
+
+    pd.DataFrame(matrix).to_csv(asks / "default.csv", index=False)
+    frame.set_axis([2020, 2021], axis=1).to_csv(asks / "years.csv", index=False)
+    frame.set_axis([0.5, 0.75], axis=1).to_csv(asks / "quantiles.csv")
+    mixed = frame.assign(day=pd.date_range("2024-01-01", periods=4), ok=True, who="A, B")
+    mixed[["day", "a", "ok", "b", "who"]].to_csv(FOLDER / "tables" / "mixed.csv", index=False)
 
 
 def checkpoint():
@@ -147,5 +193,6 @@ def expectations():
 if __name__ == "__main__":
     inputs()
     archives()
+    tables()
     results()
     expectations()

@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::json;
 
-use crate::{assert_refused, expected, finish, json, printed, warpfold};
+use crate::{assert_refused, expected, finish, json, printed, safetensors, warpfold, with_file};
 
 #[test]
 fn layout_and_abbreviation_match_numpy() {
@@ -75,6 +75,37 @@ fn an_existing_file_is_replaced_only_on_success() {
     let saved: ndarray::Array0<i64> = ndarray_npy::read_npy(&path).unwrap();
     assert_eq!(saved.into_scalar(), 27);
     assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 1, "a temporary file was left");
+}
+
+#[test]
+fn an_input_of_another_format_is_not_replaced() {
+    let header = json!({ "w": { "dtype": "U8", "shape": [], "data_offsets": [0, 1] } });
+    let (table, shard) = (b"1,2\n".to_vec(), safetensors(&header, &[7]));
+    for (name, contents, line) in [
+        ("d.csv", &table, "reduce sum d.csv -o"),
+        ("d.csv", &table, "reduce sum ./d.csv -o"),
+        ("d.csv", &table, "reduce sum --random 2 --check d.csv -o"),
+        ("model.safetensors", &shard, "reduce sum . -o"),
+        #[cfg(target_os = "linux")]
+        ("d.csv", &table, "reduce sum - -o"),
+    ] {
+        let (folder, mut command) = with_file(name, contents, line);
+        let path = folder.path().join(name);
+        assert_refused(command.stdin(fs::File::open(&path).unwrap()), 2, "-o would replace");
+        assert_eq!(fs::read(path).unwrap(), *contents);
+    }
+}
+
+#[test]
+fn a_name_that_promises_another_format_gets_a_warning() {
+    let folder = tempfile::tempdir().unwrap();
+    for (name, warns) in
+        [("a.csv", true), ("a.npz", true), ("a.npy.gz", true), ("a.npy", false), ("a", false)]
+    {
+        let (_, warning) =
+            finish(warpfold("reduce sum fortran.npy -o").arg(folder.path().join(name)), 0);
+        assert_eq!(warning.contains("saved in the .npy format"), warns, "{name}");
+    }
 }
 
 #[cfg(unix)]

@@ -48,8 +48,25 @@ fn the_check_covers_the_matching_tensors() {
     assert!(finish(&mut warpfold("stats sharded --fail-on-nonfinite"), 1).1.contains("2 of 8"));
     finish(&mut warpfold("stats sharded --fail-on-nonfinite --match *.weight --match mask"), 0);
     assert_refused(&mut warpfold("stats sharded --fail-on-nonfinite --match weight"), 2, "matches");
-    assert_refused(&mut warpfold("stats stored.npz"), 2, "--match");
     assert_eq!(json("stats stored.npz --match [ab]")[1]["max"], 9.0);
+}
+
+#[test]
+fn an_unreadable_tensor_is_named_after_the_other_rows() {
+    for dtype in ["F8_E8M0", "Q3_NEW"] {
+        let header = json!({
+            "odd": { "dtype": dtype, "shape": [1], "data_offsets": [0, 1] },
+            "w": { "dtype": "F32", "shape": [1], "data_offsets": [1, 5] },
+        });
+        let file = safetensors(&header, &[&[0][..], &f32::NAN.to_le_bytes()].concat());
+        let (_folder, mut command) = with_file("x", &file, "stats --json --fail-on-nonfinite");
+        let (rows, errors) = finish(&mut command, 2);
+        assert_eq!(rows.parse::<Value>().unwrap()[0]["nan"], 1);
+        assert!(errors.contains(&format!("tensor \"odd\": elements of type {dtype}")), "{errors}");
+    }
+    let (rows, errors) = finish(&mut warpfold("stats stored.npz"), 2);
+    assert!(rows.contains("i32") && errors.contains("\"labels\"") && errors.contains("--match"));
+    assert_refused(&mut warpfold("stats stored.npz --match labels"), 2, "'<U1'");
 }
 
 #[test]

@@ -5,6 +5,7 @@ use std::str::FromStr;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{ArgGroup, Args, Parser};
+use warpfold::files::OpenOptions;
 use warpfold::{DType, Op, Reduction};
 
 use crate::devices::DeviceName;
@@ -46,6 +47,11 @@ impl Request {
             Some(Axes::Listed(axes)) => reduction.axes(axes.iter().copied()),
             Some(Axes::All) | None => reduction,
         }
+    }
+
+    /// Whether the result keeps the columns of a matrix apart.
+    fn keeps_columns(&self) -> bool {
+        matches!(&self.axes, Some(Axes::Listed(axes)) if !axes.contains(&1) && !axes.contains(&-1))
     }
 }
 
@@ -92,6 +98,10 @@ pub struct ReduceArgs {
 }
 
 impl ReduceArgs {
+    pub fn keeps_columns(&self) -> bool {
+        self.request.keeps_columns()
+    }
+
     pub fn reduction(&self) -> Reduction {
         let reduction = (self.request.reduction())
             .keepdims(self.keepdims)
@@ -107,8 +117,8 @@ impl ReduceArgs {
 
 #[derive(Args)]
 pub struct InputArgs {
-    /// A .npy, .npz, .safetensors, .csv or .tsv file, a checkpoint's index or folder, or - for a
-    /// .npy on standard input
+    /// A .npy, .npz or .safetensors file, a table such as a .csv, a checkpoint's index or folder,
+    /// or - for a .npy or a table on standard input
     pub file: Option<PathBuf>,
     /// Which tensor, if the file has several
     #[arg(long, value_name = "NAME", conflicts_with = "random")]
@@ -116,12 +126,34 @@ pub struct InputArgs {
     /// The type of random data (f32 by default), or of a file that does not name its own
     #[arg(long, value_name = "T", value_parser = dtype())]
     pub dtype: Option<DType>,
+    #[command(flatten)]
+    pub table: TableArgs,
     /// Reduce random data of this shape, such as 400x500x256
-    #[arg(long, value_name = "SHAPE")]
+    #[arg(long, value_name = "SHAPE", conflicts_with_all = ["header", "columns"])]
     pub random: Option<Shape>,
     /// Which random data: a seed gives the same data on every machine
     #[arg(long, value_name = "N", default_value_t = 0, conflicts_with = "file")]
     pub seed: u64,
+}
+
+#[derive(Args)]
+pub struct TableArgs {
+    /// Whether a table has a header, where that is in doubt
+    #[arg(long, value_name = "yes|no", value_parser = yes_or_no(), hide_possible_values = true)]
+    header: Option<bool>,
+    /// The columns of a table to read, by name or by number from 1, such as a,b or 2-5 or 2-
+    #[arg(long, value_name = "LIST", value_delimiter = ',')]
+    columns: Option<Vec<String>>,
+}
+
+impl TableArgs {
+    pub fn options(&self, dtype: Option<DType>) -> OpenOptions {
+        let options = OpenOptions::new().dtype(dtype).header(self.header);
+        match &self.columns {
+            Some(columns) => options.columns(columns.iter().map(|column| column.trim())),
+            None => options,
+        }
+    }
 }
 
 #[derive(Args)]
@@ -151,6 +183,8 @@ pub struct StatsArgs {
     /// The type of a file that does not name its own
     #[arg(long, value_name = "T", value_parser = dtype())]
     pub dtype: Option<DType>,
+    #[command(flatten)]
+    pub table: TableArgs,
     #[command(flatten)]
     pub placement: Placement,
 }
@@ -204,6 +238,10 @@ fn memory_size(text: &str) -> Result<usize, &'static str> {
     let bytes = parse_size::Config::new().with_binary().parse_size(text).ok();
     (bytes.and_then(|bytes| bytes.try_into().ok()).filter(|&bytes| bytes >= 1 << 10))
         .ok_or("expected a size of at least 1K, such as 256M or 2G")
+}
+
+fn yes_or_no() -> impl TypedValueParser<Value = bool> {
+    one_of(&[true, false], |yes| if yes { "yes" } else { "no" })
 }
 
 fn dtype() -> impl TypedValueParser<Value = DType> {

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::path::Path;
 
+use warpfold::files::OpenOptions;
 use warpfold::{DType, Device, Op, Reduction, Tensor};
 
 use crate::failure::Failure;
@@ -18,8 +19,9 @@ pub struct Theirs {
 }
 
 impl Theirs {
-    pub fn read(path: &Path) -> Result<Self, Failure> {
-        let stored = pick(&open_file(path, None)?, path, None, "--check takes a file with one")?;
+    pub fn read(path: &Path, output: Option<&Path>) -> Result<Self, Failure> {
+        let file = open_file(path, &OpenOptions::new(), output)?;
+        let stored = pick(&file, path, None, "--check takes a file with one")?;
         // The maximum over no axes is a copy in C order.
         let values = stored.reduce(&Device::cpu(), &Reduction::new(Op::Max).axes([]))?;
         Ok(Self { values, dtype: stored.dtype() })

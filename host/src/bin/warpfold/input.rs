@@ -3,7 +3,7 @@
 use std::io;
 use std::path::Path;
 
-use warpfold::files::{StoredTensor, TensorFile};
+use warpfold::files::{OpenOptions, StoredTensor, TensorFile};
 use warpfold::{DType, Device, Reduction, Tensor};
 
 use crate::args::InputArgs;
@@ -11,6 +11,7 @@ use crate::failure::Failure;
 use crate::progress::Progress;
 use crate::random::RandomTensor;
 use crate::text::tuple;
+use crate::{bus_error, console, destination};
 
 /// The most tensors that a message lists.
 const LISTED: usize = 50;
@@ -21,10 +22,15 @@ pub enum Input {
 }
 
 impl Input {
-    pub fn open(args: &InputArgs, reduction: &Reduction) -> Result<Self, Failure> {
+    /// `output` is where the result will be saved.
+    pub fn open(
+        args: &InputArgs,
+        reduction: &Reduction,
+        output: Option<&Path>,
+    ) -> Result<Self, Failure> {
         match (&args.file, &args.random) {
             (Some(path), _) => {
-                let file = open_file(path, args.dtype)?;
+                let file = open_file(path, &args.table.options(args.dtype), output)?;
                 pick(&file, path, args.tensor.as_deref(), "pick one with --tensor").map(Self::File)
             }
             (None, Some(shape)) => {
@@ -35,6 +41,13 @@ impl Input {
                 RandomTensor::new(dtype, &shape.0, args.seed).map(Self::Random)
             }
             (None, None) => unreachable!("the grammar requires a file or --random"),
+        }
+    }
+
+    pub fn column_names(&self) -> Option<&[String]> {
+        match self {
+            Self::File(stored) => stored.column_names(),
+            Self::Random(_) => None,
         }
     }
 
@@ -72,14 +85,29 @@ impl Input {
     }
 }
 
-/// Opens a file, or standard input for `-`.
-pub fn open_file(path: &Path, dtype: Option<DType>) -> Result<TensorFile, Failure> {
-    if path == Path::new("-") {
-        return Ok(TensorFile::from_reader("stdin", io::stdin(), dtype)?);
+/// Opens a file, or standard input for `-`, and shows its notes. Saving to `output` must spare it.
+pub fn open_file(
+    path: &Path,
+    options: &OpenOptions,
+    output: Option<&Path>,
+) -> Result<TensorFile, Failure> {
+    let is_stdin = path == Path::new("-");
+    let file = if is_stdin {
+        options.read("stdin", io::stdin())?
+    } else {
+        bus_error::blame(path);
+        // SAFETY: this program never writes into an existing file (`-o` renames a new one over it),
+        // and the manual tells users not to change a file while it is being reduced.
+        unsafe { options.open(path) }?
+    };
+    if let Some(output) = output {
+        destination::spare(
+            output,
+            file.paths().chain(is_stdin.then_some(Path::new("/dev/stdin"))),
+        )?;
     }
-    // SAFETY: this program never writes into an existing file (`-o` renames a new one over it),
-    // and the manual tells users not to change a file while it is being reduced.
-    Ok(unsafe { TensorFile::open(path, dtype) }?)
+    file.notes().for_each(|note| console::note(&format!("note: {note}")));
+    Ok(file)
 }
 
 /// The tensor called `name`, or else the only one. If there are several, the error lists them.

@@ -1,8 +1,10 @@
 //! The `warpfold` command.
 
 mod args;
+mod bus_error;
 mod check;
 mod console;
+mod destination;
 mod devices;
 mod failure;
 mod float_format;

@@ -8,15 +8,16 @@ use crate::args::ReduceArgs;
 use crate::check::Theirs;
 use crate::failure::Failure;
 use crate::input::Input;
-use crate::{console, json, text};
+use crate::{console, destination, json, text};
 
 pub fn run(args: &ReduceArgs) -> Result<(), Failure> {
     let reduction = args.reduction();
     let mut stopwatch = Stopwatch { shown: args.time, since: Instant::now() };
 
     // Every file is opened before the work starts, so that a bad one leaves no output behind.
-    let theirs = args.check.as_deref().map(Theirs::read).transpose()?;
-    let input = Input::open(&args.input, &reduction)?;
+    let output = args.output.as_deref();
+    let theirs = args.check.as_deref().map(|path| Theirs::read(path, output)).transpose()?;
+    let input = Input::open(&args.input, &reduction, output)?;
     let (_, bytes) = input.size()?;
     stopwatch.lap("input", |_| format!("{bytes} bytes"));
 
@@ -27,15 +28,19 @@ pub fn run(args: &ReduceArgs) -> Result<(), Failure> {
     let result = input.reduce(&device, &reduction, args.placement.memory)?;
     stopwatch.lap("reduce", |seconds| format!("{:.2} GB/s", bytes as f64 / seconds / 1e9));
 
-    if let Some(path) = &args.output {
+    if let Some(path) = output {
         save_npy(path, &result)?;
+        destination::warn_of_other_format(path);
     }
     let report = theirs.map(|theirs| theirs.compare(&result, args.max_ulp));
     console::print(|out| {
         if args.json {
             return json::write(out, reduction.op(), &result, report.as_ref());
         }
-        text::write(out, reduction.op(), &result)?;
+        match input.column_names().filter(|_| args.keeps_columns()) {
+            Some(names) => text::write_columns(out, reduction.op(), &result, names)?,
+            None => text::write(out, reduction.op(), &result)?,
+        }
         report.iter().try_for_each(|report| writeln!(out, "{report}"))
     })?;
     stopwatch.lap("output", |_| format!("{} {}", result.dtype(), text::tuple(result.shape())));

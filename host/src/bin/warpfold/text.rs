@@ -2,14 +2,18 @@
 
 use std::io::{self, Write};
 
+use ::console::{Alignment, measure_text_width, pad_str};
 use warpfold::{Op, Tensor};
 
+use crate::console::printable;
 use crate::value::Value;
 
 // NumPy's default `threshold`, `edgeitems` and `linewidth`.
 const THRESHOLD: usize = 1000;
 const EDGE_ITEMS: usize = 3;
 const LINE_WIDTH: usize = 75;
+/// The most names that one line lists in full.
+const LISTED_NAMES: usize = 50;
 
 /// The fields of a fused op are printed one after another, each under its name.
 pub fn write(out: &mut dyn Write, op: Op, result: &Tensor) -> io::Result<()> {
@@ -23,13 +27,56 @@ pub fn write(out: &mut dyn Write, op: Op, result: &Tensor) -> io::Result<()> {
             [] => write!(out, "{:width$}", format!("{name}:"))?,
             _ => writeln!(out, "{name}:")?,
         }
-        let is_count = matches!(name, "nan" | "inf" | "zero");
-        write_array(out, shape, &|index| {
-            let value = Value::at(result, index * fields.len() + field);
-            value.to_integer().filter(|_| is_count).map_or(value, Value::Integer)
-        })?;
+        write_array(out, shape, &|index| field_at(op, result, index, field))?;
     }
     Ok(())
+}
+
+/// Prints a result whose last axis, fields aside, runs over the columns of a table. One value for
+/// each column goes on a line after its name; with more, the names go above the array.
+pub fn write_columns(
+    out: &mut dyn Write,
+    op: Op,
+    result: &Tensor,
+    names: &[String],
+) -> io::Result<()> {
+    let fields = op.fields().len().max(1);
+    if result.shape().iter().product::<usize>() != names.len() * fields {
+        writeln!(out, "columns: {}", name_list(names))?;
+        return write(out, op, result);
+    }
+    let shown = shown_along(names.len(), names.len() > THRESHOLD);
+    let label = |at: &Option<usize>| at.map_or("...".into(), |at| printable(&names[at]));
+    let mut grid = vec![("", shown.iter().map(label).collect::<Vec<_>>())];
+    for field in 0..fields {
+        let value = |at| field_at(op, result, at, field).to_string();
+        let values: Vec<_> = shown.iter().map(|at| at.map(value).unwrap_or_default()).collect();
+        grid.push((op.fields().get(field).unwrap_or(&""), aligned(&values).collect()));
+    }
+    let mut lines = vec![String::new(); 1 + shown.len()];
+    for (title, cells) in &grid {
+        let cells = || std::iter::once(*title).chain(cells.iter().map(String::as_str));
+        let width = cells().map(measure_text_width).max().unwrap_or(0) + 2;
+        for (line, cell) in lines.iter_mut().zip(cells()) {
+            line.push_str(&pad_str(cell, width, Alignment::Left, None));
+        }
+    }
+    let mut lines = lines.iter().skip(usize::from(op.fields().is_empty()));
+    lines.try_for_each(|line| writeln!(out, "{}", line.trim_end()))
+}
+
+/// The names of a table's columns, on one line.
+pub fn name_list(names: &[String]) -> String {
+    let shown = shown_along(names.len(), names.len() > LISTED_NAMES);
+    let names = shown.iter().map(|at| at.map_or("...".into(), |at| printable(&names[at])));
+    names.collect::<Vec<_>>().join(", ")
+}
+
+/// One field of output `index`. An op that is not fused has just field 0.
+fn field_at(op: Op, result: &Tensor, index: usize, field: usize) -> Value {
+    let value = Value::at(result, index * op.fields().len().max(1) + field);
+    let is_count = matches!(op.fields().get(field), Some(&("nan" | "inf" | "zero")));
+    value.to_integer().filter(|_| is_count).map_or(value, Value::Integer)
 }
 
 fn write_array(

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use crate::DType;
 
 /// How pandas, R, spreadsheets and databases write a missing value.
-const MISSING: [&str; 5] = ["NA", "N/A", "#N/A", "#NA", "NULL"];
+const MISSING: [&str; 6] = ["NA", "<NA>", "N/A", "#N/A", "#NA", "NULL"];
 
 pub(super) enum Cell<'a> {
     Empty,
@@ -30,14 +30,17 @@ impl<'a> Cell<'a> {
         plain.parse().map_or(Self::Text, |value| Self::Number(value, plain.into()))
     }
 
+    /// Whether it is a number in digits. `inf` and `nan` may also be names.
+    pub fn is_numeral(&self) -> bool {
+        matches!(self, Self::Number(_, text) if has_digit(text))
+    }
+
     /// Appends the cell as an element of `dtype`, or says why it is none.
     pub fn encode(&self, dtype: DType, out: &mut Vec<u8>) -> Result<(), &'static str> {
         let (value, text) = match self {
             Self::Number(value, text) => (*value, &**text),
             Self::Empty | Self::Missing => (f64::NAN, "NaN"),
-            Self::Text => {
-                return Err("is not a number; remove text columns, units and thousands separators");
-            }
+            Self::Text => return Err("is not a number"),
         };
         let is_infinite = match dtype {
             DType::I64 => {
@@ -61,6 +64,21 @@ impl<'a> Cell<'a> {
 
 pub(super) fn has_digit(text: &str) -> bool {
     text.contains(char::is_numeric)
+}
+
+/// Whether `text` reads as a name, and not as a value such as `5kg`, `<LOD`, `None` or `#DIV/0!`.
+pub(super) fn is_name(text: &str) -> bool {
+    text.chars().find(|c| c.is_alphanumeric()).is_some_and(char::is_alphabetic)
+        && !text.starts_with(['<', '>'])
+        && !["None", "True", "False"].iter().any(|word| word.eq_ignore_ascii_case(text))
+        && !is_spreadsheet_code(text)
+}
+
+/// Whether `text` is like `#DIV/0!`, `#NAME?`, `#N/A` or its translations, such as `#NV`.
+pub(super) fn is_spreadsheet_code(text: &str) -> bool {
+    let Some(code) = text.strip_prefix('#') else { return false };
+    code.ends_with(['!', '?']) && !code.contains(' ')
+        || code.starts_with(['N', 'n']) && (2..=3).contains(&code.len())
 }
 
 /// Watches for a point or a comma that may separate thousands: 1,234 must never be misread.

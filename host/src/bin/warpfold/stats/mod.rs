@@ -5,31 +5,63 @@ mod report;
 
 use std::path::Path;
 
-use warpfold::files::StoredTensor;
+use warpfold::files::{FileError, StoredTensor};
 use warpfold::{Device, Op, Reduction};
 
 use self::figures::Figures;
 use crate::args::StatsArgs;
-use crate::console;
 use crate::failure::Failure;
 use crate::input::open_file;
 use crate::progress::Progress;
+use crate::{bus_error, console};
 
 struct Found<'a> {
+    source: &'a Path,
     /// Its file, if several were given.
     file: Option<&'a Path>,
     name: String,
     tensor: StoredTensor,
 }
 
+impl Found<'_> {
+    /// What text output calls it.
+    fn label(&self) -> String {
+        let file = self.file.map(|file| format!("{}:", file.display())).unwrap_or_default();
+        console::printable(&(file + &self.name))
+    }
+}
+
 pub fn run(args: &StatsArgs) -> Result<(), Failure> {
-    let found = find(args)?;
-    let device = choose(&args.placement.device.open()?, &found);
+    let (found, mut unreadable) = find(args)?;
+    if !found.is_empty() || unreadable.is_empty() {
+        match measure(args, &found) {
+            // Status 2 outranks a failed check.
+            Err(Failure::Check) if !unreadable.is_empty() => {}
+            outcome => outcome?,
+        }
+    }
+    let count = unreadable.len();
+    if found.is_empty() && count == 1 {
+        return Err(unreadable.remove(0).into());
+    }
+    unreadable.into_iter().for_each(|error| _ = Failure::from(error).report());
+    match count {
+        0 => Ok(()),
+        _ => Err(Failure::Input(format!(
+            "{count} of {} tensors cannot be read; --match picks the tensors to read",
+            count + found.len()
+        ))),
+    }
+}
+
+fn measure(args: &StatsArgs, found: &[Found]) -> Result<(), Failure> {
+    let device = choose(&args.placement.device.open()?, found);
     let progress =
         Progress::new(found.iter().map(|x| x.tensor.size()).fold(0, u64::saturating_add));
     let (stats, memory) = (Reduction::new(Op::Stats), args.placement.memory);
     let mut rows = Vec::new();
-    for found in &found {
+    for found in found {
+        bus_error::blame(found.source);
         let result = found.tensor.reduce_within(&device, &stats, memory, &|n| progress.add(n))?;
         rows.push((found, Figures::new(&result, found.tensor.shape().iter().product())));
     }
@@ -48,33 +80,31 @@ pub fn run(args: &StatsArgs) -> Result<(), Failure> {
     Ok(())
 }
 
-/// Every header is read before any data, so that a bad file is reported at once.
-fn find(args: &StatsArgs) -> Result<Vec<Found<'_>>, Failure> {
+/// The wanted tensors, and the errors of those that cannot be read. Every header is read before
+/// any data, so that a bad file is reported at once.
+fn find(args: &StatsArgs) -> Result<(Vec<Found<'_>>, Vec<FileError>), Failure> {
     let is_wanted = |name: &str| {
         args.patterns.is_empty() || args.patterns.iter().any(|pattern| pattern.matches(name))
     };
-    let mut found = Vec::new();
+    let (mut found, mut unreadable) = (Vec::new(), Vec::new());
     for path in &args.files {
-        let file = open_file(path, args.dtype)?;
+        let file = open_file(path, &args.table.options(args.dtype), None)?;
         let mut wanted: Vec<_> = file.tensors().filter(|(name, _)| is_wanted(name)).collect();
         wanted.sort_by_cached_key(|&(name, _)| natural_order(name));
         for (name, tensor) in wanted {
-            let tensor = tensor.map_err(|error| match file.names().len() {
-                2.. if !error.needs_dtype() => {
-                    Failure::Input(format!("{error}\n--match picks the tensors to read"))
-                }
-                _ => error.into(),
-            })?;
             let file = (args.files.len() > 1).then_some(path.as_path());
-            found.push(Found { file, name: name.to_owned(), tensor });
+            match tensor {
+                Ok(tensor) => found.push(Found { source: path, file, name: name.into(), tensor }),
+                Err(error) => unreadable.push(error),
+            }
         }
     }
     // Otherwise a mistyped pattern would pass --fail-on-nonfinite.
-    if found.is_empty() && !args.patterns.is_empty() {
+    if found.is_empty() && unreadable.is_empty() && !args.patterns.is_empty() {
         let message = "no tensor's name matches; a pattern covers the whole name, as '*.bias' does";
         return Err(Failure::Input(message.into()));
     }
-    Ok(found)
+    Ok((found, unreadable))
 }
 
 /// A key that puts `layer.2` before `layer.10`.

@@ -8,7 +8,8 @@ use warpfold::Op;
 
 use super::Found;
 use super::figures::Figures;
-use crate::console::{is_unsafe, printable};
+use crate::console::is_unsafe;
+use crate::text::name_list;
 use crate::value::Value;
 
 /// The name, the type and the shape are words. The other columns are numbers.
@@ -22,11 +23,10 @@ pub(super) fn table(out: &mut dyn Write, rows: &[(&Found, Figures)]) -> io::Resu
     };
     let titles = ["name", "dtype", "shape"].iter().chain(Op::Stats.fields());
     let mut lines = vec![(true, titles.map(|&title| title.to_owned()).collect::<Vec<_>>())];
-    for (Found { file, name, tensor }, figures) in rows {
-        let name = file.map_or(name.clone(), |file| format!("{}:{name}", file.display()));
+    for (found @ Found { tensor, .. }, figures) in rows {
         let lengths: Vec<_> = tensor.shape().iter().map(usize::to_string).collect();
         let shape = if lengths.is_empty() { "scalar".into() } else { lengths.join("x") };
-        lines.push(line([printable(&name), tensor.dtype().to_string(), shape], figures));
+        lines.push(line([found.label(), tensor.dtype().to_string(), shape], figures));
     }
     let total = Figures::total(&rows.iter().map(|row| row.1).collect::<Vec<_>>());
     lines.push(line(["total".into(), String::new(), total.elements.to_string()], &total));
@@ -43,6 +43,11 @@ pub(super) fn table(out: &mut dyn Write, rows: &[(&Found, Figures)]) -> io::Resu
             writeln!(out, "  {text}")?;
         } else {
             writeln!(out, "{}", style(format!("! {text}")).red().bold())?;
+        }
+    }
+    for (found, _) in rows {
+        if let Some(names) = found.tensor.column_names() {
+            writeln!(out, "\n  columns of {}: {}", found.label(), name_list(names))?;
         }
     }
     let spoiled = rows.iter().filter(|row| !row.1.is_finite()).count();
@@ -68,7 +73,7 @@ fn short(value: f64) -> String {
 /// An array with one object on each line.
 pub(super) fn json(out: &mut dyn Write, rows: &[(&Found, Figures)]) -> io::Result<()> {
     write!(out, "[")?;
-    for (index, (Found { file, name, tensor }, figures)) in rows.iter().enumerate() {
+    for (index, (Found { file, name, tensor, .. }, figures)) in rows.iter().enumerate() {
         let about = [
             ("name", json!(name)),
             ("dtype", json!(tensor.dtype().name())),
