@@ -41,8 +41,8 @@ pub enum Direction {
 pub struct LaneMap {
     /// Bytes from the row's first element.
     pub offsets: Vec<i64>,
-    /// Ranks from that element's.
-    pub ranks: Vec<i64>,
+    /// Positions from that element's.
+    pub positions: Vec<i64>,
     /// Which of the tile's outputs each belongs to.
     pub slots: Vec<usize>,
     /// Whether each output has just one lane.
@@ -68,26 +68,26 @@ pub struct Plan {
     /// Together, every reduced element.
     pub passes: Vec<Pass>,
     /// Jobs that share each tile's rows.
-    pub ways: u64,
+    pub parts: u64,
     /// The axes that tiles count through. Only the first can end in a partial tile.
     pub tiles: Vec<Axis>,
     outputs_in_last: usize,
 }
 
-/// Positions in all.
+/// Coordinates in all.
 pub fn count(axes: &[Axis]) -> u64 {
     axes.iter().map(|axis| axis.extent).product()
 }
 
 fn locate(axes: &[Axis], mut index: u64) -> Offset {
     axes.iter().fold(Offset::default(), |offset, axis| {
-        let position = index % axis.extent;
+        let coordinate = index % axis.extent;
         index /= axis.extent;
-        offset + axis.step.times(position)
+        offset + axis.step.times(coordinate)
     })
 }
 
-/// Appends the offsets of the positions in `range`.
+/// Appends the offsets of the coordinates in `range`.
 pub fn list(axes: &[Axis], origin: Offset, mut range: Range<u64>, offsets: &mut Vec<Offset>) {
     let inner = axes.first().unwrap_or(&Axis::UNIT);
     while !range.is_empty() {
@@ -98,14 +98,14 @@ pub fn list(axes: &[Axis], origin: Offset, mut range: Range<u64>, offsets: &mut 
     }
 }
 
-/// The offsets of every position.
+/// The offsets of every coordinate.
 fn table(axes: &[Axis]) -> Vec<Offset> {
     let mut offsets = Vec::with_capacity(count(axes) as usize);
     list(axes, Offset::default(), 0..count(axes), &mut offsets);
     offsets
 }
 
-/// `take` of an axis's positions, or a few less if that fills whole sets of lanes.
+/// `take` of an axis's coordinates, or a few less if that fills whole sets of lanes.
 fn trimmed(take: u64, axis: &Axis) -> u64 {
     match take {
         _ if take >= axis.extent => axis.extent,
@@ -114,7 +114,7 @@ fn trimmed(take: u64, axis: &Axis) -> u64 {
     }
 }
 
-/// How many positions of each axis lie within one row. At most one axis of each kind is cut.
+/// How many coordinates of each axis lie within one row. At most one axis of each kind is cut.
 struct Takes {
     kept: Vec<u64>,
     reduced: Vec<u64>,
@@ -127,7 +127,7 @@ impl Takes {
 
     fn along(task: &Task, longest: u64) -> Self {
         let (mut takes, run) = (Self::none(task), task.reduced[0].extent);
-        takes.reduced[0] = run.div_ceil(task.ways.unwrap_or(1).max(1).into()).min(longest);
+        takes.reduced[0] = run.div_ceil(task.parts.unwrap_or(1).max(1).into()).min(longest);
         let mut room = RUN_TILE / run;
         for (take, axis) in takes.kept.iter_mut().zip(task.kept) {
             *take = room.clamp(1, axis.extent);
@@ -163,9 +163,12 @@ impl Takes {
                 }
                 take
             };
-            let (rank, slot) = if is_kept { (0, outputs as i64) } else { (axis.step.tag, 0) };
-            lanes.push(Axis { extent: take, step: Offset { data: axis.step.data, tag: rank } });
-            slots.push(Axis { extent: take, step: Offset { data: 0, tag: slot } });
+            let (position, slot) = if is_kept { (0, outputs as i64) } else { (axis.step.index, 0) };
+            lanes.push(Axis {
+                extent: take,
+                step: Offset { data: axis.step.data, index: position },
+            });
+            slots.push(Axis { extent: take, step: Offset { data: 0, index: slot } });
             if is_kept {
                 (takes.kept[index], outputs) = (take, outputs * take);
             } else {
@@ -177,14 +180,14 @@ impl Takes {
                 break;
             }
         }
-        let (offsets, ranks) = table(&lanes).iter().map(|lane| (lane.data, lane.tag)).unzip();
-        let slots = table(&slots).iter().map(|slot| slot.tag as usize).collect();
-        (takes, LaneMap { offsets, ranks, slots, is_one_to_one: width == outputs })
+        let (offsets, positions) = table(&lanes).iter().map(|lane| (lane.data, lane.index)).unzip();
+        let slots = table(&slots).iter().map(|slot| slot.index as usize).collect();
+        (takes, LaneMap { offsets, positions, slots, is_one_to_one: width == outputs })
     }
 }
 
 fn passes(task: &Task, takes: &[u64], width: usize) -> Vec<Pass> {
-    let origin = Offset { data: 0, tag: task.first_rank };
+    let origin = Offset { data: 0, index: task.first_position };
     let cuts = || task.reduced.iter().zip(takes.iter().copied());
     let rows_without = |left_out: Option<usize>| {
         cuts()
@@ -212,12 +215,12 @@ fn passes(task: &Task, takes: &[u64], width: usize) -> Vec<Pass> {
 impl Plan {
     /// Plans `task`.
     pub fn new(task: &Task, recipe: &Recipe) -> Self {
-        // A broadcast axis says nothing about which way memory runs.
+        // A broadcast axis says nothing about where memory runs.
         let nearest_output = task.kept.iter().map(|axis| axis.step.data).find(|&step| step != 0);
         let run = task.reduced.first().filter(|run| {
             run.extent >= MIN_RUN && nearest_output.is_none_or(|step| run.step.data <= step)
         });
-        let (takes, direction, width, depth_per_way) = if let Some(run) = run {
+        let (takes, direction, width, depth_per_part) = if let Some(run) = run {
             let takes = Takes::along(task, MAX_RUN.min(RUN_BYTES / recipe.value_size) as u64);
             let width = takes.reduced[0] as usize;
             (takes, Direction::Along(run.step), width, 1)
@@ -241,11 +244,11 @@ impl Plan {
 
         let passes = passes(task, &takes.reduced, width);
         let depth = count(&passes[0].rows);
-        let ways = task.ways.map(u64::from).unwrap_or_else(|| {
+        let parts = task.parts.map(u64::from).unwrap_or_else(|| {
             let worthwhile = outputs.len() as u64 * count(task.reduced) / GRAIN;
-            TARGET_JOBS.div_ceil(count(&tiles)).min(worthwhile).min(depth / depth_per_way)
+            TARGET_JOBS.div_ceil(count(&tiles)).min(worthwhile).min(depth / depth_per_part)
         });
-        Self { direction, outputs, passes, ways: ways.clamp(1, depth), tiles, outputs_in_last }
+        Self { direction, outputs, passes, parts: parts.clamp(1, depth), tiles, outputs_in_last }
     }
 
     /// The first output of tile `index`, from the task's first, and the tile's outputs from there.

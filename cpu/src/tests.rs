@@ -1,47 +1,51 @@
 //! What a test of results alone cannot see.
 
+use std::any::TypeId;
+
 use fastrand::Rng;
+use warpfold_kernels::catalog::Op;
+use warpfold_kernels::dtype::DType;
 use warpfold_kernels::element::{Element, F32};
-use warpfold_kernels::fold::bracket::Bracket;
-use warpfold_kernels::fold::exact::{ExactTotal, SQUARE_DIGITS, SUM_DIGITS};
-use warpfold_kernels::fold::{Fold, Ranks};
+use warpfold_kernels::fold::{Count, Fold, Positions};
 use warpfold_kernels::index::{Axis, Offset};
 use warpfold_kernels::math::{pow2, rounding};
-use warpfold_kernels::options::{DType, Op, Options};
+use warpfold_kernels::operation::Request;
+use warpfold_kernels::ops::var::Var;
+use warpfold_kernels::options::{AnyParams, Flag, Options};
+use warpfold_kernels::state::bracket::Bracket;
+use warpfold_kernels::state::exact::{ExactTotal, SQUARE_DIGITS, SUM_DIGITS};
+use warpfold_kernels::state::total::TotalParams;
 
 use crate::isa::Isa;
 use crate::lanes::exact::ExactLanes;
 use crate::lanes::narrow::TotalLanes;
 use crate::lanes::{Ahead, GROUP, LANES, Lanes, MAX_DEPTH, MAX_RUN, fold_run};
 use crate::plan::{GRAIN, count, list};
-use crate::{Task, reduce_with};
+use crate::{BuiltIn, OnCpu, Task, plain, reduce_with};
 
-fn options(op: Op, input: DType, count: u64) -> Options {
-    Options {
-        count,
-        reciprocal: 1.0 / count as f64,
-        ddof: 0.0,
-        op,
-        input,
-        result: DType::F64,
-        result_size: 8,
-        skip_nan: 0,
-        last_index: 0,
-        fields: op.fields().len().max(1) as u32,
-        keeps_state: 0,
-    }
+fn total_options() -> Options<TotalParams> {
+    *Options::new(DType::F32, DType::F64, AnyParams::new(TotalParams::PLAIN)).typed()
+}
+
+/// The fold that `op` chooses, and its options.
+fn chosen(op: Op, input: DType, result: DType) -> (TypeId, Options) {
+    let choice = (op.operation().unwrap().fold)(&Request::new(input, result, 0.0, [0.0; 4]));
+    let mut options = Options::new(input, result, choice.params);
+    options.fields = op.fields().len().max(1) as u32;
+    (choice.fold, options)
 }
 
 /// The brackets of `values` as a run and, if they fit, as one lane.
 fn brackets<const SQUARES: bool>(values: &[f32]) -> Vec<Bracket>
 where
-    TotalLanes<SQUARES>: Lanes<Input = f32, Fold: Fold<State = Bracket, Element = F32>>,
+    TotalLanes<SQUARES>:
+        Lanes<Input = f32, Fold: Fold<State = Bracket, Element = F32, Params = TotalParams>>,
 {
-    let options = options(Op::Sum, DType::F32, values.len() as u64);
-    let ranks = Ranks { first: 0, step: 0 };
+    let options = total_options();
+    let positions = Positions { first: 0, step: 0 };
     let run = fold_run::<TotalLanes<SQUARES>, false>(
         values,
-        ranks,
+        positions,
         Ahead { start: std::ptr::null(), pace: 0 },
         options,
     );
@@ -98,7 +102,7 @@ fn ties_are_exact() {
 /// A full lane of large values, which leave as much rounding error as can be, and small ones at
 /// each distance below them.
 fn check_exact_lanes<const DIGITS: usize>(rng: &mut Rng) {
-    let (options, ranks) = (options(Op::Sum, DType::F32, 0), Ranks { first: 0, step: 0 });
+    let (options, positions) = (total_options(), Positions { first: 0, step: 0 });
     let carried = |total| {
         ExactTotal::<F32, DIGITS>::merge(total, ExactTotal::<F32, DIGITS>::identity()).digits
     };
@@ -115,7 +119,7 @@ fn check_exact_lanes<const DIGITS: usize>(rng: &mut Rng) {
         for lane in 0..LANES {
             let mut total = ExactTotal::<F32, DIGITS>::identity();
             rows.iter().for_each(|row| {
-                ExactTotal::<F32, DIGITS>::absorb(&mut total, &mut [row[lane]], ranks, &options)
+                ExactTotal::<F32, DIGITS>::absorb(&mut total, &mut [row[lane]], positions, &options)
             });
             assert_eq!(
                 carried(lanes.state(lane, MAX_DEPTH, |_| 0, &options)),
@@ -139,7 +143,7 @@ struct View {
     start: usize,
     /// The kept axes, then the reduced.
     axes: [Vec<Axis>; 2],
-    first_tags: [i64; 2],
+    first_indices: [i64; 2],
 }
 
 impl View {
@@ -149,16 +153,16 @@ impl View {
             let most = limit.min([4, 40, 300, 9000][rng.usize(..4)]);
             let extent = rng.u64(2..=most);
             stride *= if rng.u8(..8) == 0 { 2 } else { 1 };
-            axes[rng.usize(..2)].push(Axis { extent, step: Offset { data: stride, tag: 0 } });
+            axes[rng.usize(..2)].push(Axis { extent, step: Offset { data: stride, index: 0 } });
             (stride, limit) = (stride * extent as i64, limit / extent);
         }
-        let first_tags = axes.each_mut().map(|axes| {
-            let (mut order, mut first, mut tag) = (Vec::from_iter(axes), 0, 1);
+        let first_indices = axes.each_mut().map(|axes| {
+            let (mut order, mut first, mut index) = (Vec::from_iter(axes), 0, 1);
             rng.shuffle(&mut order);
             for axis in order {
-                axis.step.tag = if rng.bool() { tag } else { -tag };
-                first -= axis.step.tag.min(0) * (axis.extent as i64 - 1);
-                tag *= axis.extent as i64;
+                axis.step.index = if rng.bool() { index } else { -index };
+                first -= axis.step.index.min(0) * (axis.extent as i64 - 1);
+                index *= axis.extent as i64;
             }
             first
         });
@@ -171,92 +175,123 @@ impl View {
             let bits = if is_encodable { rounding::encode(value, dtype) } else { rng.u64(..) };
             element.copy_from_slice(&bits.to_le_bytes()[..dtype.size()]);
         }
-        Self { bytes, start, axes, first_tags }
+        Self { bytes, start, axes, first_indices }
     }
 
-    fn task(&self, options: Options, ways: Option<u32>) -> Task<'_> {
-        let ([kept, reduced], [first_output, first_rank]) = (&self.axes, self.first_tags);
+    fn task(&self, options: Options, parts: Option<u32>) -> Task<'_> {
+        let ([kept, reduced], [first_output, first_position]) = (&self.axes, self.first_indices);
         let input = self.bytes[self.start..].as_ptr();
-        Task { input, kept, reduced, first_output, first_rank, options, ways, stop: None }
+        Task {
+            input,
+            kept,
+            reduced,
+            first_output,
+            first_position,
+            count: Count::new(count(reduced)),
+            options,
+            parts,
+            stop: None,
+        }
     }
 
-    fn reduce(&self, name: &str, isa: Isa, options: Options, ways: Option<u32>) -> Vec<u64> {
+    fn reduce(
+        &self,
+        folds: &[OnCpu; 2],
+        isa: Isa,
+        options: Options,
+        parts: Option<u32>,
+    ) -> Vec<u64> {
         let size = options.result_size as usize;
         let mut output = vec![0; count(&self.axes[0]) as usize * options.fields as usize * size];
-        // SAFETY: `new` made room for every element, and a distinct tag for each output.
-        unsafe { reduce_with(isa, name, &self.task(options, ways), &mut output) }.unwrap();
+        // SAFETY: `new` made room for every element, and a distinct index for each output.
+        unsafe { reduce_with(isa, folds.each_ref(), &self.task(options, parts), &mut output) }
+            .unwrap();
         let bits = |bytes: &[u8]| bytes.iter().rfold(0, |bits, &byte| bits << 8 | u64::from(byte));
         output.chunks(size).map(bits).collect()
     }
 
-    /// The results by the fold's own tile step, an element at a time.
+    /// The results by the fold's own `absorb`, an element at a time.
     fn reduce_plainly<F: Fold>(&self, options: &Options) -> Vec<u64> {
         let [mut outputs, elements] = [0, 1].map(|kind| {
             let (axes, mut offsets) = (&self.axes[kind], Vec::new());
             list(
                 axes,
-                Offset { data: 0, tag: self.first_tags[kind] },
+                Offset { data: 0, index: self.first_indices[kind] },
                 0..count(axes),
                 &mut offsets,
             );
             offsets
         });
-        outputs.sort_by_key(|output| output.tag);
+        outputs.sort_by_key(|output| output.index);
         let result = |output: &Offset| {
             let mut state = F::identity();
             for element in &elements {
                 let (at, mut bits) = (self.start + (output.data + element.data) as usize, [0; 8]);
                 bits[..F::Element::SIZE].copy_from_slice(&self.bytes[at..][..F::Element::SIZE]);
                 let value = F::Element::widen(u64::from_le_bytes(bits), options.input);
-                F::absorb(&mut state, &mut [value], Ranks { first: element.tag, step: 0 }, options);
+                F::absorb(
+                    &mut state,
+                    &mut [value],
+                    Positions { first: element.index, step: 0 },
+                    options.typed(),
+                );
             }
-            (0..options.fields).map(move |field| F::finish(&state, field, options).unwrap())
+            let count = Count::new(elements.len() as u64);
+            (0..options.fields)
+                .map(move |field| F::finish(&state, field, count, options.typed()).unwrap())
         };
         outputs.iter().flat_map(result).collect()
     }
 }
 
-fn check_fold(name: &str, reduce_plainly: fn(&View, &Options) -> Vec<u64>, rng: &mut Rng) {
-    let (fold, element) =
-        name.trim_start_matches("wide_").trim_start_matches("exact_").split_once('_').unwrap();
-    let ops: &[Op] = match fold {
-        "sum" => &[Op::Sum, Op::Mean, Op::L1],
-        "squares" => &[Op::L2],
-        "range" => &[Op::Min, Op::Max, Op::MinMax],
-        "arg" => &[Op::ArgMin, Op::ArgMax],
-        "count" => &[Op::All, Op::CountNonzero],
-        _ => &[Op::from_name(fold).unwrap()],
-    };
-    let element = element.to_lowercase().replace("f8", "f8e4m3");
+/// A built-in fold, for one class of element.
+struct Subject {
+    name: &'static str,
+    /// The same fold for every class.
+    siblings: Vec<TypeId>,
+    inputs: &'static [DType],
+    may_doubt: bool,
+    compiled: &'static [OnCpu; 2],
+    reduce_plainly: fn(&View, &Options) -> Vec<u64>,
+}
+
+fn check_fold(fold: &Subject, rng: &mut Rng) {
     for _ in 0..48 {
-        let dtype = DType::from_name(&element.replace('x', ["u", "i"][rng.usize(..2)])).unwrap();
+        let dtype = fold.inputs[rng.usize(..fold.inputs.len())];
+        let mut requests = Vec::new();
+        for (&op, result) in Op::ALL.iter().flat_map(|op| [(op, DType::F32), (op, DType::F64)]) {
+            let natural = (op.operation().unwrap().result)(dtype);
+            let is_fixed = !natural.is_float() || op == Op::Stats;
+            let (choice, options) = chosen(op, dtype, if is_fixed { natural } else { result });
+            requests.extend(fold.siblings.contains(&choice).then_some((op, options)));
+        }
+        let (op, mut options) = requests[rng.usize(..requests.len())];
+        options.skip_nan = (rng.bool() && op != Op::Stats).into();
         let limit = 1 << rng.u32(..16);
         let view = View::new(rng, dtype, limit);
-        let op = ops[rng.usize(..ops.len())];
-        let is_narrow_total =
-            dtype.is_float() && !name.starts_with("wide_") && matches!(fold, "sum" | "squares");
-        let result = if is_narrow_total { DType::F32 } else { DType::F64 };
-        let options = Options {
-            skip_nan: rng.u32(..2),
-            result,
-            result_size: result.size() as u32,
-            ..options(op, dtype, count(&view.axes[1]))
-        };
-        let ways = rng.bool().then(|| rng.u32(1..6));
-        let results = view.reduce(name, Isa::best(), options, ways);
-        let case = format!("{name} {:?} {options:?} {ways:?}", view.axes);
-        assert!(results == view.reduce(name, Isa::PORTABLE, options, ways), "{case}");
+        let parts = rng.bool().then(|| rng.u32(1..6));
+        let results = view.reduce(fold.compiled, Isa::best(), options, parts);
+        let case = format!("{op} by {} {:?} {options:?} {parts:?}", fold.name, view.axes);
+        assert!(results == view.reduce(fold.compiled, Isa::PORTABLE, options, parts), "{case}");
 
+        let is_single = options.result == DType::F32;
         let tolerance = match op {
-            _ if is_narrow_total => 0.0,
-            Op::LogSumExp => 1e-6,
-            Op::Var | Op::Prod | Op::L2 | Op::Stats => 1e-11,
-            _ if dtype.is_float() && fold == "sum" => 1e-15,
-            _ => 0.0,
+            Op::LogSumExp | Op::LogSum => 1e-6,
+            Op::Stats => 1e-11,
+            Op::MeanVar if is_single => 2e-7,
+            _ if fold.may_doubt || !options.result.is_float() => 0.0,
+            Op::Min | Op::Max | Op::MinMax | Op::AbsMax => 0.0,
+            _ if is_single => 2e-7,
+            Op::Sum | Op::Mean | Op::L1 => 1e-15,
+            _ => 1e-11,
         };
-        for (ours, theirs) in results.into_iter().zip(reduce_plainly(&view, &options)) {
-            let [a, b] = [ours, theirs].map(f64::from_bits);
-            let is_close = (a - b).abs() < tolerance * b.abs().max(1.0);
+        for (ours, theirs) in results.into_iter().zip((fold.reduce_plainly)(&view, &options)) {
+            let value = |bits| {
+                if is_single { f32::from_bits(bits as u32).into() } else { f64::from_bits(bits) }
+            };
+            let theirs = theirs & u64::MAX >> (64 - 8 * options.result_size);
+            let is_close =
+                (value(ours) - value(theirs)).abs() < tolerance * value(theirs).abs().max(1.0);
             assert!(ours == theirs || is_close, "{ours:x} is not {theirs:x}: {case}");
         }
     }
@@ -266,11 +301,36 @@ fn check_fold(name: &str, reduce_plainly: fn(&View, &Options) -> Vec<u64>, rng: 
 fn every_instruction_set_gives_the_same_bits_and_follows_the_fold() {
     let mut rng = Rng::with_seed(2);
     macro_rules! check {
-        ($name:expr, $fold:ty, $kernels:tt) => {
-            check_fold($name, View::reduce_plainly::<<$fold as Fold>::Exact>, &mut rng);
-        };
+        ($($name:ident: [$(($element:ident, $fold:ty))*])*) => {$(
+            let siblings = vec![$(TypeId::of::<$fold>()),*];
+            $(check_fold(
+                &Subject {
+                    name: stringify!($name),
+                    siblings: siblings.clone(),
+                    inputs: <$fold as Fold>::Element::DTYPES,
+                    may_doubt: <$fold>::MAY_DOUBT,
+                    compiled: <$fold>::COMPILED,
+                    reduce_plainly: View::reduce_plainly::<<$fold as Fold>::Exact>,
+                },
+                &mut rng,
+            );)*
+        )*};
     }
-    warpfold_kernels::for_each_fold!(check);
+    warpfold_kernels::with_folds!(check);
+}
+
+#[test]
+fn plain_lanes_give_a_fold_its_positions() {
+    type Arg = warpfold_kernels::ops::arg::Arg<warpfold_kernels::element::U8>;
+    let mut rng = Rng::with_seed(5);
+    for _ in 0..200 {
+        let limit = 1 << rng.u32(..16);
+        let view = View::new(&mut rng, DType::U8, limit);
+        let (_, options) = chosen(Op::ArgMax, DType::U8, DType::I64);
+        let parts = rng.bool().then(|| rng.u32(1..6));
+        let results = view.reduce(&[plain::<Arg>(); 2], Isa::best(), options, parts);
+        assert!(results == view.reduce_plainly::<Arg>(&options), "{:?}", view.axes);
+    }
 }
 
 #[test]
@@ -279,8 +339,9 @@ fn every_thread_count_gives_the_same_bits() {
     let pools = [1, 3].map(|n| rayon::ThreadPoolBuilder::new().num_threads(n).build().unwrap());
     for _ in 0..48 {
         let view = View::new(&mut rng, DType::F32, 8 * GRAIN);
-        let options = Options { skip_nan: 1, ..options(Op::Var, DType::F32, count(&view.axes[1])) };
-        let reduce = || view.reduce("var_F32", Isa::best(), options, None);
+        let (_, mut options) = chosen(Op::Var, DType::F32, DType::F64);
+        options.skip_nan = Flag::ON;
+        let reduce = || view.reduce(<Var>::COMPILED, Isa::best(), options, None);
         assert!(pools[0].install(reduce) == pools[1].install(reduce), "{:?}", view.axes);
     }
 }

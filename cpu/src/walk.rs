@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering;
 
 use rayon::prelude::*;
-use warpfold_kernels::fold::Ranks;
+use warpfold_kernels::fold::Positions;
 use warpfold_kernels::index::Offset;
 
 use crate::folder::{Folder, Panel};
@@ -50,15 +50,15 @@ unsafe impl Sync for Job<'_> {}
 /// As [`reduce`](crate::reduce). Every other `unsafe` block in this file rests on it.
 pub unsafe fn run(recipe: Recipe, isa: Isa, task: &Task, output: &Output) -> Result<(), Stopped> {
     let job = Job::new(recipe, isa, task);
-    let (tiles, ways) = (count(&job.plan.tiles) as usize, job.plan.ways as usize);
+    let (tiles, parts) = (count(&job.plan.tiles) as usize, job.plan.parts as usize);
     let elements = count(task.kept).saturating_mul(count(task.reduced));
     let is_small = elements < 2 * GRAIN;
     let finish = |walker: &mut Walker, tile: usize| {
         // SAFETY: each tile is finished once, and has outputs of its own.
-        unsafe { walker.folder.finish(job.places(tile), output) }
+        unsafe { walker.folder.tile().finish(job.places(tile), output) }
     };
 
-    if ways == 1 {
+    if parts == 1 {
         let whole = |walker: &mut Walker, tile| {
             walker.fold(tile, 0)?;
             match &job.plan.direction {
@@ -82,20 +82,20 @@ pub unsafe fn run(recipe: Recipe, isa: Isa, task: &Task, output: &Output) -> Res
         );
     }
 
-    let part = |walker: &mut Walker, index: usize| {
-        walker.fold(index / ways, (index % ways) as u64)?;
-        Ok(walker.folder.save())
+    let save = |walker: &mut Walker, index: usize| {
+        walker.fold(index / parts, (index % parts) as u64)?;
+        Ok(walker.folder.tile().save())
     };
     let mut walker = Walker::new(&job);
-    let parts: Result<Vec<_>, _> = if is_small {
-        (0..tiles * ways).map(|index| part(&mut walker, index)).collect()
+    let saved: Result<Vec<_>, _> = if is_small {
+        (0..tiles * parts).map(|index| save(&mut walker, index)).collect()
     } else {
-        let part = |walker: &mut Walker, index| in_default_float_mode(|| part(walker, index));
-        (0..tiles * ways).into_par_iter().map_init(|| Walker::new(&job), part).collect()
+        let save = |walker: &mut Walker, index| in_default_float_mode(|| save(walker, index));
+        (0..tiles * parts).into_par_iter().map_init(|| Walker::new(&job), save).collect()
     };
-    for (tile, parts) in parts?.chunks(ways).enumerate() {
-        walker.folder.start(job.places(tile).offsets.len());
-        parts.iter().for_each(|part| walker.folder.merge(part));
+    for (tile, saved) in saved?.chunks(parts).enumerate() {
+        walker.folder.tile().start(job.places(tile).offsets.len());
+        saved.iter().for_each(|states| walker.folder.tile().merge(states));
         finish(&mut walker, tile);
     }
     Ok(())
@@ -119,10 +119,10 @@ impl<'a> Job<'a> {
             && task.kept.iter().chain(task.reduced).all(|axis| axis.step.data % size == 0);
         let is_in_place = is_contiguous && is_aligned && recipe.is_native();
         let has_whole_lanes = matches!(&plan.direction, Direction::Across(map) if map.is_one_to_one)
-            && plan.ways == 1
+            && plan.parts == 1
             && count(task.reduced) <= MAX_DEPTH as u64;
         let has_consecutive_outputs =
-            plan.outputs.iter().zip(0..).all(|(output, index)| output.tag == index);
+            plan.outputs.iter().zip(0..).all(|(output, index)| output.index == index);
         Self {
             task,
             plan,
@@ -139,7 +139,7 @@ impl<'a> Job<'a> {
     fn places(&self, tile: usize) -> Places<'_> {
         let (origin, offsets) = self.plan.tile(tile as u64);
         Places {
-            origin: origin + Offset { data: 0, tag: self.task.first_output },
+            origin: origin + Offset { data: 0, index: self.task.first_output },
             offsets,
             are_consecutive: self.has_consecutive_outputs,
         }
@@ -184,17 +184,17 @@ impl<'a> Walker<'a> {
         }
     }
 
-    /// Leaves in the folder the states of one way through one tile.
-    fn fold(&mut self, tile: usize, way: u64) -> Result<(), Stopped> {
+    /// Leaves in the folder the states of one part through one tile.
+    fn fold(&mut self, tile: usize, part: u64) -> Result<(), Stopped> {
         let (plan, places) = (&self.job.plan, self.job.places(tile));
         let mut rows = std::mem::take(&mut self.rows);
-        self.folder.start(places.offsets.len());
+        self.folder.tile().start(places.offsets.len());
         for pass in &plan.passes {
             let depth = u128::from(count(&pass.rows));
-            let boundary = |way: u64| (depth * u128::from(way) / u128::from(plan.ways)) as u64;
-            let origin = pass.origin + Offset { data: places.origin.data, tag: 0 };
-            let end = boundary(way + 1);
-            for start in (boundary(way)..end).step_by(MAX_DEPTH) {
+            let boundary = |part: u64| (depth * u128::from(part) / u128::from(plan.parts)) as u64;
+            let origin = pass.origin + Offset { data: places.origin.data, index: 0 };
+            let end = boundary(part + 1);
+            for start in (boundary(part)..end).step_by(MAX_DEPTH) {
                 if self.job.task.stop.is_some_and(|stop| stop.load(Ordering::Relaxed)) {
                     return Err(Stopped);
                 }
@@ -204,7 +204,7 @@ impl<'a> Walker<'a> {
                     Direction::Along(step) => self.along(&rows, places.offsets, pass.width, *step),
                     Direction::Across(lanes) => {
                         // Lanes give a tie to the earlier row.
-                        rows.sort_by_key(|row| row.tag);
+                        rows.sort_by_key(|row| row.index);
                         let width = pass.width * places.offsets.len() / plan.outputs.len();
                         self.across(&rows, lanes, width);
                     }
@@ -222,8 +222,8 @@ impl<'a> Walker<'a> {
         for row in rows {
             for (slot, output) in outputs.iter().enumerate() {
                 let start = job.address(row.data + output.data);
-                let (ahead, ranks) =
-                    (start.wrapping_add(lead), Ranks { first: row.tag, step: step.tag });
+                let (ahead, positions) =
+                    (start.wrapping_add(lead), Positions { first: row.index, step: step.index });
                 // SAFETY: this run is in the view, and `new` made room for it.
                 unsafe {
                     let values = if job.is_in_place {
@@ -238,7 +238,7 @@ impl<'a> Walker<'a> {
                         })[0]
                     };
                     let ahead = Ahead { start: ahead, pace: job.recipe.element_size };
-                    self.folder.along(slot, values, len, ranks, ahead);
+                    self.folder.along(slot, values, len, positions, ahead);
                 }
             }
         }
@@ -259,11 +259,12 @@ impl<'a> Walker<'a> {
                 });
             }
             let rows = &starts[..group.len()];
-            let panel = Panel { rows, ahead: &ahead, first_row, lanes: 0..width };
+            let panel =
+                Panel { rows, ahead: &ahead, first_row, lanes: 0..width, offsets: group, map };
             // A folder reads whole sets of lanes, so the last few go through the padded buffer.
             let in_place = if job.is_in_place { width - width % LANES } else { 0 };
             self.take_in_place(&panel, in_place);
-            self.take_copied(&panel, in_place, map);
+            self.take_copied(&panel, in_place);
         }
         if !job.has_whole_lanes {
             self.folder.settle(rows, map, width);
@@ -293,7 +294,7 @@ impl<'a> Walker<'a> {
     }
 
     /// Takes the lanes from `start` on of a panel of the input.
-    fn take_copied(&mut self, panel: &Panel, start: usize, map: &LaneMap) {
+    fn take_copied(&mut self, panel: &Panel, start: usize) {
         let (size, chunk) = (self.job.recipe.element_size, PANEL_ROW / self.job.recipe.value_size);
         for first in (start..panel.lanes.end).step_by(chunk) {
             let (lanes, mut values) = (first..panel.lanes.end.min(first + chunk), *panel.ahead);
@@ -306,7 +307,7 @@ impl<'a> Walker<'a> {
                         values[index] = self.widen(row.add(first * size), lanes.len(), index);
                     }
                 } else {
-                    let (offsets, ahead) = (&map.offsets[lanes.clone()], panel.ahead[0]);
+                    let (offsets, ahead) = (&panel.map.offsets[lanes.clone()], panel.ahead[0]);
                     values = self.gather(Scattered { rows: panel.rows, offsets, ahead });
                 }
                 let rows = &values[..panel.rows.len()];

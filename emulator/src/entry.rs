@@ -1,9 +1,60 @@
-//! The production kernels, by name. They are instantiated for the emulator here and nowhere else.
+//! The production kernels, compiled for the emulator.
+
+use std::marker::PhantomData;
 
 use bytemuck::checked::{self, CheckedBitPattern};
-use warpfold_kernels::{for_each_entry, kernel};
+use warpfold_kernels::dtype::DType;
+use warpfold_kernels::entry::{PerKernel, is_compiled};
+use warpfold_kernels::fold::{Count, Fold, Kernels, Positions, Value, Work};
+use warpfold_kernels::kernel::{Kernel, columns, recompute, rows, short, small, strided};
+use warpfold_kernels::options::Options;
 
 use crate::{Fault, Grid, Memory, Report, Thread, check};
+
+/// As [`check`], for one entry, given the bytes of its parameter struct.
+pub type Launcher = fn(&mut Memory, Grid, &[u8]) -> Result<Report, Fault>;
+
+/// The launchers of a fold's entries, and of its exact counterpart's.
+pub type Launchers = [PerKernel<Launcher>; 2];
+
+/// Compiles the entries of `F` in the crate that calls this.
+pub const fn launchers<F: Fold>() -> Launchers {
+    const fn one<F: Fold, K: Kernel>() -> Option<Launcher> {
+        if is_compiled::<F>(K::KIND) { Some(launch::<Outlined<F>, K>) } else { None }
+    }
+    const fn all<F: Fold>() -> PerKernel<Launcher> {
+        [
+            one::<F, rows::Rows>(),
+            one::<F, short::Short>(),
+            one::<F, columns::Columns>(),
+            one::<F, strided::Strided>(),
+            one::<F, small::Small>(),
+            one::<F, recompute::Recompute>(),
+        ]
+    }
+    [all::<F>(), all::<F::Exact>()]
+}
+
+/// A fold of the catalog. Its entries are compiled here, and not again with each change to the host.
+pub trait BuiltIn {
+    /// Its [`launchers`].
+    const LAUNCHERS: &'static Launchers;
+}
+
+macro_rules! built_in {
+    ($($name:ident: [$(($element:ident, $fold:ty))*])*) => {
+        $($(impl BuiltIn for $fold {
+            const LAUNCHERS: &'static Launchers = {
+                static LAUNCHERS: Launchers = launchers::<$fold>();
+                &LAUNCHERS
+            };
+        })*)*
+
+        /// In the order of `entry::built_in`.
+        static ALL: &[(bool, &Launchers)] = &[$($((<$fold>::MAY_DOUBT, <$fold>::LAUNCHERS),)*)*];
+    };
+}
+warpfold_kernels::with_folds!(built_in);
 
 /// As [`check`], for the production kernel `name`. `params` holds the bytes of its parameter struct.
 pub fn launch_entry(
@@ -12,18 +63,21 @@ pub fn launch_entry(
     grid: Grid,
     params: &[u8],
 ) -> Result<Report, Fault> {
-    macro_rules! launch_if_named {
-        ($name:expr, $module:ident, $fold:ty) => {
-            if name == $name {
-                return launch_with(memory, grid, params, |thread, params| {
-                    // SAFETY: a kernel reaches memory only through `thread`, which checks it.
-                    unsafe { kernel::$module::run::<$fold, _>(thread, params) }
-                });
-            }
-        };
-    }
-    for_each_entry!(launch_if_named);
-    Err(Fault::UnknownEntry(name.to_owned()))
+    let launchers = ALL.iter().flat_map(|&(has_exact, both)| &both[..1 + usize::from(has_exact)]);
+    let mut entries = warpfold_kernels::entry::built_in().zip(launchers.flatten().flatten());
+    let (_, launch) = entries
+        .find(|((_, entry), _)| entry.name == name)
+        .ok_or_else(|| Fault::UnknownEntry(name.to_owned()))?;
+    launch(memory, grid, params)
+}
+
+fn launch<F: Fold, K: Kernel>(
+    memory: &mut Memory,
+    grid: Grid,
+    params: &[u8],
+) -> Result<Report, Fault> {
+    // SAFETY: a kernel reaches memory only through `thread`, which checks it.
+    launch_with(memory, grid, params, |thread, params| unsafe { K::run::<F, _>(thread, params) })
 }
 
 #[inline(never)]
@@ -38,4 +92,50 @@ fn launch_with<P: CheckedBitPattern>(
     }
     let params = checked::try_pod_read_unaligned(params).map_err(|_| Fault::ParameterValue)?;
     check(memory, grid, |thread| kernel(thread, &params))
+}
+
+/// `F`, with one copy of each step. Its kernels would otherwise hold dozens, which take long to compile.
+struct Outlined<F>(PhantomData<F>);
+
+impl<F: Fold> Fold for Outlined<F> {
+    type Element = F::Element;
+    type State = F::State;
+    type Params = F::Params;
+    type Exact = Outlined<F::Exact>;
+    const MAY_DOUBT: bool = F::MAY_DOUBT;
+    const HAS_FIELDS: bool = F::HAS_FIELDS;
+    const USES_POSITIONS: bool = F::USES_POSITIONS;
+    const KERNELS: Kernels = F::KERNELS;
+    const RESIDENT_BLOCKS: u32 = F::RESIDENT_BLOCKS;
+    const USUAL_RESULT: Option<DType> = F::USUAL_RESULT;
+    const WORK: Work = F::WORK;
+
+    fn identity() -> F::State {
+        F::identity()
+    }
+
+    #[inline(never)]
+    fn absorb(
+        state: &mut F::State,
+        batch: &mut [Value<F>],
+        positions: Positions,
+        options: &Options<F::Params>,
+    ) {
+        F::absorb(state, batch, positions, options);
+    }
+
+    #[inline(never)]
+    fn merge(a: F::State, b: F::State) -> F::State {
+        F::merge(a, b)
+    }
+
+    #[inline(never)]
+    fn finish(
+        state: &F::State,
+        field: u32,
+        count: Count,
+        options: &Options<F::Params>,
+    ) -> Option<u64> {
+        F::finish(state, field, count, options)
+    }
 }

@@ -30,27 +30,9 @@
 //! # Ok::<(), warpfold_emulator::Fault>(())
 //! ```
 
-mod access;
-mod block;
-mod bus;
 mod entry;
-mod fault;
-mod grid;
-mod history;
-mod memory;
-mod order;
-mod races;
-mod report;
-mod stacks;
-mod thread;
-mod traffic;
-mod warp;
 
-pub use access::{Access, Action, Earlier, Space};
 pub use entry::launch_entry;
-pub use fault::{Fault, Site, Violation};
-pub use grid::{Grid, check, launch};
-pub use memory::Memory;
-pub use report::{Finding, Report};
-pub use thread::Thread;
-pub use traffic::{Counts, Line, Traffic};
+#[doc(hidden)]
+pub use entry::{BuiltIn, Launcher, Launchers, launchers};
+pub use warpfold_checker::*;

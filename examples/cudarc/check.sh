@@ -13,6 +13,6 @@ mkdir -p "$driver"
 cc -shared -fPIC -Wl,-Bsymbolic,-soname,libcuda.so.1 ../../host/tests/driver/stand_in.c -o "$driver/libcuda.so.1"
 ln -sf libcuda.so.1 "$driver/libcuda.so"
 export LIBRARY_PATH=$driver LD_LIBRARY_PATH=$driver STAND_IN_FAILURE=cuInit=46
-shadowing=(cargo test --locked --test shadowing --features warpfold/driver-loader)
+shadowing=(cargo test --locked --test shadowing)
 "${shadowing[@]}" -- --ignored
 "${shadowing[@]}" --no-default-features --features linked -- --ignored

@@ -4,14 +4,13 @@ use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-use warpfold_kernels::options::Options;
-
+use crate::backend::{Backend, Cpu, Trace};
+use crate::computation::Computation;
 use crate::plan::Strategy;
-use crate::problem::{Problem, is_arg};
+use crate::problem::Problem;
 use crate::span::Span;
 use crate::stream::{self, DEFAULT_MEMORY};
 use crate::tensor::allocate;
-use crate::testing::Trace;
 use crate::{DType, Error, Op, Reduction, Result, Tensor, TensorView, auto};
 
 /// The CPU, a GPU, the emulator, or a choice between the first two. It is cheap to clone, and any
@@ -27,13 +26,12 @@ use crate::{DType, Error, Op, Reduction, Result, Tensor, TensorView, auto};
 /// # Ok::<(), warpfold::Error>(())
 /// ```
 #[derive(Clone, Debug)]
-pub struct Device(pub(crate) Kind);
+pub struct Device(Kind);
 
 #[derive(Clone, Debug)]
-pub(crate) enum Kind {
+enum Kind {
     Auto,
-    /// With a flag that ends its work early.
-    Cpu(Option<Arc<AtomicBool>>),
+    Cpu(Cpu),
     #[cfg(feature = "gpu")]
     Gpu(crate::gpu::Gpu),
     #[cfg(feature = "emulator")]
@@ -48,13 +46,13 @@ impl Device {
 
     /// The CPU, on the threads of the current rayon pool.
     pub fn cpu() -> Self {
-        Self(Kind::Cpu(None))
+        Self(Kind::Cpu(Cpu::default()))
     }
 
     /// The CPU, whose calls fail with [`Error::Interrupted`] soon after `stop` is set.
     #[doc(hidden)]
     pub fn cpu_until(stop: Arc<AtomicBool>) -> Self {
-        Self(Kind::Cpu(Some(stop)))
+        Self(Kind::Cpu(Cpu { stop: Some(stop) }))
     }
 
     /// GPU number `ordinal`. It never falls back to the CPU.
@@ -73,12 +71,53 @@ impl Device {
 
     /// The device that this one uses for `op` on `bytes` of `dtype`: itself, unless it is `auto`.
     pub fn choose(&self, op: Op, dtype: DType, bytes: u64) -> Self {
+        self.chosen_for(&Reduction::new(op), dtype, bytes)
+    }
+
+    fn chosen_for(&self, reduction: &Reduction, dtype: DType, bytes: u64) -> Self {
+        let prefers_gpu =
+            |computation: Computation| auto::prefers_gpu(computation.fold.on_cpu, bytes);
         match self.0 {
-            Kind::Auto if auto::prefers_gpu(op, dtype, bytes) => {
+            Kind::Auto if Computation::new(reduction, dtype).is_ok_and(prefers_gpu) => {
                 Self::gpu(0).unwrap_or(Self::cpu())
             }
             Kind::Auto => Self::cpu(),
             _ => self.clone(),
+        }
+    }
+
+    /// `None` if it is `auto`.
+    fn backend(&self) -> Option<&dyn Backend> {
+        match &self.0 {
+            Kind::Auto => None,
+            Kind::Cpu(cpu) => Some(cpu),
+            #[cfg(feature = "gpu")]
+            Kind::Gpu(gpu) => Some(gpu),
+            #[cfg(feature = "emulator")]
+            Kind::Emulator => Some(&crate::backend::Emulator),
+        }
+    }
+
+    /// Does `work` on this device. `auto` does it on the one that suits `reduction` of `bytes` of
+    /// `dtype`, and again on the CPU if the `cause` of a failure is one that the CPU would not have.
+    pub(crate) fn run<T, E>(
+        &self,
+        (reduction, dtype, bytes): (&Reduction, DType, u64),
+        cause: fn(&E) -> Option<&Error>,
+        mut work: impl FnMut(&dyn Backend) -> Result<T, E>,
+    ) -> Result<T, E> {
+        if let Some(backend) = self.backend() {
+            return work(backend);
+        }
+        let chosen = self.chosen_for(reduction, dtype, bytes);
+        match work(chosen.backend().expect("it is chosen")) {
+            Err(error)
+                if !matches!(chosen.0, Kind::Cpu(_))
+                    && cause(&error).is_some_and(auto::suits_the_cpu) =>
+            {
+                work(&Cpu::default())
+            }
+            outcome => outcome,
         }
     }
 
@@ -107,16 +146,13 @@ impl Device {
     ) -> Result<Tensor> {
         let input = input.into();
         let (dtype, layout) = (input.dtype(), input.layout());
-        let device = self.choose(reduction.op, dtype, layout.span(dtype.size()).len() as u64);
-        if matches!(device.0, Kind::Cpu(_)) {
-            return device.reduce(input, reduction);
+        let bytes = layout.span(dtype.size()).len() as u64;
+        if let cpu @ Self(Kind::Cpu(_)) = self.chosen_for(reduction, dtype, bytes) {
+            return cpu.reduce(input, reduction);
         }
-        match stream::reduce(&device, &Span::of(&input), (dtype, layout), reduction, memory) {
-            Err(error) if matches!(self.0, Kind::Auto) && auto::suits_the_cpu(&error) => {
-                Self::cpu().reduce(input, reduction)
-            }
-            outcome => outcome,
-        }
+        self.run((reduction, dtype, bytes), itself, |backend| {
+            stream::reduce(backend, &Span::of(&input), (dtype, layout), reduction, memory)
+        })
     }
 
     /// As [`reduce`](Self::reduce), into `result`, which has exactly the size of the result in C
@@ -134,13 +170,13 @@ impl Device {
         if needed != actual {
             return Err(Error::BufferSize { buffer: "output", needed, actual });
         }
-        match self.solve_into(&input, &problem, &Strategy::default(), result) {
+        match self.solve(&input, reduction, &problem, &Strategy::default(), result) {
             Err(Error::OutOfGpuMemory { .. }) => {
                 result
                     .copy_from_slice(self.reduce_within(input, reduction, DEFAULT_MEMORY)?.bytes());
                 Ok(())
             }
-            outcome => outcome.and_then(|_| check_indices(result, &problem.options)),
+            outcome => outcome.and_then(|_| problem.computation.check_results(result)),
         }
     }
 
@@ -151,110 +187,36 @@ impl Device {
         strategy: &Strategy,
     ) -> Result<(Tensor, Trace)> {
         let problem = Problem::new(input.dtype(), input.layout(), reduction)?;
-        let (result, trace) = self.solve(input, &problem, strategy)?;
-        Ok((into_tensor(result, &problem.options, problem.result_shape)?, trace))
+        let mut result = allocate(problem.result_bytes())?;
+        let trace = self.solve(input, reduction, &problem, strategy, &mut result)?;
+        Ok((problem.tensor(result)?, trace))
     }
 
-    /// The bytes of each output of `problem`, which describes `input`.
+    /// [`Backend::solve`], for a `problem` that was made from `input` and `reduction`.
     pub(crate) fn solve(
         &self,
         input: &TensorView,
+        reduction: &Reduction,
         problem: &Problem,
         strategy: &Strategy,
-    ) -> Result<(Vec<u8>, Trace)> {
-        let mut result = allocate(problem.result_bytes())?;
-        let trace = self.solve_into(input, problem, strategy, &mut result)?;
-        Ok((result, trace))
-    }
-
-    fn solve_into(
-        &self,
-        input: &TensorView,
-        problem: &Problem,
-        strategy: &Strategy,
-        result: &mut [u8],
+        outputs: &mut [u8],
     ) -> Result<Trace> {
-        match &self.0 {
-            Kind::Auto => {
-                let bytes = problem.input_bytes().min(problem.span.len() as u64);
-                let device = self.choose(problem.options.op, input.dtype(), bytes);
-                match device.solve_into(input, problem, strategy, result) {
-                    Err(error) if auto::suits_the_cpu(&error) => {
-                        on_cpu(input, problem, strategy, None, result)
-                    }
-                    outcome => outcome,
-                }
-            }
-            Kind::Cpu(stop) => on_cpu(input, problem, strategy, stop.as_deref(), result),
-            #[cfg(feature = "gpu")]
-            Kind::Gpu(gpu) => gpu.solve(input, problem, strategy, result),
-            #[cfg(feature = "emulator")]
-            Kind::Emulator => crate::emulator::solve(input, problem, strategy, result),
-        }
+        let bytes = problem.input_bytes().min(problem.span.len() as u64);
+        self.run((reduction, input.dtype(), bytes), itself, |backend| {
+            backend.solve(input, problem, strategy, outputs)
+        })
     }
 }
 
-fn on_cpu(
-    input: &TensorView,
-    problem: &Problem,
-    strategy: &Strategy,
-    stop: Option<&AtomicBool>,
-    result: &mut [u8],
-) -> Result<Trace> {
-    let Problem { fold, options, .. } = problem;
-    if problem.input_bytes() == 0 {
-        let mut nothing = vec![0; fold.state_size];
-        (fold.identity)(&mut nothing);
-        for output in result.chunks_exact_mut(problem.output_size()) {
-            if options.keeps_state != 0 {
-                output.copy_from_slice(&nothing)
-            } else {
-                (fold.finish)(&nothing, options, output)
-            }
-        }
-        return Ok(Trace::default());
-    }
-    let task = warpfold_cpu::Task {
-        input: input.span().cast(),
-        kept: &problem.kept,
-        reduced: &problem.reduced,
-        first_output: problem.first_output,
-        first_rank: problem.first_rank,
-        options: *options,
-        ways: strategy.ways,
-        stop,
-    };
-    // SAFETY: the problem's axes name the view's elements and the outputs in `result`.
-    let redone = unsafe { warpfold_cpu::reduce(fold.name, &task, result) };
-    Ok(Trace { redone: redone.or(Err(Error::Interrupted))?, ..Trace::default() })
-}
-
-/// Wraps a finished result.
-pub(crate) fn into_tensor(result: Vec<u8>, options: &Options, shape: Vec<usize>) -> Result<Tensor> {
-    check_indices(&result, options)?;
-    Tensor::new(result, options.result, shape)
-}
-
-/// Turns the index -1 of an arg op into its error.
-fn check_indices(result: &[u8], options: &Options) -> Result<()> {
-    if is_arg(options.op)
-        && options.skip_nan != 0
-        && let Some(output) = result.chunks_exact(8).position(|index| index == [0xff; 8])
-    {
-        return Err(Error::AllNan { op: options.op, output });
-    }
-    Ok(())
+fn itself(error: &Error) -> Option<&Error> {
+    Some(error)
 }
 
 impl fmt::Display for Device {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        match &self.0 {
-            Kind::Auto => formatter.write_str("auto"),
-            Kind::Cpu(_) => formatter.write_str("cpu"),
-            #[cfg(feature = "gpu")]
-            Kind::Gpu(gpu) => write!(formatter, "gpu:{} ({})", gpu.ordinal(), gpu.name()),
-            #[cfg(feature = "emulator")]
-            Kind::Emulator => formatter.write_str("emulator"),
+        match self.backend() {
+            Some(backend) => backend.fmt(formatter),
+            None => formatter.write_str("auto"),
         }
     }
 }

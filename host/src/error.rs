@@ -22,6 +22,11 @@ pub enum Error {
     AllNan { op: Op, output: usize },
     #[error("{op} of {input} cannot give {requested}; it gives {allowed}")]
     BadOutDtype { op: Op, input: DType, requested: DType, allowed: &'static str },
+    #[error("{name} {problem}")]
+    BadCustomOp { name: &'static str, problem: String },
+    #[doc(hidden)]
+    #[error("the forced strategy cannot apply: {problem}")]
+    BadStrategy { problem: String },
     #[error("ddof must be a finite number, not {ddof}")]
     BadDdof { ddof: f64 },
     #[error("a shape of rank {rank} needs {rank} strides, not {strides}")]

@@ -14,11 +14,14 @@
 
 mod auto;
 mod axes;
+mod backend;
+mod catalog;
+mod computation;
+pub mod custom;
 mod debug;
+mod definition;
 mod device;
 mod element;
-#[cfg(feature = "emulator")]
-mod emulator;
 mod error;
 #[cfg(feature = "files")]
 pub mod files;
@@ -27,8 +30,8 @@ pub mod gpu;
 mod into_array;
 mod layout;
 mod methods;
-// A build with only the CPU still explains plans, but never launches one.
 mod partial;
+// A build with only the CPU still explains plans, but never launches one.
 #[cfg_attr(not(any(feature = "gpu", feature = "emulator")), allow(dead_code))]
 mod plan;
 mod problem;
@@ -52,7 +55,24 @@ pub use ndarray;
 pub use partial::Partial;
 pub use reduction::Reduction;
 pub use tensor::{Tensor, TensorView};
-pub use warpfold_kernels::options::{DType, Op};
+pub use warpfold_kernels::catalog::Op;
+pub use warpfold_kernels::dtype::DType;
+
+/// What [`op!`] expands to. Not part of the API.
+#[doc(hidden)]
+pub mod plumbing {
+    pub use warpfold_cpu::{OnCpu, plain};
+    #[cfg(feature = "emulator")]
+    pub use warpfold_emulator::launchers;
+    pub use warpfold_kernels as kernels;
+
+    pub use crate::definition::{Definition, Emulated, Folds};
+
+    #[cfg(not(feature = "emulator"))]
+    pub const fn launchers<F>() -> [Emulated; 2] {
+        [(); 2]
+    }
+}
 
 /// Reduces a tensor in host memory on whichever device should finish sooner.
 ///
@@ -84,9 +104,7 @@ pub fn reduce<'a>(input: impl Into<TensorView<'a>>, reduction: &Reduction) -> Re
 /// # Ok::<(), warpfold::Error>(())
 /// ```
 pub fn explain(dtype: DType, layout: &Layout, reduction: &Reduction) -> Result<String> {
-    let problem = problem::Problem::new(dtype, layout, reduction)?;
-    let plan = plan::Plan::new(&problem, plan::Chip::H100, &plan::Strategy::default())?;
-    Ok(plan::Explanation { problem: &problem, plan: &plan }.to_string())
+    testing::explain_with(dtype, layout, reduction, plan::Strategy::default())
 }
 
 #[cfg(all(doctest, feature = "driver-loader"))]

@@ -3,14 +3,13 @@
 use std::fmt;
 
 use bytemuck::{CheckedBitPattern, NoUninit};
-use warpfold_kernels::algebra::Algebra;
-use warpfold_kernels::options::Options;
 
-use crate::device::into_tensor;
+use crate::backend::Trace;
+use crate::computation::Computation;
 use crate::plan::Strategy;
-use crate::problem::{Placement, Problem, fold_for, is_arg};
+use crate::problem::{Placement, Problem};
 use crate::tensor::allocate;
-use crate::{Device, Error, Layout, Reduction, Result, Tensor, TensorView};
+use crate::{DType, Device, Error, Layout, Op, Reduction, Result, Tensor, TensorView};
 
 /// What a reduction has learned from some of each output's elements. Partials of parts that share
 /// their kept axes merge in any order and grouping.
@@ -35,7 +34,7 @@ use crate::{Device, Error, Layout, Reduction, Result, Tensor, TensorView};
 #[derive(Clone)]
 pub struct Partial {
     header: Header,
-    fold: Algebra,
+    computation: Computation,
     result_shape: Vec<usize>,
     states: Vec<u8>,
 }
@@ -43,9 +42,16 @@ pub struct Partial {
 #[derive(Clone, Copy, Debug, NoUninit, CheckedBitPattern)]
 #[repr(C)]
 struct Header {
-    /// Its count is that of the elements seen so far.
-    options: Options,
-    /// For arg ops, the elements of each output in the whole tensor.
+    op: Op,
+    input: DType,
+    result: DType,
+    /// With `last_index` and `ddof`, the rest of the reduction.
+    skip_nan: u16,
+    last_index: u16,
+    ddof: f64,
+    /// Elements of each output that have been seen.
+    count: u64,
+    /// If the fold uses positions, the elements of each output in the whole tensor.
     whole_count: u64,
     /// A reduced axis of length 0, if no element has been seen.
     empty_axis: u64,
@@ -53,7 +59,7 @@ struct Header {
 }
 
 /// How the serialised form starts. The states' layout is free to change between releases.
-const TAG: &str = concat!("warpfold partial ", env!("CARGO_PKG_VERSION"), "\n");
+const MAGIC: &str = concat!("warpfold partial ", env!("CARGO_PKG_VERSION"), "\n");
 
 impl Device {
     /// Reduces one part of a tensor, and stops short of the result. For the parts of an argmin or
@@ -77,60 +83,72 @@ impl Device {
         origin: &[usize],
         whole_shape: &[usize],
     ) -> Result<Partial> {
-        let input = input.into();
-        let problem = Problem::partial(
-            input.dtype(),
-            input.layout(),
-            reduction,
-            Placement { origin, whole_shape },
-        )?;
-        let (states, _) = self.solve(&input, &problem, &Strategy::default())?;
-        Ok(Partial::new(&problem, states))
+        let placement = Placement { origin, whole_shape };
+        Ok(Partial::new(self, &input.into(), reduction, placement, &Strategy::default())?.0)
     }
 }
 
 impl Partial {
-    /// Wraps the states that a device gave for a [partial](Problem::partial) problem.
-    pub(crate) fn new(problem: &Problem, states: Vec<u8>) -> Self {
+    pub(crate) fn new(
+        device: &Device,
+        input: &TensorView,
+        reduction: &Reduction,
+        placement: Placement,
+        strategy: &Strategy,
+    ) -> Result<(Self, Trace)> {
+        let problem = Problem::partial(input.dtype(), input.layout(), reduction, placement)?;
+        let mut states = allocate(problem.result_bytes())?;
+        let trace = device.solve(input, reduction, &problem, strategy, &mut states)?;
+        let Problem { computation, result_shape, .. } = problem;
         let header = Header {
-            options: problem.options,
-            whole_count: if is_arg(problem.options.op) { problem.whole_count } else { 0 },
+            op: reduction.op,
+            input: input.dtype(),
+            result: computation.options.result,
+            skip_nan: reduction.skip_nan.into(),
+            last_index: reduction.last_index.into(),
+            ddof: reduction.ddof,
+            count: problem.count.elements,
+            whole_count: if computation.fold.traits.uses_positions {
+                problem.whole_count
+            } else {
+                0
+            },
             empty_axis: problem.empty_axis.unwrap_or(0) as u64,
-            rank: problem.result_shape.len() as u64,
+            rank: result_shape.len() as u64,
         };
-        Self { header, fold: problem.fold, result_shape: problem.result_shape.clone(), states }
+        Ok((Self { header, computation, result_shape, states }, trace))
     }
 
     /// Takes in the elements that `other` has seen. Both must come from the same reduction, of the
     /// same type and kept shape; otherwise this is an error, and nothing changes.
     pub fn merge(&mut self, other: &Self) -> Result<()> {
-        let (ours, theirs) = (self.header.options, other.header.options);
-        let count = ours.count.saturating_add(theirs.count);
-        let problem = if (ours.op, ours.input) != (theirs.op, theirs.input) {
-            format!(
-                "one is {} of {}, the other {} of {}",
-                ours.op, ours.input, theirs.op, theirs.input
-            )
-        } else if ours != (Options { count: ours.count, reciprocal: ours.reciprocal, ..theirs }) {
+        let (ours, theirs) = (&self.computation, &other.computation);
+        let count = self.header.count.saturating_add(other.header.count);
+        let kind = |it: &Computation| (it.op, it.operation.name, it.options.input);
+        let problem = if kind(ours) != kind(theirs) {
+            let [ours, theirs] =
+                [ours, theirs].map(kind).map(|(_, name, input)| format!("{name} of {input}"));
+            format!("one is {ours}, the other {theirs}")
+        } else if ours.options != theirs.options || !std::ptr::eq(ours.fold, theirs.fold) {
             "their reductions have different options".into()
         } else if self.result_shape != other.result_shape {
             format!(
                 "their results have shapes {:?} and {:?}",
                 self.result_shape, other.result_shape
             )
-        } else if is_arg(ours.op)
+        } else if ours.fold.traits.uses_positions
             && (self.header.whole_count != other.header.whole_count
                 || count > self.header.whole_count)
         {
             format!(
                 "the parts of {} must be placed in one whole, with partial_at, and not overlap",
-                ours.op
+                ours.operation.name
             )
         } else if count > crate::layout::LIMIT as u64 {
             "together they have too many elements".into()
         } else {
-            (self.fold.merge)(&mut self.states, &other.states);
-            self.header.options.count = count;
+            ours.merge(&mut self.states, &other.states);
+            self.header.count = count;
             return Ok(());
         };
         Err(Error::PartialMismatch { problem })
@@ -138,23 +156,22 @@ impl Partial {
 
     /// The result for the elements seen so far.
     pub fn finish(&self) -> Result<Tensor> {
-        let Header { options, whole_count, empty_axis, .. } = self.header;
-        if options.count == 0 && crate::problem::needs_an_element(options.op) {
-            return Err(Error::EmptyReduction { op: options.op, axis: empty_axis as usize });
-        }
-        let count = if is_arg(options.op) { whole_count } else { options.count };
-        let options = Options { count, reciprocal: 1.0 / count as f64, ..options };
-        let mut result =
-            allocate(self.result_shape.iter().product::<usize>() * options.result.size())?;
-        (self.fold.finish)(&self.states, &options, &mut result);
-        into_tensor(result, &options, self.result_shape.clone())
+        let (Header { count, whole_count, empty_axis, result, .. }, computation) =
+            (self.header, &self.computation);
+        computation.check_elements((count == 0).then_some(empty_axis as usize))?;
+        // Positions count through the whole tensor.
+        let count = if computation.options.last_index.is_on() { whole_count } else { count };
+        let mut results = allocate(self.result_shape.iter().product::<usize>() * result.size())?;
+        computation.finish(&self.states, count, &mut results);
+        computation.check_results(&results)?;
+        Tensor::new(results, result, self.result_shape.clone())
     }
 
     /// A form for sending to another process that runs the same release. It is not for storage.
     pub fn to_bytes(&self) -> Vec<u8> {
         let shape: Vec<u64> = self.result_shape.iter().map(|&extent| extent as u64).collect();
         let mut bytes = [
-            TAG.as_bytes(),
+            MAGIC.as_bytes(),
             bytemuck::bytes_of(&self.header),
             bytemuck::cast_slice(&shape),
             &self.states,
@@ -164,35 +181,43 @@ impl Partial {
         bytes
     }
 
-    /// Reads what [`to_bytes`](Self::to_bytes) wrote. Another release's, or a damaged one, is refused.
+    /// Reads what [`to_bytes`](Self::to_bytes) wrote. Another release's, or a damaged one, is refused,
+    /// and so is that of a [custom](crate::custom) op: bytes cannot say which fold to use.
     pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
         let release = env!("CARGO_PKG_VERSION");
-        if !bytes.starts_with(TAG.as_bytes()) {
+        if !bytes.starts_with(MAGIC.as_bytes()) {
             return Err(Error::BadPartial {
                 problem: format!("it was not written by warpfold {release}"),
             });
         }
-        Self::parse(bytes).ok_or(Error::BadPartial { problem: "it is cut short or damaged".into() })
+        let op = bytes[MAGIC.len()..].get(..size_of::<Op>());
+        let problem = match op == Some(bytemuck::bytes_of(&Op::Custom)) {
+            true => "it comes from a custom op",
+            false => "it is cut short or damaged",
+        };
+        Self::parse(bytes).ok_or(Error::BadPartial { problem: problem.into() })
     }
 
     fn parse(bytes: &[u8]) -> Option<Self> {
         let (body, checksum) = bytes.split_last_chunk()?;
         let body =
             Some(body).filter(|body| crc32fast::hash(body) == u32::from_le_bytes(*checksum))?;
-        let (header, rest) = body.get(TAG.len()..)?.split_at_checked(size_of::<Header>())?;
+        let (header, rest) = body.get(MAGIC.len()..)?.split_at_checked(size_of::<Header>())?;
         let header: Header = bytemuck::checked::try_pod_read_unaligned(header).ok()?;
         let (shape, states) =
             rest.split_at_checked(usize::try_from(header.rank).ok()?.checked_mul(8)?)?;
         let result_shape: Vec<usize> =
             shape.as_chunks().0.iter().map(|&extent| u64::from_ne_bytes(extent) as usize).collect();
-        let fold = fold_for(&header.options).exact();
+        let reduction = Reduction::new(header.op).out_dtype(header.result).ddof(header.ddof);
+        let reduction = reduction.skip_nan(header.skip_nan != 0).last_index(header.last_index != 0);
+        let computation = Computation::new(&reduction, header.input).ok()?.partial();
         let outputs = Layout::c_order(&result_shape)
             .ok()?
             .len()
-            .checked_div(header.options.fields as usize)?;
-        (states.len() == outputs * fold.state_size).then(|| Self {
+            .checked_div(computation.options.fields as usize)?;
+        (states.len() == outputs.checked_mul(computation.state_size())?).then(|| Self {
             header,
-            fold,
+            computation,
             result_shape,
             states: states.to_vec(),
         })
@@ -201,7 +226,7 @@ impl Partial {
 
 impl fmt::Debug for Partial {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        let Options { op, input, count, .. } = self.header.options;
+        let (op, Header { input, count, .. }) = (self.computation.operation.name, self.header);
         out.debug_struct("Partial")
             .field("op", &format_args!("{op}"))
             .field("dtype", &format_args!("{input}"))

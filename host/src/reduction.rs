@@ -1,5 +1,8 @@
 //! What to compute, and the shape and type that it gives.
 
+use warpfold_kernels::operation::Operation;
+
+use crate::custom::CustomOp;
 use crate::{DType, Error, Op, Result};
 
 /// An op, the axes it runs over, and its options. Options that do not concern the op are ignored.
@@ -16,6 +19,8 @@ use crate::{DType, Error, Op, Result};
 #[must_use]
 pub struct Reduction {
     pub(crate) op: Op,
+    pub(crate) custom: Option<&'static CustomOp>,
+    pub(crate) arguments: [f64; 4],
     pub(crate) axes: Option<Vec<isize>>,
     pub(crate) keepdims: bool,
     pub(crate) ddof: f64,
@@ -29,12 +34,31 @@ impl Reduction {
     pub fn new(op: Op) -> Self {
         Self {
             op,
+            custom: None,
+            arguments: [0.0; 4],
             axes: None,
             keepdims: false,
             ddof: 0.0,
             skip_nan: false,
             last_index: false,
             out_dtype: None,
+        }
+    }
+
+    /// An op of [your own](crate::custom), over all axes.
+    pub fn custom(op: &'static CustomOp) -> Self {
+        Self { custom: Some(op), ..Self::new(Op::Custom) }
+    }
+
+    /// Gives an op of your own up to four numbers, which it finds in its
+    /// [`Request`](crate::custom::Request).
+    pub fn arguments<const N: usize>(self, arguments: [f64; N]) -> Self {
+        const { assert!(N <= 4, "an op takes at most four arguments") };
+        Self {
+            arguments: std::array::from_fn(|index| {
+                arguments.get(index).map_or(0.0, |&value| value)
+            }),
+            ..self
         }
     }
 
@@ -73,6 +97,14 @@ impl Reduction {
         self.op
     }
 
+    pub(crate) fn operation(&self) -> Result<&'static Operation> {
+        let custom = self.custom.map(|custom| &custom.operation);
+        custom.or(self.op.operation()).ok_or(Error::BadCustomOp {
+            name: "Op::Custom",
+            problem: "only stands for others; use `Reduction::custom`".into(),
+        })
+    }
+
     /// For each axis of a tensor of rank `rank`, whether it is reduced.
     pub fn reduced_axes(&self, rank: usize) -> Result<Vec<bool>> {
         let mut reduced = vec![self.axes.is_none(); rank];
@@ -93,13 +125,14 @@ impl Reduction {
         let kept = axes.filter_map(
             |(&extent, reduced)| if reduced { self.keepdims.then_some(1) } else { Some(extent) },
         );
-        Ok(kept.chain(Some(self.op.fields().len()).filter(|&fields| fields > 0)).collect())
+        Ok(kept.chain(Some(self.operation()?.fields.len()).filter(|&fields| fields > 0)).collect())
     }
 
     /// The type of the result for an input of type `input`.
     pub fn result_dtype(&self, input: DType) -> Result<DType> {
-        let natural = natural_dtype(self.op, input);
-        let may_change = natural.is_float() && self.op != Op::Stats;
+        let operation = self.operation()?;
+        let natural = (operation.result)(input);
+        let may_change = natural.is_float() && !operation.has_fixed_options;
         match self.out_dtype {
             None => Ok(natural),
             Some(requested) if requested == natural => Ok(natural),
@@ -111,24 +144,5 @@ impl Reduction {
                 Err(Error::BadOutDtype { op: self.op, input, requested, allowed })
             }
         }
-    }
-}
-
-fn natural_dtype(op: Op, input: DType) -> DType {
-    use DType::*;
-    match (op, input) {
-        (Op::Any | Op::All, _) => Bool,
-        (Op::ArgMin | Op::ArgMax | Op::CountNonzero, _) => I64,
-        (Op::Stats, _) => F64,
-        (_, F8E4M3 | F8E5M2) => F32,
-        (_, F16 | BF16 | F32 | F64) => input,
-        (Op::Sum | Op::Prod | Op::L1 | Op::SumSq, U8 | U16 | U32 | U64) => U64,
-        (Op::Sum | Op::Prod | Op::L1 | Op::SumSq, _) => I64,
-        (Op::AbsMax, I8) => U8,
-        (Op::AbsMax, I16) => U16,
-        (Op::AbsMax, I32) => U32,
-        (Op::AbsMax, I64) => U64,
-        (Op::Min | Op::Max | Op::AbsMax | Op::MinMax, _) => input,
-        _ => F64,
     }
 }

@@ -3,8 +3,7 @@
 
 use std::ops::Range;
 
-use crate::stream::Source;
-use crate::{Error, Result, TensorView};
+use crate::TensorView;
 
 /// Which bytes of a span are elements.
 pub(crate) struct Footprint {
@@ -85,29 +84,22 @@ impl<'a> Span<'a> {
 
     /// The whole span: where it lies if all of it is borrowed, or else a copy with zeros in the gaps.
     #[cfg(any(feature = "emulator", test))]
-    pub fn bytes(&self) -> Result<std::borrow::Cow<'a, [u8]>> {
+    pub fn bytes(&self) -> crate::Result<std::borrow::Cow<'a, [u8]>> {
         Ok(match self.footprint {
             None if self.range.is_empty() => Vec::new().into(),
             // SAFETY: the view borrows every one of these bytes.
             None => unsafe { &*self.view.span() }.into(),
             Some(_) => {
                 let mut copy = crate::tensor::allocate(self.range.len())?;
-                self.read(self.range.start, &mut copy)?;
+                self.read(self.range.start, &mut copy);
                 copy.into()
             }
         })
     }
-}
 
-impl Source for Span<'_> {
-    type Error = Error;
-
-    fn can_seek(&self) -> bool {
-        true
-    }
-
-    /// Where the view does not borrow a byte, `out` stays as it is.
-    fn read(&self, offset: usize, out: &mut [u8]) -> Result<()> {
+    /// Fills `out` from byte `offset` of the view's buffer. Where the view does not borrow a byte,
+    /// `out` stays as it is.
+    pub fn read(&self, offset: usize, out: &mut [u8]) {
         let Range { start, end } = self.range;
         assert!(
             start <= offset && offset.saturating_add(out.len()) <= end,
@@ -124,7 +116,6 @@ impl Source for Span<'_> {
             Some(footprint) => footprint.visit(&window, &mut copy),
             None => copy(window.clone()),
         }
-        Ok(())
     }
 }
 
@@ -161,7 +152,7 @@ mod tests {
 
             let from = random.usize(span.range.clone());
             let mut piece = vec![0; random.usize(..=span.range.end - from)];
-            span.read(from, &mut piece).unwrap();
+            span.read(from, &mut piece);
             assert_eq!(piece, expected[from..][..piece.len()], "{view:?}");
         }
     }

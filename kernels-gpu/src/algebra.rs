@@ -1,49 +1,62 @@
-//! A fold chosen at run time, working on states as bytes. The host uses it where no data is read.
+//! A fold as a value, working on states as bytes. The host uses it where no input is read.
+
+use core::any::TypeId;
 
 use bytemuck::{bytes_of, pod_read_unaligned};
 
-use crate::fold::Fold;
+use crate::dtype::DType;
+use crate::element::Element;
+use crate::fold::{Count, Fold};
 use crate::options::Options;
 
-/// The parts of a [`Fold`] that do not depend on its input.
+/// What is known of a [`Fold`] on every device.
 #[derive(Clone, Copy, Debug)]
-pub struct Algebra {
-    /// The fold's name in the entry table.
-    pub name: &'static str,
+pub struct Traits {
+    /// The fold.
+    pub id: TypeId,
+    /// The types that it reads.
+    pub inputs: &'static [DType],
     /// Bytes in a state.
     pub state_size: usize,
+    /// [`Fold::HAS_FIELDS`].
+    pub has_fields: bool,
+    /// [`Fold::USES_POSITIONS`].
+    pub uses_positions: bool,
+}
+
+impl Traits {
+    /// The traits of `F`.
+    pub const fn of<F: Fold>() -> Self {
+        let size = size_of::<F::State>();
+        assert!(
+            size > 0 && size.is_multiple_of(4),
+            "a fold's state takes a multiple of four bytes"
+        );
+        Self {
+            id: TypeId::of::<F>(),
+            inputs: F::Element::DTYPES,
+            state_size: size,
+            has_fields: F::HAS_FIELDS,
+            uses_positions: F::USES_POSITIONS,
+        }
+    }
+}
+
+/// The steps of a [`Fold`] that read no input.
+#[derive(Clone, Copy, Debug)]
+pub struct Algebra {
     /// Writes the state of no elements.
     pub identity: fn(&mut [u8]),
     /// Merges the second run of states into the first, state by state.
     pub merge: fn(&mut [u8], &[u8]),
     /// Writes the results of a run of states, none of which may be in doubt.
-    pub finish: fn(&[u8], &Options, &mut [u8]),
-    /// Whether a state can be in doubt. The fold that settles it has the same name after `exact_`.
-    pub may_doubt: bool,
+    pub finish: fn(&[u8], Count, &Options, &mut [u8]),
 }
 
 impl Algebra {
-    /// The fold called `name`, if the entry table has it.
-    pub fn named(name: &str) -> Option<Self> {
-        Self::find(|candidate| candidate == name)
-    }
-
-    fn find(is_wanted: impl Fn(&str) -> bool) -> Option<Self> {
-        macro_rules! try_fold {
-            ($name:expr, $fold:ty, $kernels:tt) => {
-                if is_wanted($name) {
-                    return Some(const { Self::of::<$fold>($name) });
-                }
-            };
-        }
-        crate::for_each_fold!(try_fold);
-        None
-    }
-
-    const fn of<F: Fold>(name: &'static str) -> Self {
+    /// The algebra of `F`.
+    pub const fn of<F: Fold>() -> Self {
         Self {
-            name,
-            state_size: size_of::<F::State>(),
             identity: |state| state.copy_from_slice(bytes_of(&F::identity())),
             merge: |states, others| {
                 let size = size_of::<F::State>();
@@ -52,22 +65,16 @@ impl Algebra {
                     state.copy_from_slice(bytes_of(&merged));
                 }
             },
-            finish: |states, options, results| {
+            finish: |states, count, options, results| {
                 let mut values = results.chunks_exact_mut(options.result_size as usize);
                 for state in states.chunks_exact(size_of::<F::State>()).map(pod_read_unaligned) {
                     for (field, value) in (0..options.fields).zip(&mut values) {
-                        let bits = F::finish(&state, field, options).expect("the state is exact");
+                        let bits = F::finish(&state, field, count, options.typed());
+                        let bits = bits.expect("an exact fold is never in doubt");
                         value.copy_from_slice(&bits.to_le_bytes()[..value.len()]);
                     }
                 }
             },
-            may_doubt: F::MAY_DOUBT,
         }
-    }
-
-    /// The fold that computes the same and is never in doubt.
-    pub fn exact(self) -> Self {
-        let is_exact = |name: &str| name.strip_prefix("exact_") == Some(self.name);
-        Self::find(is_exact).unwrap_or(self)
     }
 }

@@ -38,13 +38,13 @@ pub struct Seat {
 
 impl Team {
     /// Threads that share an output.
-    #[inline(always)]
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
     pub fn members(&self) -> u32 {
         self.layers << self.lane_bits
     }
 
     /// The place of thread `thread`.
-    #[inline(always)]
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
     pub fn seat(&self, thread: u32) -> Seat {
         let (layer, slot) = self.slots.divide_small(thread >> self.lane_bits);
         Seat { slot, layer, member: layer << self.lane_bits | thread & ((1 << self.lane_bits) - 1) }
@@ -57,13 +57,13 @@ impl Team {
 }
 
 /// An odd number of words, so that neighbouring mailboxes start in different banks.
-#[inline(always)]
+#[cfg_attr(target_arch = "nvptx64", inline(always))]
 const fn mailbox_bytes(state_size: u32) -> u32 {
     state_size | 4
 }
 
 /// Bytes that a state of `state_size` takes among [`Split::partials`]: it moves in whole vectors.
-#[inline(always)]
+#[cfg_attr(target_arch = "nvptx64", inline(always))]
 pub const fn partial_bytes(state_size: usize) -> usize {
     state_size.next_multiple_of(size_of::<Vector>())
 }
@@ -74,7 +74,7 @@ pub const fn partial_bytes(state_size: usize) -> usize {
 #[repr(C)]
 pub struct Split {
     /// Blocks that share outputs.
-    pub ways: Divisor,
+    pub parts: Divisor,
     /// Blocks in a group of the tree: at least 4.
     pub fan_in: Divisor,
     /// A `u32` for each block: zero before the launch, and zero again after it.
@@ -84,15 +84,15 @@ pub struct Split {
 }
 
 /// Word number `index` of `value`.
-#[inline(always)]
+#[cfg_attr(target_arch = "nvptx64", inline(always))]
 pub(crate) fn word<T: Pod>(value: &T, index: usize) -> u32 {
     bytemuck::pod_read_unaligned(&bytemuck::bytes_of(value)[index * 4..][..4])
 }
 
 /// Builds a `T` from its 32-bit words.
-#[inline(always)]
+#[cfg_attr(target_arch = "nvptx64", inline(always))]
 fn from_words<T: Pod>(mut word: impl FnMut(usize) -> u32) -> T {
-    const { assert!(size_of::<T>().is_multiple_of(4)) };
+    const { assert!(size_of::<T>().is_multiple_of(4), "a fold's state takes a multiple of four bytes") };
     let mut value = T::zeroed();
     for index in 0..size_of::<T>() / 4 {
         bytemuck::bytes_of_mut(&mut value)[index * 4..][..4]
@@ -169,7 +169,7 @@ pub unsafe fn merge_block<F: Fold, S: Simt>(
 ///
 /// # Safety
 /// As [`Simt::store_global`], for each.
-#[inline(always)]
+#[cfg_attr(target_arch = "nvptx64", inline(always))]
 unsafe fn store_partial<T: Pod, S: Simt>(simt: &S, address: impl Fn(usize) -> Address, state: &T) {
     let words = size_of::<T>() / 4;
     for first in (0..words).step_by(4) {
@@ -184,7 +184,7 @@ unsafe fn store_partial<T: Pod, S: Simt>(simt: &S, address: impl Fn(usize) -> Ad
 ///
 /// # Safety
 /// As [`Simt::load_global`], for each vector.
-#[inline(always)]
+#[cfg_attr(target_arch = "nvptx64", inline(always))]
 unsafe fn load_partial<T: Pod, S: Simt>(simt: &S, address: impl Fn(usize) -> Address) -> T {
     let mut vector: Vector = [0; 4];
     from_words(|index| {
@@ -245,7 +245,7 @@ pub unsafe fn hand_over<F: Fold, S: Simt>(
     state: F::State,
 ) -> Option<F::State> {
     // Small states are read several at a time, because each trip to L2 is on the critical path.
-    let batch = match size_of::<F::State>() {
+    let at_once = match size_of::<F::State>() {
         ..=24 => 4,
         25..=48 => 2,
         _ => 1,
@@ -272,22 +272,22 @@ pub unsafe fn hand_over<F: Fold, S: Simt>(
     while first < group.blocks {
         let place = |turn: u32| first + turn * team.members() + seat.member;
         let mut others = [F::identity(); 4];
-        for (other, turn) in others[..batch].iter_mut().zip(0..) {
+        for (other, turn) in others[..at_once].iter_mut().zip(0..) {
             // SAFETY: that block wrote its state before it took its ticket.
             *other = unsafe { load_partial(simt, partial(place(turn).min(group.blocks - 1))) };
         }
-        for (&other, turn) in others[..batch].iter().zip(0..) {
+        for (&other, turn) in others[..at_once].iter().zip(0..) {
             if (seat.layer < team.layers) & (place(turn) < group.blocks) {
                 state = F::merge(state, other);
             }
         }
-        first += batch as u32 * team.members();
+        first += at_once as u32 * team.members();
     }
     simt.sync_threads();
     Some(state)
 }
 
-/// Merges the states of each slot across the threads and the blocks that share it. `way` is this
+/// Merges the states of each slot across the threads and the blocks that share it. `part` is this
 /// block's index among those of `tile`. Only one of them gets `Some`, valid in member 0.
 ///
 /// # Safety
@@ -298,30 +298,30 @@ pub unsafe fn merge_grid<F: Fold, S: Simt>(
     team: &Team,
     split: &Split,
     seat: Seat,
-    (tile, mut way): (u32, u32),
+    (tile, mut part): (u32, u32),
     mut state: F::State,
 ) -> Option<F::State> {
-    let (fan_in, mut ways) = (split.fan_in.get() as u32, split.ways.get() as u32);
-    let first_block = tile * ways;
+    let (fan_in, mut parts) = (split.fan_in.get() as u32, split.parts.get() as u32);
+    let first_block = tile * parts;
     let (mut spacing, mut first_ticket) = (1, first_block);
     loop {
         // SAFETY: the caller's contract.
         state = unsafe { merge_block::<F, S>(simt, team, seat, state) };
-        if ways == 1 {
+        if parts == 1 {
             return Some(state);
         }
         // A group's state replaces that of its first block.
-        let (index, place) = split.fan_in.divide_small(way);
+        let (index, place) = split.fan_in.divide_small(part);
         let group = Group {
             ticket: first_ticket + index,
-            first_block: first_block + (way - place) * spacing,
+            first_block: first_block + (part - place) * spacing,
             spacing,
-            blocks: fan_in.min(ways - (way - place)),
+            blocks: fan_in.min(parts - (part - place)),
         };
         // SAFETY: each group of each level has its own ticket, and there are fewer groups than blocks.
         state = unsafe { hand_over::<F, S>(simt, team, split, seat, group, place, state) }?;
-        (way, ways, spacing) =
-            (index, split.fan_in.divide_small(ways + fan_in - 1).0, spacing.wrapping_mul(fan_in));
-        first_ticket += ways;
+        (part, parts, spacing) =
+            (index, split.fan_in.divide_small(parts + fan_in - 1).0, spacing.wrapping_mul(fan_in));
+        first_ticket += parts;
     }
 }

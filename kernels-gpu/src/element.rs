@@ -4,25 +4,27 @@
 
 use bytemuck::{Pod, Zeroable};
 
+use crate::dtype::DType;
 use crate::math::{abs_halves, equal_halves, f16_to_f32, fma_halves, neg_halves, opaque, permute};
 use crate::number::Number;
-use crate::options::DType;
 use crate::simt::{Vector, Word};
 
-/// The most elements in a tile: one vector of bytes.
-pub const MAX_TILE: usize = size_of::<Vector>();
+/// The most elements in a batch: one vector of bytes.
+pub const MAX_BATCH: usize = size_of::<Vector>();
 
 /// A way to store numbers.
 pub trait Element: 'static {
     /// The stored form.
     type Bits: Word + Into<u64>;
-    /// A type that holds every element exactly. Integer values also hold the sum of a tile.
+    /// A type that holds every element exactly. Integer values also hold the sum of a batch.
     type Value: Number;
     /// Bytes in one element.
     const SIZE: usize = size_of::<Self::Bits>();
     /// Elements in one vector.
     const PER_VECTOR: usize = size_of::<Vector>() / Self::SIZE;
 
+    /// The types in the class.
+    const DTYPES: &'static [DType];
     /// The type of a result that keeps the input's type, or for an integer one of its size.
     const OWN_RESULT: DType = DType::F32;
 
@@ -37,9 +39,9 @@ pub trait Element: 'static {
 
     /// The elements of `vector`, followed by zeros.
     #[inline]
-    fn unpack(vector: Vector, dtype: DType) -> [Self::Value; MAX_TILE] {
-        let mut tile = [Self::Value::ZERO; MAX_TILE];
-        for (index, value) in tile[..Self::PER_VECTOR].iter_mut().enumerate() {
+    fn unpack(vector: Vector, dtype: DType) -> [Self::Value; MAX_BATCH] {
+        let mut batch = [Self::Value::ZERO; MAX_BATCH];
+        for (index, value) in batch[..Self::PER_VECTOR].iter_mut().enumerate() {
             let byte = index * Self::SIZE;
             let mut bits = u64::from(vector[byte / 4] >> (byte % 4 * 8));
             if Self::SIZE == 8 {
@@ -47,7 +49,7 @@ pub trait Element: 'static {
             }
             *value = Self::widen(bits, dtype);
         }
-        tile
+        batch
     }
 }
 
@@ -68,13 +70,14 @@ impl From<SignedByte> for u64 {
 }
 
 macro_rules! elements {
-    ($($(#[$doc:meta])* $name:ident: $stored:ty => $value:ty => $result:ident, |$bits:ident, $dtype:pat_param| $widen:expr;)*) => {$(
+    ($($(#[$doc:meta])* $name:ident [$($member:ident)*]: $stored:ty => $value:ty => $result:ident, |$bits:ident, $dtype:pat_param| $widen:expr;)*) => {$(
         $(#[$doc])*
         pub struct $name;
 
         impl Element for $name {
             type Bits = $stored;
             type Value = $value;
+            const DTYPES: &'static [DType] = &[$(DType::$member),*];
             const OWN_RESULT: DType = DType::$result;
 
             #[inline(always)]
@@ -87,23 +90,23 @@ macro_rules! elements {
 
 elements! {
     /// `u8` and `bool`.
-    U8: u8 => i32 => U8, |bits, _| (bits as u8).into();
+    U8 [U8 Bool]: u8 => i32 => U8, |bits, _| (bits as u8).into();
     /// `i8`.
-    I8: SignedByte => i32 => I8, |bits, _| (bits as i8).into();
+    I8 [I8]: SignedByte => i32 => I8, |bits, _| (bits as i8).into();
     /// `u16` and `i16`.
-    X16: u16 => i32 => I16, |bits, dtype| if dtype == DType::I16 { (bits as i16).into() } else { (bits as u16).into() };
+    X16 [U16 I16]: u16 => i32 => I16, |bits, dtype| if dtype == DType::I16 { (bits as i16).into() } else { (bits as u16).into() };
     /// `u32` and `i32`.
-    X32: u32 => i64 => I32, |bits, dtype| if dtype == DType::I32 { (bits as i32).into() } else { (bits as u32).into() };
+    X32 [U32 I32]: u32 => i64 => I32, |bits, dtype| if dtype == DType::I32 { (bits as i32).into() } else { (bits as u32).into() };
     /// `u64` and `i64`.
-    X64: u64 => i128 => I64, |bits, dtype| if dtype == DType::I64 { (bits as i64).into() } else { bits.into() };
+    X64 [U64 I64]: u64 => i128 => I64, |bits, dtype| if dtype == DType::I64 { (bits as i64).into() } else { bits.into() };
     /// `f16`.
-    F16: u16 => f32 => F16, |bits, _| f16_to_f32(bits as u16);
+    F16 [F16]: u16 => f32 => F16, |bits, _| f16_to_f32(bits as u16);
     /// `bf16`.
-    BF16: u16 => f32 => BF16, |bits, _| f32::from_bits(u32::from(bits as u16) << 16);
+    BF16 [BF16]: u16 => f32 => BF16, |bits, _| f32::from_bits(u32::from(bits as u16) << 16);
     /// `f32`.
-    F32: u32 => f32 => F32, |bits, _| f32::from_bits(bits as u32);
+    F32 [F32]: u32 => f32 => F32, |bits, _| f32::from_bits(bits as u32);
     /// `f64`.
-    F64: u64 => f64 => F64, |bits, _| f64::from_bits(bits);
+    F64 [F64]: u64 => f64 => F64, |bits, _| f64::from_bits(bits);
 }
 
 /// Both 8-bit floats. They widen two at a time, by packed `f16` instructions.
@@ -135,6 +138,7 @@ impl F8 {
 impl Element for F8 {
     type Bits = u8;
     type Value = f32;
+    const DTYPES: &'static [DType] = &[DType::F8E4M3, DType::F8E5M2];
 
     #[inline(always)]
     fn widen(bits: u64, dtype: DType) -> f32 {
@@ -154,14 +158,14 @@ impl Element for F8 {
     }
 
     #[inline(always)]
-    fn unpack(vector: Vector, dtype: DType) -> [f32; MAX_TILE] {
-        let mut tile = [0.0; MAX_TILE];
-        for byte in (0..MAX_TILE).step_by(2) {
+    fn unpack(vector: Vector, dtype: DType) -> [f32; MAX_BATCH] {
+        let mut batch = [0.0; MAX_BATCH];
+        for byte in (0..MAX_BATCH).step_by(2) {
             let first = byte as u32 % 4;
-            [tile[byte], tile[byte + 1]] =
+            [batch[byte], batch[byte + 1]] =
                 Self::widen_pair([vector[byte / 4], 0], [first, first + 1], dtype);
         }
-        tile
+        batch
     }
 }
 

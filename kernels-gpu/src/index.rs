@@ -2,7 +2,7 @@
 
 use core::ops::Add;
 
-use bytemuck::{Pod, Zeroable};
+use bytemuck::{CheckedBitPattern, NoUninit, Pod, Zeroable};
 
 use crate::math::mul_high;
 
@@ -53,14 +53,14 @@ impl Divisor {
     }
 }
 
-/// Two offsets that move together: one into the data, one that says what the data there is.
+/// Two offsets that move together: one through memory, and one through C order.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
 #[repr(C)]
 pub struct Offset {
     /// In bytes.
     pub data: i64,
-    /// Along kept axes, the index of the output. Along reduced axes, the rank.
-    pub tag: i64,
+    /// Along kept axes it counts outputs, and along reduced axes positions.
+    pub index: i64,
 }
 
 impl Offset {
@@ -69,7 +69,7 @@ impl Offset {
     pub fn times(self, count: u64) -> Self {
         Self {
             data: self.data.wrapping_mul(count as i64),
-            tag: self.tag.wrapping_mul(count as i64),
+            index: self.index.wrapping_mul(count as i64),
         }
     }
 }
@@ -79,7 +79,10 @@ impl Add for Offset {
 
     #[inline(always)]
     fn add(self, other: Self) -> Self {
-        Self { data: self.data.wrapping_add(other.data), tag: self.tag.wrapping_add(other.tag) }
+        Self {
+            data: self.data.wrapping_add(other.data),
+            index: self.index.wrapping_add(other.index),
+        }
     }
 }
 
@@ -87,27 +90,41 @@ impl Add for Offset {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
 #[repr(C)]
 pub struct Axis {
-    /// Positions along it.
+    /// Coordinates along it.
     pub extent: u64,
-    /// From one position to the next.
+    /// From one coordinate to the next.
     pub step: Offset,
 }
 
 impl Axis {
-    /// An axis with one position.
-    pub const UNIT: Self = Self { extent: 1, step: Offset { data: 0, tag: 0 } };
+    /// An axis with one coordinate.
+    pub const UNIT: Self = Self { extent: 1, step: Offset { data: 0, index: 0 } };
 }
 
 /// Axes that a flat index counts through, innermost first.
-#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[derive(Clone, Copy, Debug, NoUninit, CheckedBitPattern, Zeroable)]
 #[repr(C)]
 pub struct Axes {
-    /// Positions in all.
+    /// Coordinates in all.
     pub count: u64,
     /// The outermost axis stands apart: it needs no division, and is often the only one.
     outermost: Offset,
-    inner_len: u64,
+    inner_len: InnerLen,
     inner: [InnerAxis; MAX_AXES - 1],
+}
+
+/// A number under [`MAX_AXES`], which no safe cast can exceed.
+#[derive(Clone, Copy, Debug, NoUninit, Zeroable)]
+#[repr(transparent)]
+struct InnerLen(u64);
+
+// SAFETY: it is a `u64`, and this is its only rule.
+unsafe impl CheckedBitPattern for InnerLen {
+    type Bits = u64;
+
+    fn is_valid_bit_pattern(&len: &u64) -> bool {
+        len < MAX_AXES as u64
+    }
 }
 
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
@@ -124,7 +141,7 @@ impl Axes {
             Self { count: axes.iter().map(|axis| axis.extent).product(), ..Self::zeroed() };
         if let Some((outermost, inner)) = axes.split_last() {
             this.outermost = outermost.step;
-            this.inner_len = inner.len() as u64;
+            this.inner_len = InnerLen(inner.len() as u64);
             for (slot, axis) in this.inner[..inner.len()].iter_mut().zip(inner) {
                 *slot = InnerAxis { extent: Divisor::new(axis.extent), step: axis.step };
             }
@@ -135,29 +152,29 @@ impl Axes {
     /// The step of the one axis, if there is no other.
     #[inline(always)]
     pub fn only_step(&self) -> Option<Offset> {
-        (self.inner_len as u32 == 0).then_some(self.outermost)
+        (self.inner_len.0 as u32 == 0).then_some(self.outermost)
     }
 
     /// [`locate_small`](Self::locate_small) with no loop, if there are just two axes.
     #[inline(always)]
     pub fn two_axis_locator(&self) -> Option<impl Fn(u32) -> (u32, i64)> {
-        (self.inner_len as u32 == 1).then_some(|index: u32| {
+        (self.inner_len.0 as u32 == 1).then_some(|index: u32| {
             let (inner, outer) = (self.inner[0].step, self.outermost);
-            let (lap, position) = self.inner[0].extent.divide_small(index);
+            let (lap, coordinate) = self.inner[0].extent.divide_small(index);
             (
-                inner.data as u32 * position + outer.data as u32 * lap,
-                inner.tag * i64::from(position) + outer.tag * i64::from(lap),
+                inner.data as u32 * coordinate + outer.data as u32 * lap,
+                inner.index * i64::from(coordinate) + outer.index * i64::from(lap),
             )
         })
     }
 
-    /// The offset of position `index`.
+    /// The offset of coordinate `index`.
     #[inline(always)]
     pub fn locate(&self, mut index: u64) -> Offset {
         let mut offset = Offset::default();
         self.for_each_inner(|InnerAxis { extent, step }| {
-            let (quotient, position) = extent.divide(index);
-            (offset, index) = (offset + step.times(position), quotient);
+            let (quotient, coordinate) = extent.divide(index);
+            (offset, index) = (offset + step.times(coordinate), quotient);
         });
         offset + self.outermost.times(index)
     }
@@ -167,24 +184,24 @@ impl Axes {
     pub fn locate_few(&self, mut index: u32) -> Offset {
         let mut offset = Offset::default();
         self.for_each_inner(|InnerAxis { extent, step }| {
-            let (quotient, position) = extent.divide_small(index);
-            (offset, index) = (offset + step.times(position.into()), quotient);
+            let (quotient, coordinate) = extent.divide_small(index);
+            (offset, index) = (offset + step.times(coordinate.into()), quotient);
         });
         offset + self.outermost.times(index.into())
     }
 
-    /// The low half of the `data` of [`locate_few`](Self::locate_few), and its `tag`. Neither
+    /// The low half of the `data` of [`locate_few`](Self::locate_few), and its `index`. Neither
     /// compiler would narrow that method's loop.
     #[inline(always)]
     pub fn locate_small(&self, mut index: u32) -> (u32, i64) {
-        let advance = |(data, tag): (u32, i64), step: Offset, position: u32| {
-            let data = data.wrapping_add((step.data as u32).wrapping_mul(position));
-            (data, tag + step.tag * i64::from(position))
+        let advance = |(data, index): (u32, i64), step: Offset, coordinate: u32| {
+            let data = data.wrapping_add((step.data as u32).wrapping_mul(coordinate));
+            (data, index + step.index * i64::from(coordinate))
         };
         let mut offset = (0, 0);
         self.for_each_inner(|InnerAxis { extent, step }| {
-            let (quotient, position) = extent.divide_small(index);
-            (offset, index) = (advance(offset, *step, position), quotient);
+            let (quotient, coordinate) = extent.divide_small(index);
+            (offset, index) = (advance(offset, *step, coordinate), quotient);
         });
         advance(offset, self.outermost, index)
     }
@@ -192,8 +209,8 @@ impl Axes {
     #[inline(always)]
     fn for_each_inner(&self, mut visit: impl FnMut(&InnerAxis)) {
         // By index and not by iterator: the parameters cannot be read through a moving pointer.
-        for axis in 0..self.inner_len as u32 {
-            // SAFETY: `new` made `inner_len` at most the array's length, and the fields are private.
+        for axis in 0..self.inner_len.0 as u32 {
+            // SAFETY: an `InnerLen` is at most the array's length.
             visit(unsafe { self.inner.get_unchecked(axis as usize) });
         }
     }

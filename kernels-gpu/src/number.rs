@@ -2,8 +2,8 @@
 
 use bytemuck::Pod;
 
+use crate::dtype::DType;
 use crate::math::{self, rounding};
-use crate::options::DType;
 
 /// A widened element.
 pub trait Number: Pod + PartialOrd + Send + Sync {

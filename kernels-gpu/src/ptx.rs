@@ -37,6 +37,16 @@ unsafe extern "C" {
     fn lane_id() -> u32;
 }
 
+/// Asks for `BLOCKS` blocks on a multiprocessor, or with 0 for the entry to be dropped. The builder
+/// moves these directives from the entry's body to its signature, where Rust cannot write.
+#[inline(always)]
+pub fn launch_bounds<const BLOCKS: u32>() {
+    // SAFETY: there is no instruction.
+    unsafe {
+        asm!(".maxntid {}", ".minnctapersm {}", const crate::BLOCK, const BLOCKS, options(nomem, nostack))
+    }
+}
+
 /// The thread that is running on the GPU.
 pub struct Gpu;
 

@@ -1,4 +1,5 @@
 //! Checks the kernel in `kernels-gpu/src/lab/example.rs` on the emulator, then launches it.
+//! `docs/lab.md` walks through it, under "Adding a kernel".
 
 use warpfold::gpu::cust::prelude::DeviceBuffer;
 use warpfold_emulator::{Grid, Memory, check};

@@ -17,7 +17,7 @@ pub struct Job {
     shape: [usize; 2],
     axis: isize,
     kernel: Kernel,
-    ways: u32,
+    parts: u32,
     /// The outputs in a box, if the planner is not to choose.
     box_outputs: Option<u64>,
     /// Whether huge terms cancel in each row, which forces the exact slow path.
@@ -30,7 +30,7 @@ const fn job(
     shape: [usize; 2],
     axis: isize,
     kernel: Kernel,
-    ways: u32,
+    parts: u32,
 ) -> Job {
     Job {
         name,
@@ -39,7 +39,7 @@ const fn job(
         shape,
         axis,
         kernel,
-        ways,
+        parts,
         box_outputs: None,
         cancels: false,
     }
@@ -54,13 +54,13 @@ pub const ALL: [Job; 11] = [
     FLAT_SUM,
     job("rows_l2", Op::L2, [64, 4096], 1, Kernel::Rows, 1),
     job("rows_split_argmax", Op::ArgMax, [2, 1 << 17], 1, Kernel::Rows, 16),
-    job("tiles_columns_sum", Op::Sum, [1024, 256], 0, Kernel::Tiles, 4),
+    job("tiles_columns_sum", Op::Sum, [1024, 256], 0, Kernel::Boxes, 4),
     Job {
         box_outputs: Some(16),
-        ..job("tiles_narrow_sum", Op::Sum, [1024, 256], 0, Kernel::Tiles, 4)
+        ..job("tiles_narrow_sum", Op::Sum, [1024, 256], 0, Kernel::Boxes, 4)
     },
-    job("short_odd_rows_max", Op::Max, [16384, 17], 1, Kernel::Tiles, 1),
-    job("short_even_rows_max", Op::Max, [32768, 6], 1, Kernel::Tiles, 1),
+    job("short_odd_rows_max", Op::Max, [16384, 17], 1, Kernel::Boxes, 1),
+    job("short_even_rows_max", Op::Max, [32768, 6], 1, Kernel::Boxes, 1),
     job("strided_columns_sum", Op::Sum, [1024, 256], 0, Kernel::Strided, 4),
     job("strided_rows_min", Op::Min, [256, 1024], 1, Kernel::Strided, 1),
     job("small_split_sum", Op::Sum, [2, 1 << 15], 1, Kernel::Small, 8),
@@ -92,7 +92,7 @@ impl Job {
             Tuning { multiprocessors: Some(2), box_outputs: self.box_outputs, ..Tuning::default() };
         let strategy = Strategy {
             kernel: Some(self.kernel),
-            ways: Some(self.ways),
+            parts: Some(self.parts),
             tuning,
             ..Strategy::default()
         };
@@ -100,8 +100,10 @@ impl Job {
         if result.bytes() != Device::cpu().reduce(view()?, &reduction)?.bytes() {
             return Err(format!("{}: {device} and the CPU disagree", self.name).into());
         }
-        if self.cancels != (trace.redone > 0) {
-            return Err(format!("{}: took the slow path {} times", self.name, trace.redone).into());
+        if self.cancels != (trace.recomputed > 0) {
+            return Err(
+                format!("{}: took the slow path {} times", self.name, trace.recomputed).into()
+            );
         }
         Ok(trace)
     }

@@ -19,6 +19,12 @@ mod _native {
     #[pymodule_export]
     use crate::reduction::Reduction;
 
+    /// The name, summary and number of fields of each op in the catalog.
+    #[pyo3::pyfunction]
+    fn ops() -> Vec<(&'static str, &'static str, usize)> {
+        warpfold::Op::ALL.iter().map(|op| (op.name(), op.summary(), op.fields().len())).collect()
+    }
+
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");
 }

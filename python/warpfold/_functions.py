@@ -1,8 +1,10 @@
 """The public functions, defined once for arrays in memory and for Dask arrays."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple, Protocol
 
+from . import _native
 from ._request import FLOATS, Arguments, Axis, dtype_name, is_float
 
 
@@ -222,10 +224,6 @@ def _like_count(engine: Engine, op: str, skip_nan: bool, fields: int = 0) -> Cou
     return function
 
 
-def _minmax(engine: Engine, op: str, skip_nan: bool) -> MinMax:
-    return _like_count(engine, op, skip_nan, fields=2)
-
-
 def _meanvar(engine: Engine, op: str, skip_nan: bool) -> MeanVar:
     def function(
         a: Any,
@@ -251,39 +249,29 @@ def _stats(engine: Engine, op: str, skip_nan: bool) -> Summary:
     return function
 
 
-_INDEX = "The index, in C order over the reduced axes, of the first (or last)"
-# The library's name for each op, its signature, whether it has a nan* form, and its docstring.
-_OPS: list[tuple[str, Callable[[Engine, str, bool], Any], bool, str]] = [
-    ("sum", _like_sum, True, "The sum; 0 when empty."),
-    ("mean", _like_mean, True, "The arithmetic mean; NaN when empty."),
-    ("prod", _like_sum, True, "The product; 1 when empty."),
-    ("l1", _like_mean, True, "The sum of magnitudes; 0 when empty."),
-    ("l2", _like_mean, True, "The Euclidean norm; 0 when empty."),
-    ("sumsq", _like_mean, True, "The sum of squares; 0 when empty."),
-    ("logsum", _like_mean, True, "The logarithm of the sum; -inf when empty."),
-    ("logsumexp", _like_mean, True, "The logarithm of the sum of exponentials; -inf when empty."),
-    ("min", _like_max, True, "The least element; ValueError when empty."),
-    ("max", _like_max, True, "The greatest element; ValueError when empty."),
-    ("absmax", _like_all, True, "The greatest magnitude; 0 when empty."),
-    ("any", _like_all, False, "Whether some element is nonzero; False when empty."),
-    ("all", _like_all, False, "Whether every element is nonzero; True when empty."),
-    ("argmin", _like_argmax, True, f"{_INDEX} least element; ValueError when empty."),
-    ("argmax", _like_argmax, True, f"{_INDEX} greatest element; ValueError when empty."),
-    ("var", _like_var, True, "The variance, with the count less ddof as divisor; NaN when empty."),
-    ("std", _like_var, True, "The square root of the variance; NaN when empty."),
-    ("count-nonzero", _like_count, False, "How many elements are nonzero."),
-    ("minmax", _minmax, True, "(min, max) from one pass; ValueError when empty."),
-    ("meanvar", _meanvar, True, "(mean, var) from one pass; NaN when empty."),
-    ("stats", _stats, False, "A summary from one pass, as a Stats of float64 values."),
-]
+Maker = Callable[[Engine, str, bool], Any]
+# The ops whose arguments are not the usual ones: those of mean, or of count for one with fields.
+_SIGNATURES: dict[str, Maker] = {
+    **dict.fromkeys(["sum", "prod"], _like_sum),
+    **dict.fromkeys(["min", "max"], _like_max),
+    **dict.fromkeys(["absmax", "any", "all"], _like_all),
+    **dict.fromkeys(["argmin", "argmax"], _like_argmax),
+    **dict.fromkeys(["var", "std"], _like_var),
+    "count-nonzero": _like_count,
+    "meanvar": _meanvar,
+    "stats": _stats,
+}
+_WITHOUT_NAN_FORM = {"any", "all", "count-nonzero", "stats"}
 
 
 def define(namespace: dict[str, Any], engine: Engine) -> None:
-    """Adds every function to a module's namespace. `__init__.pyi` declares them."""
+    """Adds a function for each op of the catalog to a module's namespace. `__init__.pyi` declares them."""
     names = namespace["__all__"] = ["Stats"]
     namespace["Stats"] = Stats
-    for op, make, has_nan_form, doc in _OPS:
-        for skip_nan in (False, True) if has_nan_form else (False,):
+    for op, doc, fields in _native.ops():
+        usual: Maker = partial(_like_count, fields=fields) if fields else _like_mean
+        make = _SIGNATURES.get(op, usual)
+        for skip_nan in (False,) if op in _WITHOUT_NAN_FORM else (False, True):
             name = ("nan" if skip_nan else "") + op.replace("-", "_")
             function = namespace[name] = make(engine, op, skip_nan)
             function.__name__ = function.__qualname__ = name

@@ -3,6 +3,8 @@ from typing import Any, SupportsIndex, final
 
 VERSION: str
 
+def ops() -> list[tuple[str, str, int]]: ...
+
 class ResultTypeError(TypeError): ...
 
 @final

@@ -1,62 +1,46 @@
 //! Which kernels there are, and where their PTX is kept.
 
-use std::{
-    fs,
-    io::{self, Write},
-    path::PathBuf,
-};
+use std::{fs, path::PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use warpfold_kernels::{BLOCK, entry, for_each_lab_entry, kernel, lab};
+use warpfold_kernels::{archive, entry, for_each_lab_entry, kernel::Kind, lab};
 
 use crate::root;
 
-/// Compressed, since the library embeds hundreds of modules.
+/// An archive for each fold, since the library embeds hundreds of modules.
 const PRODUCTION_FOLDER: &str = "host/ptx";
 /// Plain text, since these are meant to be read.
 const LAB_FOLDER: &str = "benches/ptx";
-
-const BROTLI_QUALITY: u32 = 11;
-const BROTLI_WINDOW_BITS: u32 = 20;
 
 /// A PTX entry, which gets a module of its own.
 pub struct Kernel {
     pub name: &'static str,
     /// The size of its parameter struct on the host.
     pub params_size: usize,
-    /// The part of a split build that compiles it.
-    pub shard: u32,
-    pub kind: Kind,
+    /// Whether it reads its input from shared memory.
+    pub stages: bool,
+    /// The file that holds it.
+    pub path: PathBuf,
 }
 
-pub enum Kind {
-    /// Its registers are limited so that this many blocks of this size fit on a multiprocessor.
-    Production {
-        threads: u32,
-        blocks_per_multiprocessor: u32,
-        /// Whether it reads its input from shared memory.
-        stages: bool,
-    },
-    Lab,
-}
-
-/// The kernels whose names contain `only`, or all of them.
+/// The kernels whose names contain `only`, or all of them. Those of one file follow one another.
 pub fn select(only: Option<&str>) -> Result<Vec<Kernel>> {
-    let production = entry::entries().map(|entry| Kernel {
+    let production = entry::built_in().map(|(fold, entry)| Kernel {
         name: entry.name,
         params_size: entry.params_size,
-        shard: entry::shard(entry.name),
-        kind: Kind::Production {
-            threads: BLOCK,
-            blocks_per_multiprocessor: entry.blocks_per_multiprocessor,
-            stages: matches!(entry.kind, kernel::Kind::Short | kernel::Kind::Tiles),
-        },
+        stages: matches!(entry.kind, Kind::Short | Kind::Columns),
+        path: root().join(format!("{PRODUCTION_FOLDER}/{fold}.ptx.br")),
     });
     let mut kernels: Vec<_> = production.collect();
     macro_rules! add {
         ($name:expr, $kernel:path) => {
-            let params_size = size_of::<lab::Params>();
-            kernels.push(Kernel { name: $name, params_size, shard: 0, kind: Kind::Lab });
+            let path = root().join(format!("{LAB_FOLDER}/{}.ptx", $name));
+            kernels.push(Kernel {
+                name: $name,
+                params_size: size_of::<lab::Params>(),
+                stages: false,
+                path,
+            });
         };
     }
     for_each_lab_entry!(add);
@@ -67,7 +51,7 @@ pub fn select(only: Option<&str>) -> Result<Vec<Kernel>> {
     Ok(kernels)
 }
 
-/// Every module on disk, whether or not its kernel still exists.
+/// Every file of PTX, whether or not its kernels still exist.
 pub fn stored_files() -> Result<Vec<PathBuf>> {
     let mut files = Vec::new();
     for folder in [PRODUCTION_FOLDER, LAB_FOLDER].map(|folder| root().join(folder)) {
@@ -82,44 +66,16 @@ pub fn stored_files() -> Result<Vec<PathBuf>> {
 }
 
 impl Kernel {
-    pub fn path(&self) -> PathBuf {
-        root().join(match self.kind {
-            Kind::Production { .. } => format!("{PRODUCTION_FOLDER}/{}.ptx.br", self.name),
-            Kind::Lab => format!("{LAB_FOLDER}/{}.ptx", self.name),
-        })
+    pub fn is_archived(&self) -> bool {
+        self.path.extension().is_some_and(|end| end == "br")
     }
 
     /// The text of the stored module.
     pub fn read(&self) -> Result<String> {
-        let path = self.path();
-        fs::File::open(&path)
-            .and_then(|file| match self.kind {
-                Kind::Production { .. } => {
-                    io::read_to_string(brotli::Decompressor::new(file, 4096))
-                }
-                Kind::Lab => io::read_to_string(file),
-            })
-            .with_context(|| format!("cannot read {}", path.display()))
-    }
-
-    /// Replaces the stored module.
-    pub fn write(&self, module: &str) -> Result<()> {
-        let bytes = match self.kind {
-            Kind::Production { .. } => {
-                let mut writer = brotli::CompressorWriter::new(
-                    Vec::new(),
-                    0,
-                    BROTLI_QUALITY,
-                    BROTLI_WINDOW_BITS,
-                );
-                writer.write_all(module.as_bytes())?;
-                writer.into_inner()
-            }
-            Kind::Lab => module.into(),
+        let text = match self.is_archived() {
+            true => fs::read(&self.path).and_then(|stored| archive::module(&stored, self.name)),
+            false => fs::read_to_string(&self.path),
         };
-        let path = self.path();
-        fs::create_dir_all(path.parent().expect("a module is in a folder"))
-            .and_then(|()| fs::write(&path, bytes))
-            .with_context(|| format!("cannot write {}", path.display()))
+        text.with_context(|| format!("cannot read {} from {}", self.name, self.path.display()))
     }
 }

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 
 use crate::{
     all_or_report,
-    catalog::{self, Kernel, Kind},
+    catalog::{self, Kernel},
     in_parallel, sass,
 };
 
@@ -49,8 +49,7 @@ fn check_hot_loops(kernel: &Kernel, binary: &Path) -> Result<()> {
         "nvdisasm failed:\n{}",
         String::from_utf8_lossy(&output.stderr)
     );
-    let stages = matches!(kernel.kind, Kind::Production { stages: true, .. });
-    let spills = sass::hot_spills(&String::from_utf8_lossy(&output.stdout), stages);
+    let spills = sass::hot_spills(&String::from_utf8_lossy(&output.stdout), kernel.stages);
     ensure!(spills == 0, "{spills} instruction(s) spill in a loop that reads input");
     Ok(())
 }

@@ -4,9 +4,7 @@ mod build_ptx;
 mod bundle;
 mod catalog;
 mod check_ptx;
-mod compiler;
 mod dist;
-mod ptx;
 mod sass;
 
 use std::{

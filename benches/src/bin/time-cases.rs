@@ -49,7 +49,7 @@ struct Case {
 #[serde(deny_unknown_fields)]
 struct Forced {
     kernel: Option<String>,
-    ways: Option<u32>,
+    parts: Option<u32>,
     box_bytes: Option<u32>,
     box_outputs: Option<u64>,
     #[serde(default)]
@@ -62,7 +62,7 @@ struct Forced {
 impl Forced {
     fn strategy(&self) -> Strategy {
         let kernels =
-            [("rows", Kernel::Rows), ("tiles", Kernel::Tiles), ("strided", Kernel::Strided)];
+            [("rows", Kernel::Rows), ("boxes", Kernel::Boxes), ("strided", Kernel::Strided)];
         let kernel = kernels.into_iter().find(|(name, _)| self.kernel.as_deref() == Some(name));
         let usual = Tuning::default();
         let tuning = Tuning {
@@ -77,10 +77,11 @@ impl Forced {
         };
         Strategy {
             kernel: kernel.map(|(_, kernel)| kernel),
-            ways: self.ways,
+            parts: self.parts,
             fan_in: None,
             box_bytes: self.box_bytes,
             tuning,
+            may_fall_back: false,
         }
     }
 }
@@ -169,7 +170,7 @@ fn main() -> Result<()> {
         } else if filled.replace(*dtype) != Some(*dtype) {
             fill(&mut pool, *dtype)?;
         }
-        let redone = workspace.times_redone()?;
+        let recomputed = workspace.times_recomputed()?;
         let (mut times, mut host_times) = (Vec::new(), Vec::new());
         for _ in 0..BATCHES {
             // The GPU is busy with the first launch while the host enqueues those that count.
@@ -188,7 +189,7 @@ fn main() -> Result<()> {
         let row = json!({
             "name": case.name, "card": gpu.name(), "us": median(times), "host_us": median(host_times),
             "read": bytes, "written": plan.result_bytes(),
-            "entry": plan.entries().first(), "redone": workspace.times_redone()? != redone,
+            "entry": plan.entries().first(), "recomputed": workspace.times_recomputed()? != recomputed,
         });
         println!("{row}");
     }

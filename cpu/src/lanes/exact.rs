@@ -2,13 +2,14 @@
 //! some binades of each other, two `f64`s hold their sum; only the rest goes digit by digit.
 
 use warpfold_kernels::element::F32;
-use warpfold_kernels::fold::exact::{Accumulator, ExactTotal, SQUARE_DIGITS};
-use warpfold_kernels::fold::{Fold, Ranks};
+use warpfold_kernels::fold::{Fold, Positions};
 use warpfold_kernels::math::{Double, exponent_field};
 use warpfold_kernels::number::Number;
-use warpfold_kernels::options::{Op, Options};
+use warpfold_kernels::state::exact::{Accumulator, ExactTotal, SQUARE_DIGITS};
 
-use super::{LANES, Lanes, MAX_DEPTH, Row, Rows, TWO_PASS_BATCH, all, fenced, or_filler, tree};
+use super::{
+    LANES, Lanes, MAX_DEPTH, OptionsOf, Row, Rows, TWO_PASS_BATCH, all, fenced, or_filler, tree,
+};
 
 /// The bits of the greatest magnitude, and those of the least less one, so that zero comes last.
 #[derive(Clone, Copy)]
@@ -48,22 +49,22 @@ impl<const DIGITS: usize> ExactLanes<DIGITS> {
     fn add_lane(&self, lane: usize, total: &mut Accumulator<DIGITS>) {
         for part in [self.sums[lane], self.errors[lane]] {
             let mantissa = part.to_bits() & ((1 << 52) - 1) | u64::from(part != 0.0) << 52;
-            let position = exponent_field(part) - 1075 - Accumulator::<DIGITS>::UNIT;
+            let exponent = exponent_field(part) - 1075 - Accumulator::<DIGITS>::UNIT;
             // Any bits below the accumulator's lowest are zero.
-            let mantissa = mantissa.unbounded_shr((-position).max(0) as u32);
-            total.add_at::<3>(mantissa, position.max(0) as u32, part < 0.0, u32::MAX);
+            let mantissa = mantissa.unbounded_shr((-exponent).max(0) as u32);
+            total.add_at::<3>(mantissa, exponent.max(0) as u32, part < 0.0, u32::MAX);
         }
     }
 
     /// Moves everything into the accumulators, `rows` too.
     #[cold]
-    fn spill(&mut self, rows: &mut [[f32; LANES]], options: &Options) {
+    fn spill(&mut self, rows: &mut [[f32; LANES]], options: &OptionsOf<Self>) {
         let mut totals = self.spilled.unwrap_or([ExactTotal::<F32, DIGITS>::identity(); LANES]);
         for (lane, total) in totals.iter_mut().enumerate() {
             self.add_lane(lane, total);
             for row in &mut *rows {
-                let (tile, ranks) = (&mut row[lane..=lane], Ranks { first: 0, step: 0 });
-                ExactTotal::<F32, DIGITS>::absorb(total, tile, ranks, options);
+                let (batch, positions) = (&mut row[lane..=lane], Positions { first: 0, step: 0 });
+                ExactTotal::<F32, DIGITS>::absorb(total, batch, positions, options);
             }
         }
         (self.sums, self.errors) = ([0.0; LANES], [0.0; LANES]);
@@ -79,13 +80,13 @@ impl<const DIGITS: usize> Lanes for ExactLanes<DIGITS> {
     const MIN_RUN: usize = 64;
 
     #[inline(always)]
-    fn new(_: Row<Self>, _: &Options) -> Self {
+    fn new(_: Row<Self>, _: &OptionsOf<Self>) -> Self {
         let (sums, errors) = ([0.0; LANES], [0.0; LANES]);
         Self { sums, errors, magnitudes: Magnitudes::NONE, skipped: [0; LANES], spilled: None }
     }
 
     #[inline(always)]
-    fn absorb<const SKIP: bool>(&mut self, rows: impl Rows<f32>, options: &Options) {
+    fn absorb<const SKIP: bool>(&mut self, rows: impl Rows<f32>, options: &OptionsOf<Self>) {
         let (Magnitudes { mut greatest, mut least }, mut skipped) = (self.magnitudes, self.skipped);
         for (_, row) in rows.clone() {
             for (lane, &value) in row.iter().enumerate() {
@@ -108,7 +109,7 @@ impl<const DIGITS: usize> Lanes for ExactLanes<DIGITS> {
         let (mut sums, mut errors) = (self.sums, self.errors);
         for (_, row) in rows {
             for (lane, &value) in row.iter().enumerate() {
-                let value = f64::from(counted(value).abs_if(options.op == Op::L1));
+                let value = f64::from(counted(value).abs_if(options.params.of_magnitudes.is_on()));
                 let sum =
                     Double::sum(sums[lane], if Self::SQUARES { value * value } else { value });
                 (sums[lane], errors[lane]) = (sum.high, errors[lane] + sum.low);
@@ -123,7 +124,7 @@ impl<const DIGITS: usize> Lanes for ExactLanes<DIGITS> {
         lane: usize,
         _: usize,
         _: impl Fn(u32) -> i64,
-        _: &Options,
+        _: &OptionsOf<Self>,
     ) -> Accumulator<DIGITS> {
         let mut total = self.spilled.as_ref().map_or(Self::Fold::identity(), |totals| totals[lane]);
         self.add_lane(lane, &mut total);
@@ -131,7 +132,7 @@ impl<const DIGITS: usize> Lanes for ExactLanes<DIGITS> {
     }
 
     #[inline(always)]
-    fn joined(&self, _: usize, _: Ranks, _: &Options) -> Accumulator<DIGITS> {
+    fn joined(&self, _: usize, _: Positions, _: &OptionsOf<Self>) -> Accumulator<DIGITS> {
         let spilled = self.spilled.iter().flatten().copied();
         let mut total = spilled.fold(Self::Fold::identity(), Self::Fold::merge);
         (0..LANES).for_each(|lane| self.add_lane(lane, &mut total));

@@ -3,14 +3,13 @@
 use std::f64::consts::{LN_2, LOG2_E};
 
 use warpfold_kernels::element::F32;
-use warpfold_kernels::fold::logsumexp::{
+use warpfold_kernels::fold::{Fold, Positions};
+use warpfold_kernels::math::fma_f32;
+use warpfold_kernels::ops::logsumexp::{
     Exponentials, LogSumExp, NARROW_LIMIT, narrow_power, narrow_term,
 };
-use warpfold_kernels::fold::{Fold, Ranks};
-use warpfold_kernels::math::fma_f32;
-use warpfold_kernels::options::Options;
 
-use super::{LANES, Lanes, Row, Rows, TWO_PASS_BATCH, each, fenced, tree};
+use super::{LANES, Lanes, OptionsOf, Row, Rows, TWO_PASS_BATCH, each, fenced, tree};
 
 /// Each lane's `sum * 2^power(peak)` is the sum of its exponentials.
 #[derive(Clone, Copy)]
@@ -83,12 +82,12 @@ impl Lanes for LogSumExpLanes {
     const BATCH: usize = TWO_PASS_BATCH;
 
     #[inline(always)]
-    fn new(_: Row<Self>, _: &Options) -> Self {
+    fn new(_: Row<Self>, _: &OptionsOf<Self>) -> Self {
         Self { sum: [0.0; LANES], peak: [f32::NEG_INFINITY; LANES] }
     }
 
     #[inline(always)]
-    fn absorb<const SKIP: bool>(&mut self, rows: impl Rows<f32>, _: &Options) {
+    fn absorb<const SKIP: bool>(&mut self, rows: impl Rows<f32>, _: &OptionsOf<Self>) {
         let before = self.peak;
         for (_, row) in rows.clone() {
             self.peak = each(|lane| higher::<SKIP>(self.peak[lane], row[lane]));
@@ -106,7 +105,13 @@ impl Lanes for LogSumExpLanes {
     }
 
     #[inline(always)]
-    fn state(&self, lane: usize, _: usize, _: impl Fn(u32) -> i64, _: &Options) -> Exponentials {
+    fn state(
+        &self,
+        lane: usize,
+        _: usize,
+        _: impl Fn(u32) -> i64,
+        _: &OptionsOf<Self>,
+    ) -> Exponentials {
         exponentials(self.sum[lane], self.peak[lane])
     }
 
@@ -116,7 +121,7 @@ impl Lanes for LogSumExpLanes {
     }
 
     #[inline(always)]
-    fn joined(&self, _: usize, _: Ranks, _: &Options) -> Exponentials {
+    fn joined(&self, _: usize, _: Positions, _: &OptionsOf<Self>) -> Exponentials {
         let peak = tree(self.peak, higher::<false>);
         let sums =
             each(|lane| self.sum[lane] * f64::from(step(power(self.peak[lane]) - power(peak))));

@@ -1,11 +1,10 @@
-//! The CPU's tile step: sixteen running folds, a field to an array, so that loops over the lanes
+//! How the CPU absorbs: sixteen running folds, a field to an array, so that loops over the lanes
 //! become vector instructions. They end as the fold's own states, which merge and finish as ever.
 
 pub mod exact;
 pub mod exponential;
 pub mod narrow;
 pub mod order;
-pub mod plain;
 pub mod stats;
 pub mod tally;
 pub mod wide;
@@ -13,8 +12,7 @@ pub mod wide;
 use std::hint::{black_box, select_unpredictable};
 
 use bytemuck::{Pod, Zeroable};
-use warpfold_kernels::element::MAX_TILE;
-use warpfold_kernels::fold::{Fold, Ranks, Value};
+use warpfold_kernels::fold::{Fold, Positions, Value};
 use warpfold_kernels::number::Number;
 use warpfold_kernels::options::Options;
 
@@ -36,6 +34,9 @@ pub type Row<L> = [<L as Lanes>::Input; LANES];
 /// The state that lanes end as.
 pub type State<L> = <<L as Lanes>::Fold as Fold>::State;
 
+/// The options of their fold.
+pub type OptionsOf<L> = Options<<<L as Lanes>::Fold as Fold>::Params>;
+
 /// Memory to prefetch while a run is folded.
 #[derive(Clone, Copy)]
 pub struct Ahead {
@@ -45,7 +46,7 @@ pub struct Ahead {
     pub pace: usize,
 }
 
-/// At least one row, each with a position that is above those before it.
+/// At least one row, each with a start that is above those before it.
 pub trait Rows<V>: Iterator<Item = (u32, [V; LANES])> + Clone {}
 impl<V, I: Iterator<Item = (u32, [V; LANES])> + Clone> Rows<V> for I {}
 
@@ -57,31 +58,34 @@ pub trait Lanes: Copy + 'static {
     type Input: Pod + Into<Value<Self::Fold>>;
     /// The most rows that [`absorb`](Self::absorb) takes at once; at least [`GROUP`].
     const BATCH: usize = MAX_DEPTH;
-    /// Shorter runs go to the fold's own tile step. At least [`LANES`].
+    /// Shorter runs go to the fold's own `absorb`. At least [`LANES`].
     const MIN_RUN: usize = LANES;
     /// Whether there is a [`padding`](Self::padding). If not, the end of a run goes to the fold's
-    /// own tile step.
+    /// own `absorb`.
     const PADS: bool = true;
+
+    /// Whether `SKIP` changes the code. If not, it is always false, and the lanes read the options.
+    const COMPILES_SKIP: bool = Value::<Self::Fold>::NAN.is_some();
 
     /// Whether `value` is taken, and not left out.
     #[inline(always)]
-    fn counts<const SKIP: bool>(value: Self::Input, _: &Options) -> bool {
+    fn counts<const SKIP: bool>(value: Self::Input, _: &OptionsOf<Self>) -> bool {
         !(SKIP && value.into().is_nan())
     }
 
     /// Lanes that have taken nothing, and whose first values are like `first`.
-    fn new(first: Row<Self>, options: &Options) -> Self;
+    fn new(first: Row<Self>, options: &OptionsOf<Self>) -> Self;
 
     /// Takes rows in. `SKIP` leaves NaNs out.
-    fn absorb<const SKIP: bool>(&mut self, rows: impl Rows<Self::Input>, options: &Options);
+    fn absorb<const SKIP: bool>(&mut self, rows: impl Rows<Self::Input>, options: &OptionsOf<Self>);
 
-    /// The state of one lane after `depth` rows. `rank` gives its rank at a row's position.
+    /// The state of one lane after `depth` rows. `position` gives its position at a row's start.
     fn state(
         &self,
         lane: usize,
         depth: usize,
-        rank: impl Fn(u32) -> i64,
-        options: &Options,
+        position: impl Fn(u32) -> i64,
+        options: &OptionsOf<Self>,
     ) -> State<Self>;
 
     /// What changes nothing in the place of a value already `taken`. `first` is as in
@@ -95,14 +99,14 @@ pub trait Lanes: Copy + 'static {
     /// taken a whole output: their results, if all are plain to see. It is asked only for integer
     /// results of integers, and for floats of the value's own type.
     #[inline(always)]
-    fn results(&self, _depth: usize, _: &Options) -> Option<[Value<Self::Fold>; LANES]> {
+    fn results(&self, _depth: usize, _: &OptionsOf<Self>) -> Option<[Value<Self::Fold>; LANES]> {
         None
     }
 
     /// The state of a run of `len` values. All lanes were made from the `first` that counts, and a
-    /// row's position was that of its first lane in the run.
+    /// row's start was the index in the run of its first value.
     #[inline(always)]
-    fn joined(&self, len: usize, _: Ranks, options: &Options) -> State<Self> {
+    fn joined(&self, len: usize, _: Positions, options: &OptionsOf<Self>) -> State<Self> {
         let mut state = Self::Fold::identity();
         for lane in 0..LANES {
             // The last, partial row fills the high lanes.
@@ -155,17 +159,17 @@ fn or_filler<V: Number, const SKIP: bool>(value: V, filler: V, skipped: &mut u32
     if is_skipped { filler } else { value }
 }
 
-/// The state of 1 to [`MAX_RUN`] values whose ranks do not fall.
+/// The state of 1 to [`MAX_RUN`] values whose positions do not fall.
 #[inline(always)]
 pub fn fold_run<L: Lanes, const SKIP: bool>(
     values: &[L::Input],
-    ranks: Ranks,
+    positions: Positions,
     ahead: Ahead,
-    options: Options,
+    options: OptionsOf<L>,
 ) -> State<L> {
     let first = values.iter().find(|&&value| L::counts::<SKIP>(value, &options));
     let Some(&first) = first.filter(|_| values.len() >= L::MIN_RUN) else {
-        return fold_tiles::<L>(values, ranks, ahead, &options);
+        return fold_singly::<L>(values, positions, &options);
     };
     let (rows, rest) = values.as_chunks::<LANES>();
     let mut lanes = L::new([first; LANES], &options);
@@ -173,16 +177,16 @@ pub fn fold_run<L: Lanes, const SKIP: bool>(
         let rows = rows.iter().enumerate().map(
             #[inline(always)]
             |(index, &row)| {
-                let position = (batch * L::BATCH + index) * LANES;
-                prefetch(ahead.start.wrapping_add(position * ahead.pace), size_of_val(&row));
-                (position as u32, row)
+                let row_start = (batch * L::BATCH + index) * LANES;
+                prefetch(ahead.start.wrapping_add(row_start * ahead.pace), size_of_val(&row));
+                (row_start as u32, row)
             },
         );
         lanes.absorb::<SKIP>(rows, &options);
     }
     if !L::PADS {
-        let whole = fenced(lanes).joined(values.len() - rest.len(), ranks, &options);
-        return L::Fold::merge(whole, fold_tiles::<L>(rest, ranks, ahead, &options));
+        let whole = fenced(lanes).joined(values.len() - rest.len(), positions, &options);
+        return L::Fold::merge(whole, fold_singly::<L>(rest, positions, &options));
     }
     if let Some(last) = values.last_chunk::<LANES>().filter(|_| !rest.is_empty()) {
         let taken = (LANES - rest.len()) as u32;
@@ -192,30 +196,20 @@ pub fn fold_run<L: Lanes, const SKIP: bool>(
         let row = fenced(row);
         lanes.absorb::<SKIP>(std::iter::once(((values.len() - LANES) as u32, row)), &options);
     }
-    fenced(lanes).joined(values.len(), ranks, &options)
+    fenced(lanes).joined(values.len(), positions, &options)
 }
 
-/// The state of `values`, by the fold's own tile step.
+/// The state of `values`, by the fold's own `absorb`.
 #[inline(always)]
-fn fold_tiles<L: Lanes>(
+fn fold_singly<L: Lanes>(
     values: &[L::Input],
-    mut ranks: Ranks,
-    mut ahead: Ahead,
-    options: &Options,
+    mut positions: Positions,
+    options: &OptionsOf<L>,
 ) -> State<L> {
     let mut state = L::Fold::identity();
-    // Unrolled tiles are worth their code only where long runs come here.
-    let (tiles, rest) =
-        if L::MIN_RUN > MAX_RUN { values.as_chunks::<MAX_TILE>() } else { (&[][..], values) };
-    for tile in tiles {
-        prefetch(ahead.start, MAX_TILE * ahead.pace);
-        ahead.start = ahead.start.wrapping_add(MAX_TILE * ahead.pace);
-        L::Fold::absorb(&mut state, &mut tile.map(Into::into), ranks, options);
-        ranks.first += MAX_TILE as i64 * ranks.step;
-    }
-    for &value in rest {
-        L::Fold::absorb(&mut state, &mut [value.into()], ranks, options);
-        ranks.first += ranks.step;
+    for &value in values {
+        L::Fold::absorb(&mut state, &mut [value.into()], positions, options);
+        positions.first += positions.step;
     }
     state
 }

@@ -1,14 +1,13 @@
 //! Sums and variances of floats of up to 32 bits, in plain `f64` arithmetic.
 
 use warpfold_kernels::element::F32;
-use warpfold_kernels::fold::Ranks;
-use warpfold_kernels::fold::bracket::{Bracket, HasExact, Total};
-use warpfold_kernels::fold::moments::{Moments, Variance};
+use warpfold_kernels::fold::Positions;
 use warpfold_kernels::math::{fma, pow2};
 use warpfold_kernels::number::Number;
-use warpfold_kernels::options::{Op, Options};
+use warpfold_kernels::state::bracket::{Bracket, HasExact, Total, quick_verdict};
+use warpfold_kernels::state::moments::{Moments, Variance};
 
-use super::{LANES, Lanes, Row, Rows, TWO_PASS_BATCH, all, each, fenced, or_filler, tree};
+use super::{LANES, Lanes, OptionsOf, Row, Rows, TWO_PASS_BATCH, each, fenced, or_filler, tree};
 
 /// Sums rounded to nearest, with what it takes to bound their error or to prove that there is none.
 #[derive(Clone, Copy)]
@@ -66,12 +65,12 @@ where
     const BATCH: usize = TWO_PASS_BATCH;
 
     #[inline(always)]
-    fn new(_: Row<Self>, _: &Options) -> Self {
+    fn new(_: Row<Self>, _: &OptionsOf<Self>) -> Self {
         Self { sum: [0.0; LANES], peak: [0; LANES], grain: [u32::MAX; LANES], skipped: [0; LANES] }
     }
 
     #[inline(always)]
-    fn absorb<const SKIP: bool>(&mut self, rows: impl Rows<f32>, options: &Options) {
+    fn absorb<const SKIP: bool>(&mut self, rows: impl Rows<f32>, options: &OptionsOf<Self>) {
         // Two loops, because one would get vectors of four lanes for the 32-bit fields too.
         for (_, row) in rows.clone() {
             for (lane, &value) in row.iter().enumerate() {
@@ -89,51 +88,59 @@ where
                 if SQUARES {
                     *sum = fma(value.into(), value.into(), *sum);
                 } else {
-                    *sum += f64::from(value.abs_if(options.op == Op::L1));
+                    *sum += f64::from(value.abs_if(options.params.of_magnitudes.is_on()));
                 }
             }
         }
     }
 
     #[inline(always)]
-    fn state(&self, lane: usize, depth: usize, _: impl Fn(u32) -> i64, _: &Options) -> Bracket {
+    fn state(
+        &self,
+        lane: usize,
+        depth: usize,
+        _: impl Fn(u32) -> i64,
+        _: &OptionsOf<Self>,
+    ) -> Bracket {
         let Self { sum, peak, grain, skipped } = self;
         Rounded { sum: sum[lane], peak: peak[lane], grain: grain[lane], skipped: skipped[lane] }
             .bracket::<SQUARES>(depth, 0)
     }
 
     #[inline(always)]
-    fn results(&self, depth: usize, options: &Options) -> Option<[f32; LANES]> {
+    fn results(&self, depth: usize, options: &OptionsOf<Self>) -> Option<[f32; LANES]> {
         let (mut low, mut high) = ([0.0; LANES], [0.0; LANES]);
         for lane in 0..LANES {
             let bracket = self.state(lane, depth, |_| 0, options);
             (low[lane], high[lane]) = (bracket.low, bracket.high);
         }
         let (low, high) = fenced((low, high));
-        let (low, high) = match options.op {
-            Op::Sum | Op::L1 | Op::SumSq => (low, high),
-            // A midpoint times the count is an `f64`, so no other `f64`'s quotient rounds to one.
-            Op::Mean => {
-                let counts = each(|lane| f64::from(depth as i32 - self.skipped[lane] as i32));
-                (each(|lane| low[lane] / counts[lane]), each(|lane| high[lane] / counts[lane]))
-            }
-            // The bounds are within 2^-43 of each other.
-            Op::L2 => {
-                let roots = each(|lane| high[lane].sqrt());
-                (
-                    each(|lane| roots[lane] * (1.0 - pow2(-40))),
-                    each(|lane| roots[lane] * (1.0 + pow2(-40))),
-                )
-            }
-            _ => return None,
-        };
-        let (low, high) = (each(|lane| low[lane] as f32), each(|lane| high[lane] as f32));
-        all(|lane| (low[lane].to_bits() == high[lane].to_bits()) & !low[lane].is_nan())
-            .then_some(low)
+        let (mut results, mut are_settled, params) = ([0.0; LANES], true, &options.params);
+        // A loop for each case, since one with a branch would not become vector instructions.
+        macro_rules! each_lane {
+            (|$lane:ident| $divisor:expr, $is_root:expr) => {
+                for $lane in 0..LANES {
+                    let (result, is_settled) =
+                        quick_verdict((low[$lane], high[$lane]), $divisor, $is_root);
+                    (results[$lane], are_settled) = (result, are_settled & is_settled);
+                }
+            };
+        }
+        if params.keeps_total() {
+            each_lane!(|lane| None, false);
+        } else if SQUARES {
+            each_lane!(|lane| None, true);
+        } else if params.as_mean.is_on() {
+            let counts = each(|lane| f64::from(depth as i32 - self.skipped[lane] as i32));
+            each_lane!(|lane| Some((counts[lane], 1.0 / counts[lane])), false);
+        } else {
+            return None;
+        }
+        are_settled.then_some(results)
     }
 
     #[inline(always)]
-    fn joined(&self, len: usize, _: Ranks, _: &Options) -> Bracket {
+    fn joined(&self, len: usize, _: Positions, _: &OptionsOf<Self>) -> Bracket {
         Rounded {
             sum: tree(self.sum, |a, b| a + b),
             peak: tree(self.peak, u32::max),
@@ -171,13 +178,13 @@ impl Lanes for VarianceLanes {
     type Input = f32;
 
     #[inline(always)]
-    fn new(first: Row<Self>, _: &Options) -> Self {
+    fn new(first: Row<Self>, _: &OptionsOf<Self>) -> Self {
         let pivot = each(|lane| first[lane].into());
         Self { pivot, first: [0.0; LANES], second: [0.0; LANES], skipped: [0; LANES] }
     }
 
     #[inline(always)]
-    fn absorb<const SKIP: bool>(&mut self, rows: impl Rows<f32>, _: &Options) {
+    fn absorb<const SKIP: bool>(&mut self, rows: impl Rows<f32>, _: &OptionsOf<Self>) {
         for (_, row) in rows {
             for (lane, &value) in row.iter().enumerate() {
                 self.skipped[lane] += u32::from(SKIP && value.is_nan());
@@ -190,7 +197,13 @@ impl Lanes for VarianceLanes {
     }
 
     #[inline(always)]
-    fn state(&self, lane: usize, depth: usize, _: impl Fn(u32) -> i64, _: &Options) -> Moments {
+    fn state(
+        &self,
+        lane: usize,
+        depth: usize,
+        _: impl Fn(u32) -> i64,
+        _: &OptionsOf<Self>,
+    ) -> Moments {
         let count = depth as u64 - u64::from(self.skipped[lane]);
         let pivot = if count == 0 { 0.0 } else { self.pivot[lane] };
         Moments { count, pivot, first: self.first[lane], second: self.second[lane] }
@@ -202,7 +215,7 @@ impl Lanes for VarianceLanes {
     }
 
     #[inline(always)]
-    fn joined(&self, len: usize, _: Ranks, _: &Options) -> Moments {
+    fn joined(&self, len: usize, _: Positions, _: &OptionsOf<Self>) -> Moments {
         Moments {
             count: len as u64 - u64::from(tree(self.skipped, |a, b| a + b)),
             pivot: self.pivot[0],

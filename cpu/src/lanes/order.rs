@@ -4,13 +4,12 @@ use std::marker::PhantomData;
 
 use bytemuck::Pod;
 use warpfold_kernels::element::Element;
-use warpfold_kernels::fold::arg::{Arg, Leader};
-use warpfold_kernels::fold::range::Range;
-use warpfold_kernels::fold::{Fold, Ranks};
+use warpfold_kernels::fold::{Fold, Positions};
 use warpfold_kernels::number::Number;
-use warpfold_kernels::options::{Op, Options};
+use warpfold_kernels::ops::arg::{Arg, Leader};
+use warpfold_kernels::state::range::Range;
 
-use super::{LANES, Lanes, Row, Rows, State, all, each, tree};
+use super::{LANES, Lanes, OptionsOf, Row, Rows, State, all, each, tree};
 
 /// A value that maps to an integer of the same order, with -0 below +0 and NaNs at both ends.
 pub trait Keyed: Pod {
@@ -94,13 +93,13 @@ impl<E: Element, I: Keyed + Into<E::Value>> Lanes for RangeLanes<E, I> {
     type Input = I;
 
     #[inline(always)]
-    fn new(_: Row<Self>, _: &Options) -> Self {
+    fn new(_: Row<Self>, _: &OptionsOf<Self>) -> Self {
         let [lowest, highest] = I::ENDS.map(I::key);
         Self { least: [highest; LANES], greatest: [lowest; LANES], element: PhantomData }
     }
 
     #[inline(always)]
-    fn absorb<const SKIP: bool>(&mut self, rows: impl Rows<I>, _: &Options) {
+    fn absorb<const SKIP: bool>(&mut self, rows: impl Rows<I>, _: &OptionsOf<Self>) {
         for (_, row) in rows {
             for (lane, &value) in row.iter().enumerate() {
                 let key_or = |end: I| if SKIP && value.into().is_nan() { end } else { value }.key();
@@ -111,7 +110,13 @@ impl<E: Element, I: Keyed + Into<E::Value>> Lanes for RangeLanes<E, I> {
     }
 
     #[inline(always)]
-    fn state(&self, lane: usize, _: usize, _: impl Fn(u32) -> i64, _: &Options) -> State<Self> {
+    fn state(
+        &self,
+        lane: usize,
+        _: usize,
+        _: impl Fn(u32) -> i64,
+        _: &OptionsOf<Self>,
+    ) -> State<Self> {
         range::<I, _>(self.least[lane], self.greatest[lane])
     }
 
@@ -121,28 +126,25 @@ impl<E: Element, I: Keyed + Into<E::Value>> Lanes for RangeLanes<E, I> {
     }
 
     #[inline(always)]
-    fn results(&self, _: usize, options: &Options) -> Option<[E::Value; LANES]> {
+    fn results(&self, _: usize, options: &OptionsOf<Self>) -> Option<[E::Value; LANES]> {
         let least = each(|lane| I::from_key(self.least[lane]).into());
         let greatest = each(|lane| I::from_key(self.greatest[lane]).into());
         // Neither a NaN nor a lane that has taken nothing is in order.
-        match options.op {
-            _ if !all(|lane| least[lane] <= greatest[lane]) => None,
-            Op::Min => Some(least),
-            Op::Max => Some(greatest),
-            _ => None,
-        }
+        let params = &options.params;
+        (all(|lane| least[lane] <= greatest[lane]) && !params.of_magnitudes.is_on())
+            .then_some(if params.least_first.is_on() { least } else { greatest })
     }
 
     #[inline(always)]
-    fn joined(&self, _: usize, _: Ranks, _: &Options) -> State<Self> {
+    fn joined(&self, _: usize, _: Positions, _: &OptionsOf<Self>) -> State<Self> {
         range::<I, _>(tree(self.least, Ord::min), tree(self.greatest, Ord::max))
     }
 }
 
-/// The best value, mirrored for argmin, and the position of the first row that had it.
+/// The best value, mirrored for argmin, and the start of the first row that had it.
 pub struct ArgLanes<E: Element> {
     best: [E::Value; LANES],
-    position: [u32; LANES],
+    row_start: [u32; LANES],
 }
 
 super::copy!([E: Element] ArgLanes<E>);
@@ -159,20 +161,20 @@ impl<E: Element> Lanes for ArgLanes<E> {
     type Input = E::Value;
 
     #[inline(always)]
-    fn new(_: Row<Self>, options: &Options) -> Self {
+    fn new(_: Row<Self>, options: &OptionsOf<Self>) -> Self {
         // Lanes start from what any first value displaces or equals.
-        let worst = E::Value::NAN.filter(|_| options.skip_nan != 0).unwrap_or(Number::LOWEST);
-        Self { best: [worst; LANES], position: [0; LANES] }
+        let worst = E::Value::NAN.filter(|_| options.skip_nan.is_on()).unwrap_or(Number::LOWEST);
+        Self { best: [worst; LANES], row_start: [0; LANES] }
     }
 
     #[inline(always)]
-    fn absorb<const SKIP: bool>(&mut self, rows: impl Rows<E::Value>, options: &Options) {
-        for (position, row) in rows {
+    fn absorb<const SKIP: bool>(&mut self, rows: impl Rows<E::Value>, options: &OptionsOf<Self>) {
+        for (row_start, row) in rows {
             for (lane, value) in row.iter().enumerate() {
-                let value = value.mirrored_if(options.op == Op::ArgMin);
+                let value = value.mirrored_if(options.params.mirrors.is_on());
                 let wins = displaces::<_, SKIP>(value, self.best[lane]);
                 self.best[lane] = if wins { value } else { self.best[lane] };
-                self.position[lane] = self.position[lane].max(if wins { position } else { 0 });
+                self.row_start[lane] = self.row_start[lane].max(if wins { row_start } else { 0 });
             }
         }
     }
@@ -182,14 +184,14 @@ impl<E: Element> Lanes for ArgLanes<E> {
         &self,
         lane: usize,
         _: usize,
-        rank: impl Fn(u32) -> i64,
-        options: &Options,
+        position: impl Fn(u32) -> i64,
+        options: &OptionsOf<Self>,
     ) -> State<Self> {
         let value = self.best[lane];
-        if options.skip_nan != 0 && value.is_nan() {
+        if options.skip_nan.is_on() && value.is_nan() {
             return Self::Fold::identity();
         }
-        Leader { value, rank: rank(self.position[lane]) as u64 }
+        Leader { value, position: position(self.row_start[lane]) as u64 }
     }
 
     #[inline(always)]
@@ -198,19 +200,20 @@ impl<E: Element> Lanes for ArgLanes<E> {
     }
 
     #[inline(always)]
-    fn joined(&self, _: usize, ranks: Ranks, options: &Options) -> State<Self> {
-        let value = match options.skip_nan {
-            0 => tree(self.best, |a, b| if displaces::<_, false>(b, a) { b } else { a }),
-            _ => tree(self.best, |a, b| if displaces::<_, true>(b, a) { b } else { a }),
+    fn joined(&self, _: usize, positions: Positions, options: &OptionsOf<Self>) -> State<Self> {
+        let value = match options.skip_nan.is_on() {
+            false => tree(self.best, |a, b| if displaces::<_, false>(b, a) { b } else { a }),
+            true => tree(self.best, |a, b| if displaces::<_, true>(b, a) { b } else { a }),
         };
-        let positions = each(|lane| {
+        let row_starts = each(|lane| {
             let best = self.best[lane];
             let leads = (best == value) | (best.is_nan() & value.is_nan());
-            if leads { self.position[lane] + lane as u32 } else { u32::MAX }
+            if leads { self.row_start[lane] + lane as u32 } else { u32::MAX }
         });
         Leader {
             value,
-            rank: (ranks.first + i64::from(tree(positions, u32::min)) * ranks.step) as u64,
+            position: (positions.first + i64::from(tree(row_starts, u32::min)) * positions.step)
+                as u64,
         }
     }
 }

@@ -1,10 +1,13 @@
 //! Fused statistics: the lanes of a total, a spread and a range, over the same few rows.
 
 use warpfold_kernels::element::Element;
-use warpfold_kernels::fold::stats::{Mean, Spread, Statistics, Summary};
-use warpfold_kernels::fold::{Fold, Ranks, Value};
+use warpfold_kernels::fold::{Fold, Positions, Value};
 use warpfold_kernels::number::Number;
-use warpfold_kernels::options::{Op, Options};
+use warpfold_kernels::ops::stats::{Statistics, StatsParams, Summary};
+use warpfold_kernels::options::Options;
+use warpfold_kernels::state::range::RangeParams;
+use warpfold_kernels::state::spread::Spread;
+use warpfold_kernels::state::total::{Mean, TotalParams};
 
 use super::order::{Keyed, RangeLanes};
 use super::{LANES, Lanes, Row, Rows, State, TWO_PASS_BATCH, all, each, fenced, tree};
@@ -28,10 +31,10 @@ fn is_finite<V: Number>(value: V) -> bool {
     V::NAN.is_none() || value.abs_if(true) < V::HIGHEST
 }
 
-/// The other lanes know how to leave out a NaN, so for stats an infinity becomes one.
+/// The other lanes know how to leave out a NaN, so in a survey an infinity becomes one.
 #[inline(always)]
-fn finite_or_nan<V: Number>(row: [V; LANES], options: &Options) -> [V; LANES] {
-    let is_kept = |value| is_finite(value) | (options.op != Op::Stats);
+fn finite_or_nan<V: Number>(row: [V; LANES], options: &Options<StatsParams>) -> [V; LANES] {
+    let is_kept = |value| is_finite(value) | !options.params.surveys.is_on();
     each(|lane| if is_kept(row[lane]) { row[lane] } else { V::NAN.unwrap_or(V::ZERO) })
 }
 
@@ -49,14 +52,15 @@ where
     };
     /// The total would need zeros, and the spread its pivot.
     const PADS: bool = false;
+    const COMPILES_SKIP: bool = false;
 
     #[inline(always)]
-    fn new(first: Row<Self>, options: &Options) -> Self {
+    fn new(first: Row<Self>, options: &Options<StatsParams>) -> Self {
         let first = finite_or_nan(first, options);
         Self {
-            total: T::new(first, options),
-            moments: M::new(first, options),
-            range: RangeLanes::new(first, options),
+            total: T::new(first, &options.with(TotalParams::MEAN)),
+            moments: M::new(first, &options.with(options.params.spread)),
+            range: RangeLanes::new(first, &options.with(RangeParams::LEAST)),
             nans: [0; LANES],
             infinities: [0; LANES],
             zeros: [0; LANES],
@@ -65,15 +69,23 @@ where
     }
 
     #[inline(always)]
-    fn counts<const SKIP: bool>(value: Value<Self::Fold>, options: &Options) -> bool {
-        if options.op == Op::Stats { is_finite(value) } else { !(SKIP && value.is_nan()) }
+    fn counts<const SKIP: bool>(value: Value<Self::Fold>, options: &Options<StatsParams>) -> bool {
+        if options.params.surveys.is_on() {
+            is_finite(value)
+        } else {
+            !(options.skip_nan.is_on() && value.is_nan())
+        }
     }
 
     #[inline(always)]
-    fn absorb<const SKIP: bool>(&mut self, rows: impl Rows<E::Value>, options: &Options) {
+    fn absorb<const SKIP: bool>(
+        &mut self,
+        rows: impl Rows<E::Value>,
+        options: &Options<StatsParams>,
+    ) {
         let (mut range, mut zeros) = (self.range, self.zeros);
-        if SKIP || options.op == Op::Stats {
-            range.absorb::<false>(rows.clone(), options);
+        if options.skip_nan.is_on() || options.params.surveys.is_on() {
+            range.absorb::<false>(rows.clone(), &options.with(RangeParams::LEAST));
             for (_, row) in rows.clone() {
                 for (zeros, &value) in zeros.iter_mut().zip(&row) {
                     *zeros += u32::from(value == Number::ZERO);
@@ -86,9 +98,9 @@ where
             }
             self.range = range;
         }
-        self.total.absorb::<false>(rows.clone(), options);
+        self.total.absorb::<false>(rows.clone(), &options.with(TotalParams::MEAN));
         let mut moments = self.moments;
-        moments.absorb::<false>(rows, options);
+        moments.absorb::<false>(rows, &options.with(options.params.spread));
         self.moments = moments;
     }
 
@@ -98,12 +110,12 @@ where
         lane: usize,
         depth: usize,
         _: impl Fn(u32) -> i64,
-        options: &Options,
+        options: &Options<StatsParams>,
     ) -> State<Self> {
         Summary {
-            total: self.total.state(lane, depth, |_| 0, options),
-            moments: self.moments.state(lane, depth, |_| 0, options),
-            range: self.range.state(lane, depth, |_| 0, options),
+            total: self.total.state(lane, depth, |_| 0, &options.with(TotalParams::MEAN)),
+            moments: self.moments.state(lane, depth, |_| 0, &options.with(options.params.spread)),
+            range: self.range.state(lane, depth, |_| 0, &options.with(RangeParams::LEAST)),
             nans: self.nans[lane].into(),
             infinities: self.infinities[lane].into(),
             zeros: self.zeros[lane].into(),
@@ -111,12 +123,17 @@ where
     }
 
     #[inline(always)]
-    fn joined(&self, len: usize, ranks: Ranks, options: &Options) -> State<Self> {
+    fn joined(
+        &self,
+        len: usize,
+        positions: Positions,
+        options: &Options<StatsParams>,
+    ) -> State<Self> {
         let count = |lanes: [u32; LANES]| tree(lanes, |a, b| a + b).into();
         Summary {
-            total: self.total.joined(len, ranks, options),
-            moments: self.moments.joined(len, ranks, options),
-            range: self.range.joined(len, ranks, options),
+            total: self.total.joined(len, positions, &options.with(TotalParams::MEAN)),
+            moments: self.moments.joined(len, positions, &options.with(options.params.spread)),
+            range: self.range.joined(len, positions, &options.with(RangeParams::LEAST)),
             nans: count(self.nans),
             infinities: count(self.infinities),
             zeros: count(self.zeros),
@@ -126,12 +143,12 @@ where
 
 impl<E: Element<Value: Keyed>, T, M> StatsLanes<E, T, M>
 where
-    T: Lanes<Input = E::Value, Fold: Fold<Element = E>>,
-    M: Lanes<Input = E::Value, Fold: Fold<Element = E>>,
+    T: Lanes<Input = E::Value, Fold: Mean<Element = E>>,
+    M: Lanes<Input = E::Value, Fold: Spread<Element = E>>,
 {
     /// Takes in rows of which some values are to be left out.
     #[inline(always)]
-    fn absorb_with_gaps(&mut self, rows: impl Rows<E::Value>, options: &Options) {
+    fn absorb_with_gaps(&mut self, rows: impl Rows<E::Value>, options: &Options<StatsParams>) {
         let (mut copy, mut depth) = ([[Number::ZERO; LANES]; TWO_PASS_BATCH], 0);
         let (mut nans, mut infinities) = (self.nans, self.infinities);
         for (_, row) in rows {
@@ -143,8 +160,8 @@ where
         }
         (self.nans, self.infinities) = (nans, infinities);
         let rows = copy[..depth].iter().map(|&row| (0, row));
-        self.range.absorb::<true>(rows.clone(), options);
-        self.total.absorb::<true>(rows.clone(), options);
-        self.moments.absorb::<true>(rows, options);
+        self.range.absorb::<true>(rows.clone(), &options.with(RangeParams::LEAST));
+        self.total.absorb::<true>(rows.clone(), &options.with(TotalParams::MEAN));
+        self.moments.absorb::<true>(rows, &options.with(options.params.spread));
     }
 }

@@ -4,13 +4,12 @@ use std::marker::PhantomData;
 
 use bytemuck::Pod;
 use warpfold_kernels::element::{Element, X16, X32, X64};
-use warpfold_kernels::fold::Ranks;
-use warpfold_kernels::fold::count::Count;
-use warpfold_kernels::fold::integer::{Integer, IntegerMoments, IntegerTotal, PowerSums};
+use warpfold_kernels::fold::Positions;
 use warpfold_kernels::number::Number;
-use warpfold_kernels::options::{Op, Options};
+use warpfold_kernels::ops::count::Nonzeros;
+use warpfold_kernels::state::integer::{Integer, IntegerMoments, IntegerTotal, PowerSums};
 
-use super::{LANES, Lanes, MAX_RUN, Row, Rows, each, tree};
+use super::{LANES, Lanes, MAX_RUN, OptionsOf, Row, Rows, each, tree};
 
 const _: () = assert!(MAX_RUN * u16::MAX as usize <= i32::MAX as usize);
 
@@ -20,18 +19,17 @@ pub struct CountLanes<E>([u32; LANES], PhantomData<E>);
 super::copy!([E] CountLanes<E>);
 
 impl<E: Element> Lanes for CountLanes<E> {
-    type Fold = Count<E>;
+    type Fold = Nonzeros<E>;
     type Input = E::Value;
 
     #[inline(always)]
-    fn new(_: Row<Self>, _: &Options) -> Self {
+    fn new(_: Row<Self>, _: &OptionsOf<Self>) -> Self {
         Self([0; LANES], PhantomData)
     }
 
     #[inline(always)]
-    fn absorb<const SKIP: bool>(&mut self, rows: impl Rows<E::Value>, options: &Options) {
-        // To `all`, a NaN that is left out and one that is nonzero are the same.
-        let drops_nan = SKIP && options.op != Op::All;
+    fn absorb<const SKIP: bool>(&mut self, rows: impl Rows<E::Value>, options: &OptionsOf<Self>) {
+        let drops_nan = SKIP && !options.params.against_count.is_on();
         for (_, row) in rows {
             for (count, &value) in self.0.iter_mut().zip(&row) {
                 *count += u32::from((value != Number::ZERO) & !(drops_nan & value.is_nan()));
@@ -40,12 +38,12 @@ impl<E: Element> Lanes for CountLanes<E> {
     }
 
     #[inline(always)]
-    fn state(&self, lane: usize, _: usize, _: impl Fn(u32) -> i64, _: &Options) -> u64 {
+    fn state(&self, lane: usize, _: usize, _: impl Fn(u32) -> i64, _: &OptionsOf<Self>) -> u64 {
         self.0[lane].into()
     }
 
     #[inline(always)]
-    fn joined(&self, _: usize, _: Ranks, _: &Options) -> u64 {
+    fn joined(&self, _: usize, _: Positions, _: &OptionsOf<Self>) -> u64 {
         tree(self.0, |a, b| a + b).into()
     }
 }
@@ -60,31 +58,31 @@ impl<E: Element<Value: Integer>, I: Pod + Into<E::Value>> Lanes for IntegerTotal
     type Input = I;
 
     #[inline(always)]
-    fn new(_: Row<Self>, _: &Options) -> Self {
+    fn new(_: Row<Self>, _: &OptionsOf<Self>) -> Self {
         Self([Number::ZERO; LANES], PhantomData)
     }
 
     #[inline(always)]
-    fn absorb<const SKIP: bool>(&mut self, rows: impl Rows<I>, options: &Options) {
+    fn absorb<const SKIP: bool>(&mut self, rows: impl Rows<I>, options: &OptionsOf<Self>) {
         for (_, row) in rows {
             for (sum, &value) in self.0.iter_mut().zip(&row) {
-                *sum = *sum + value.into().abs_if(options.op == Op::L1);
+                *sum = *sum + value.into().abs_if(options.params.of_magnitudes.is_on());
             }
         }
     }
 
     #[inline(always)]
-    fn results(&self, _: usize, _: &Options) -> Option<[E::Value; LANES]> {
+    fn results(&self, _: usize, _: &OptionsOf<Self>) -> Option<[E::Value; LANES]> {
         Some(self.0)
     }
 
     #[inline(always)]
-    fn state(&self, lane: usize, _: usize, _: impl Fn(u32) -> i64, _: &Options) -> i128 {
+    fn state(&self, lane: usize, _: usize, _: impl Fn(u32) -> i64, _: &OptionsOf<Self>) -> i128 {
         self.0[lane].into()
     }
 
     #[inline(always)]
-    fn joined(&self, _: usize, _: Ranks, _: &Options) -> i128 {
+    fn joined(&self, _: usize, _: Positions, _: &OptionsOf<Self>) -> i128 {
         tree(self.0, |a, b| a + b).into()
     }
 }
@@ -102,18 +100,18 @@ impl<I: Pod + Into<i128>> Lanes for LongTotalLanes<I> {
     type Input = I;
 
     #[inline(always)]
-    fn new(_: Row<Self>, _: &Options) -> Self {
+    fn new(_: Row<Self>, _: &OptionsOf<Self>) -> Self {
         Self { high: [0; LANES], low: [0; LANES], input: PhantomData }
     }
 
     #[inline(always)]
-    fn absorb<const SKIP: bool>(&mut self, rows: impl Rows<I>, options: &Options) {
+    fn absorb<const SKIP: bool>(&mut self, rows: impl Rows<I>, options: &OptionsOf<Self>) {
         for (_, row) in rows {
             for (lane, &value) in row.iter().enumerate() {
                 let (bits, is_negative) = (bytemuck::cast::<I, u64>(value), value.into() < 0);
                 let (high, low) =
                     ((bits >> 32) as i64 - (i64::from(is_negative) << 32), i64::from(bits as u32));
-                let flip = -i64::from(is_negative & (options.op == Op::L1));
+                let flip = -i64::from(is_negative & (options.params.of_magnitudes.is_on()));
                 self.high[lane] += (high ^ flip) - flip;
                 self.low[lane] += (low ^ flip) - flip;
             }
@@ -121,17 +119,17 @@ impl<I: Pod + Into<i128>> Lanes for LongTotalLanes<I> {
     }
 
     #[inline(always)]
-    fn state(&self, lane: usize, _: usize, _: impl Fn(u32) -> i64, _: &Options) -> i128 {
+    fn state(&self, lane: usize, _: usize, _: impl Fn(u32) -> i64, _: &OptionsOf<Self>) -> i128 {
         (i128::from(self.high[lane]) << 32) + i128::from(self.low[lane])
     }
 
     #[inline(always)]
-    fn results(&self, depth: usize, options: &Options) -> Option<[i128; LANES]> {
+    fn results(&self, depth: usize, options: &OptionsOf<Self>) -> Option<[i128; LANES]> {
         Some(each(|lane| self.state(lane, depth, |_| 0, options)))
     }
 
     #[inline(always)]
-    fn joined(&self, _: usize, _: Ranks, _: &Options) -> i128 {
+    fn joined(&self, _: usize, _: Positions, _: &OptionsOf<Self>) -> i128 {
         let [high, low] = [self.high, self.low].map(|half| tree(half, |a, b| a + b));
         (i128::from(high) << 32) + i128::from(low)
     }
@@ -154,12 +152,12 @@ impl Lanes for SmallMomentLanes {
     type Input = i32;
 
     #[inline(always)]
-    fn new(_: Row<Self>, _: &Options) -> Self {
+    fn new(_: Row<Self>, _: &OptionsOf<Self>) -> Self {
         Self { sum: [0; LANES], squares: [0; LANES] }
     }
 
     #[inline(always)]
-    fn absorb<const SKIP: bool>(&mut self, rows: impl Rows<i32>, _: &Options) {
+    fn absorb<const SKIP: bool>(&mut self, rows: impl Rows<i32>, _: &OptionsOf<Self>) {
         for (_, row) in rows {
             for (lane, &value) in row.iter().enumerate() {
                 self.sum[lane] += value;
@@ -169,12 +167,18 @@ impl Lanes for SmallMomentLanes {
     }
 
     #[inline(always)]
-    fn state(&self, lane: usize, _: usize, _: impl Fn(u32) -> i64, _: &Options) -> PowerSums {
+    fn state(
+        &self,
+        lane: usize,
+        _: usize,
+        _: impl Fn(u32) -> i64,
+        _: &OptionsOf<Self>,
+    ) -> PowerSums {
         power_sums(self.sum[lane], self.squares[lane])
     }
 
     #[inline(always)]
-    fn joined(&self, _: usize, _: Ranks, _: &Options) -> PowerSums {
+    fn joined(&self, _: usize, _: Positions, _: &OptionsOf<Self>) -> PowerSums {
         power_sums(tree(self.sum, |a, b| a + b), tree(self.squares, |a, b| a + b))
     }
 }
@@ -197,12 +201,12 @@ impl Lanes for MediumMomentLanes {
     type Input = i64;
 
     #[inline(always)]
-    fn new(_: Row<Self>, _: &Options) -> Self {
+    fn new(_: Row<Self>, _: &OptionsOf<Self>) -> Self {
         Self { sum: [0; LANES], high: [0; LANES], low: [0; LANES] }
     }
 
     #[inline(always)]
-    fn absorb<const SKIP: bool>(&mut self, rows: impl Rows<i64>, _: &Options) {
+    fn absorb<const SKIP: bool>(&mut self, rows: impl Rows<i64>, _: &OptionsOf<Self>) {
         for (_, row) in rows {
             for (lane, &value) in row.iter().enumerate() {
                 let square = (value.unsigned_abs() & u64::from(u32::MAX)).pow(2);
@@ -214,12 +218,18 @@ impl Lanes for MediumMomentLanes {
     }
 
     #[inline(always)]
-    fn state(&self, lane: usize, _: usize, _: impl Fn(u32) -> i64, _: &Options) -> PowerSums {
+    fn state(
+        &self,
+        lane: usize,
+        _: usize,
+        _: impl Fn(u32) -> i64,
+        _: &OptionsOf<Self>,
+    ) -> PowerSums {
         from_halves(self.sum[lane], self.high[lane], self.low[lane])
     }
 
     #[inline(always)]
-    fn joined(&self, _: usize, _: Ranks, _: &Options) -> PowerSums {
+    fn joined(&self, _: usize, _: Positions, _: &OptionsOf<Self>) -> PowerSums {
         let [high, low] = [self.high, self.low].map(|half| tree(half, |a, b| a + b));
         from_halves(tree(self.sum, |a, b| a + b), high, low)
     }

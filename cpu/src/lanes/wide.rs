@@ -3,17 +3,16 @@
 use std::marker::PhantomData;
 
 use warpfold_kernels::element::Element;
-use warpfold_kernels::fold::Ranks;
-use warpfold_kernels::fold::product::{Product, Scaled};
-use warpfold_kernels::fold::wide::{
-    Compensated, Float, Scale, WideMoments, WideTotal, WideVariance, add_distance,
-};
+use warpfold_kernels::fold::Positions;
 use warpfold_kernels::math::{Double, pow2, split, split_normal};
 use warpfold_kernels::number::Number;
-use warpfold_kernels::options::{Op, Options};
+use warpfold_kernels::ops::prod::{Product, Scaled};
+use warpfold_kernels::state::wide::{
+    Compensated, Float, Scale, WideMoments, WideTotal, WideVariance, add_distance,
+};
 
 use super::narrow::against_pivot;
-use super::{LANES, Lanes, Row, Rows, all, each, or_filler, tree};
+use super::{LANES, Lanes, OptionsOf, Row, Rows, all, each, or_filler, tree};
 
 /// Rows between normalisations of a [`Double`].
 const NORMALIZE_EVERY: usize = 32;
@@ -130,13 +129,13 @@ impl<E: Element<Value: Float>, const SQUARES: bool> Lanes for WideTotalLanes<E, 
     const BATCH: usize = NORMALIZE_EVERY;
 
     #[inline(always)]
-    fn new(_: Row<Self>, _: &Options) -> Self {
+    fn new(_: Row<Self>, _: &OptionsOf<Self>) -> Self {
         let (total, peaks) = (Doubles::ZERO, Peaks([0.0; LANES]));
         Self { total, peaks, skipped: [0; LANES], element: PhantomData }
     }
 
     #[inline(always)]
-    fn absorb<const SKIP: bool>(&mut self, rows: impl Rows<E::Value>, options: &Options) {
+    fn absorb<const SKIP: bool>(&mut self, rows: impl Rows<E::Value>, options: &OptionsOf<Self>) {
         let (factors, steps) = self.peaks.raise(rows.clone());
         self.total.rescale(&steps, SQUARES);
         for (_, mut row) in rows {
@@ -148,7 +147,8 @@ impl<E: Element<Value: Float>, const SQUARES: bool> Lanes for WideTotalLanes<E, 
                 |total, lane| match SQUARES {
                     true => total.accumulate_square(row[lane].to_f64() * factors[lane]),
                     false => total.accumulate(
-                        row[lane].abs_if(options.op == Op::L1).to_f64() * factors[lane],
+                        row[lane].abs_if(options.params.of_magnitudes.is_on()).to_f64()
+                            * factors[lane],
                     ),
                 },
             );
@@ -156,7 +156,13 @@ impl<E: Element<Value: Float>, const SQUARES: bool> Lanes for WideTotalLanes<E, 
     }
 
     #[inline(always)]
-    fn state(&self, lane: usize, _: usize, _: impl Fn(u32) -> i64, _: &Options) -> Compensated {
+    fn state(
+        &self,
+        lane: usize,
+        _: usize,
+        _: impl Fn(u32) -> i64,
+        _: &OptionsOf<Self>,
+    ) -> Compensated {
         Compensated {
             total: self.total.get(lane).normalized(),
             skipped: self.skipped[lane].into(),
@@ -165,16 +171,16 @@ impl<E: Element<Value: Float>, const SQUARES: bool> Lanes for WideTotalLanes<E, 
     }
 
     #[inline(always)]
-    fn results(&self, _: usize, options: &Options) -> Option<[E::Value; LANES]> {
+    fn results(&self, _: usize, options: &OptionsOf<Self>) -> Option<[E::Value; LANES]> {
         let totals = each(|lane| self.total.high[lane] + self.total.low[lane]);
         let is_plain =
             |lane: usize| (Peaks::factor(self.peaks.0[lane]) == 1.0) & !totals[lane].is_nan();
-        (matches!(options.op, Op::Sum | Op::L1 | Op::SumSq) && all(is_plain))
+        (options.params.keeps_total() && all(is_plain))
             .then(|| each(|lane| Float::from_f64(totals[lane])))
     }
 
     #[inline(always)]
-    fn joined(&self, _: usize, _: Ranks, _: &Options) -> Compensated {
+    fn joined(&self, _: usize, _: Positions, _: &OptionsOf<Self>) -> Compensated {
         let (mut total, peak) = (self.total, tree(self.peaks.0, |a, b| if a > b { a } else { b }));
         if !all(|lane| Peaks::factor(self.peaks.0[lane]) == Peaks::factor(peak)) {
             total.rescale(&each(|lane| Peaks::step(self.peaks.0[lane], peak)), SQUARES);
@@ -204,7 +210,7 @@ impl<E: Element<Value: Float>, const NORM: bool> Lanes for WideVarianceLanes<E, 
     const MIN_RUN: usize = 128;
 
     #[inline(always)]
-    fn new(first: Row<Self>, _: &Options) -> Self {
+    fn new(first: Row<Self>, _: &OptionsOf<Self>) -> Self {
         let pivot = each(|lane| first[lane].to_f64());
         let peaks = Peaks(each(|lane| pivot[lane].abs().max(0.0)));
         let (first, second) = (Doubles::ZERO, Doubles::ZERO);
@@ -212,7 +218,7 @@ impl<E: Element<Value: Float>, const NORM: bool> Lanes for WideVarianceLanes<E, 
     }
 
     #[inline(always)]
-    fn absorb<const SKIP: bool>(&mut self, rows: impl Rows<E::Value>, _: &Options) {
+    fn absorb<const SKIP: bool>(&mut self, rows: impl Rows<E::Value>, _: &OptionsOf<Self>) {
         let (factors, steps) = self.peaks.raise(rows.clone());
         self.first.rescale(&steps, false);
         self.second.rescale(&steps, true);
@@ -229,7 +235,13 @@ impl<E: Element<Value: Float>, const NORM: bool> Lanes for WideVarianceLanes<E, 
     }
 
     #[inline(always)]
-    fn state(&self, lane: usize, depth: usize, _: impl Fn(u32) -> i64, _: &Options) -> WideMoments {
+    fn state(
+        &self,
+        lane: usize,
+        depth: usize,
+        _: impl Fn(u32) -> i64,
+        _: &OptionsOf<Self>,
+    ) -> WideMoments {
         let count = depth as u64 - u64::from(self.skipped[lane]);
         WideMoments {
             count,
@@ -260,13 +272,13 @@ impl<E: Element<Value: Float>> Lanes for ProductLanes<E> {
     type Input = E::Value;
 
     #[inline(always)]
-    fn new(_: Row<Self>, _: &Options) -> Self {
+    fn new(_: Row<Self>, _: &OptionsOf<Self>) -> Self {
         Self { mantissa: [1.0; LANES], exponent: [0; LANES], element: PhantomData }
     }
 
     /// Each factor is under 2, so a lane's mantissa stays under `2^(MAX_DEPTH + 1)`.
     #[inline(always)]
-    fn absorb<const SKIP: bool>(&mut self, rows: impl Rows<E::Value>, _: &Options) {
+    fn absorb<const SKIP: bool>(&mut self, rows: impl Rows<E::Value>, _: &OptionsOf<Self>) {
         for (_, row) in rows {
             for (lane, &value) in row.iter().enumerate() {
                 let value = or_filler::<_, SKIP>(value, 1.0.into(), &mut 0).to_f64();
@@ -278,7 +290,7 @@ impl<E: Element<Value: Float>> Lanes for ProductLanes<E> {
     }
 
     #[inline(always)]
-    fn state(&self, lane: usize, _: usize, _: impl Fn(u32) -> i64, _: &Options) -> Scaled {
+    fn state(&self, lane: usize, _: usize, _: impl Fn(u32) -> i64, _: &OptionsOf<Self>) -> Scaled {
         let (mantissa, carried) = split_normal(self.mantissa[lane]);
         Scaled { mantissa, exponent: (self.exponent[lane] + carried).into() }
     }

@@ -1,10 +1,9 @@
-//! NumPy's `.npy` format. `ndarray-npy` handles the header's syntax; this file gives it meaning.
+//! NumPy's `.npy` format.
 
 use std::io::{self, Read, Write};
 
 use half::bf16;
-use ndarray_npy::npy::header::{Header, Layout as Order, ParseHeaderError, ReadHeaderError};
-use py_literal::Value;
+use serde::Deserialize;
 
 use super::encoding::Encoding;
 use super::error::{COMPLEX_ADVICE, Cause};
@@ -12,8 +11,6 @@ use crate::{DType, Layout, Tensor};
 
 /// The most that version 1 can hold. Only structured types, which are refused, need more.
 const HEADER_LIMIT: u64 = u16::MAX as u64;
-/// Only the header of a structured type has more brackets. Deep nesting would swamp the parser.
-const BRACKET_LIMIT: usize = 6;
 const STRUCTURED_ADVICE: &str = "save one field of the structured array";
 
 pub(super) const MAGIC: &[u8] = b"\x93NUMPY";
@@ -58,63 +55,85 @@ const ALIASES: [(&str, &[&str]); 14] = [
     ("f1", &["float8_e5m2"]),
 ];
 
-/// Reads a header, and leaves `reader` at the first element.
-pub(super) fn read_header(reader: &mut impl Read, asked: Option<DType>) -> Result<Encoding, Cause> {
-    let header =
-        Header::from_reader(&mut &header_bytes(reader)?[..]).map_err(|error| match error {
-            ReadHeaderError::Io(_) => Cause::TruncatedHeader,
-            // The parser's own message is a dump of its grammar.
-            ReadHeaderError::Parse(ParseHeaderError::DictParse(_)) => {
-                Cause::BadHeader("it is not a Python dictionary of plain values".into())
-            }
-            ReadHeaderError::Parse(error) => Cause::BadHeader(error.to_string()),
-        })?;
-    let (dtype, swapped) = element_type(&header.type_descriptor, asked)?;
-    let layout = match header.layout {
-        Order::Standard => Layout::c_order(&header.shape),
-        Order::Fortran => Layout::fortran_order(&header.shape),
-    }?;
-    Encoding::new(dtype, layout, swapped)
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Header {
+    descr: String,
+    fortran_order: bool,
+    shape: Vec<usize>,
 }
 
-/// A header that is safe to parse: the parser allocates whatever length a file claims.
-fn header_bytes(reader: &mut impl Read) -> Result<Vec<u8>, Cause> {
-    let mut bytes = Vec::new();
-    reader.take(12).read_to_end(&mut bytes)?;
-    let (length, taken) = match *bytes.strip_prefix(MAGIC).ok_or(Cause::NotNpy)? {
-        [1, _, a, b, _, _] => (u16::from_le_bytes([a, b]).into(), 2),
-        [2 | 3, _, a, b, c, d] => (u32::from_le_bytes([a, b, c, d]).into(), 0),
-        // The parser names what is wrong.
-        _ => return Ok(bytes),
+/// Reads a header, and leaves `reader` at the first element.
+pub(super) fn read_header(reader: &mut impl Read, asked: Option<DType>) -> Result<Encoding, Cause> {
+    let json = as_json(&header_text(reader)?);
+    if json.contains(r#""descr":["#) {
+        return Err(Cause::UnsupportedType { stored: "[...]".into(), advice: STRUCTURED_ADVICE });
+    }
+    let Header { descr, fortran_order, shape } = serde_json::from_str(&json)
+        .and_then(serde_json::from_value)
+        .map_err(|error| match error.is_data() {
+            true => Cause::BadHeader(error.to_string()),
+            false => Cause::BadHeader("it is not a Python dictionary of plain values".into()),
+        })?;
+    let (dtype, swapped) = element_type(&descr, asked)?;
+    let layout =
+        if fortran_order { Layout::fortran_order(&shape) } else { Layout::c_order(&shape) };
+    Encoding::new(dtype, layout?, swapped)
+}
+
+fn header_text(reader: &mut impl Read) -> Result<String, Cause> {
+    let mut take = |count: u64| -> Result<Vec<u8>, Cause> {
+        let mut bytes = Vec::new();
+        reader.take(count).read_to_end(&mut bytes)?;
+        Ok(bytes)
     };
+    let length_bytes = match *take(8)?.strip_prefix(MAGIC).ok_or(Cause::NotNpy)? {
+        [1, 0] => 2,
+        [2 | 3, 0] => 4,
+        [major, minor] => {
+            return Err(Cause::BadHeader(format!("unknown version number: {major}.{minor}")));
+        }
+        _ => return Err(Cause::TruncatedHeader),
+    };
+    let mut take_all = |count: u64| {
+        take(count).and_then(|bytes| {
+            (bytes.len() as u64 == count).then_some(bytes).ok_or(Cause::TruncatedHeader)
+        })
+    };
+    let length =
+        take_all(length_bytes)?.iter().rfold(0, |length, &byte| length << 8 | u64::from(byte));
     if length > HEADER_LIMIT {
         return Err(Cause::LongHeader { length, limit: HEADER_LIMIT });
     }
-    reader.take(length.saturating_sub(taken)).read_to_end(&mut bytes)?;
-    if bytes[10..].iter().filter(|byte| b"([{".contains(byte)).count() > BRACKET_LIMIT {
-        return Err(Cause::UnsupportedType { stored: "[...]".into(), advice: STRUCTURED_ADVICE });
-    }
-    blank_python_2(&mut bytes[12 - taken as usize..]);
-    Ok(bytes)
+    Ok(String::from_utf8_lossy(&take_all(length)?).into())
 }
 
-/// Blanks what Python 2 added to literals, which the parser refuses: `3L` and `u'shape'`.
-fn blank_python_2(text: &mut [u8]) {
-    for at in 1..text.len().saturating_sub(1) {
-        if let [b'0'..=b'9', b'L', _] | [b'{' | b' ' | b',' | b':', b'u', b'\'' | b'"'] =
-            text[at - 1..=at + 1]
-        {
-            text[at] = b' ';
+/// A header's Python literal, spelt as JSON. Python 2 wrote `3L` and `u'shape'`.
+fn as_json(literal: &str) -> String {
+    let mut json = String::new();
+    for (index, piece) in literal.split(['\'', '"']).enumerate() {
+        if index % 2 == 1 {
+            json += &format!("\"{piece}\"");
+            continue;
         }
+        let piece = piece
+            .strip_suffix('u')
+            .unwrap_or(piece)
+            .replace("True", "true")
+            .replace("False", "false");
+        // Spaces stay between digits, where they are a mistake.
+        let words: Vec<_> = piece
+            .split_inclusive([',', ':', '(', ')', '[', ']', '{', '}'])
+            .map(str::trim)
+            .collect();
+        json += &words.concat().replace('L', "").replace('(', "[").replace(')', "]");
     }
+    json.replace(",]", "]").replace(",}", "}")
 }
 
-/// The type that a descriptor such as `'<f4'` names, and whether its bytes need swapping.
-fn element_type(descriptor: &Value, asked: Option<DType>) -> Result<(DType, bool), Cause> {
-    let stored = descriptor.to_string();
-    let Value::String(text) = descriptor else {
-        return Err(Cause::UnsupportedType { stored, advice: STRUCTURED_ADVICE });
-    };
+/// The type that a descriptor such as `<f4` names, and whether its bytes need swapping.
+fn element_type(text: &str, asked: Option<DType>) -> Result<(DType, bool), Cause> {
+    let stored = format!("'{text}'");
     let code = text.strip_prefix(['<', '>', '|', '=']).unwrap_or(text);
     let code =
         ALIASES.iter().find(|(_, names)| names.contains(&code)).map_or(code, |known| known.0);
@@ -144,12 +163,17 @@ pub(super) fn write(writer: &mut dyn Write, tensor: &Tensor) -> io::Result<()> {
     let dtype = if widen { DType::F32 } else { tensor.dtype() };
     let (code, _) =
         CODES.iter().find(|(_, known)| *known == dtype).ok_or(io::ErrorKind::Unsupported)?;
-    let header = Header {
-        type_descriptor: Value::String(format!("{NATIVE}{code}")),
-        layout: Order::Standard,
-        shape: tensor.shape().to_vec(),
+    let shape = match tensor.shape() {
+        [only] => format!("{only},"),
+        shape => Vec::from_iter(shape.iter().map(usize::to_string)).join(", "),
     };
-    writer.write_all(&header.to_bytes().map_err(io::Error::other)?)?;
+    let literal =
+        format!("{{'descr': '{NATIVE}{code}', 'fortran_order': False, 'shape': ({shape})}}");
+    // Spaces and a newline bring the data to a multiple of 64 bytes, after ten that come first.
+    let width = (10 + literal.len() + 1).next_multiple_of(64) - 11;
+    let length = u16::try_from(width + 1).map_err(io::Error::other)?;
+    writer.write_all(&[MAGIC, &[1, 0], &length.to_le_bytes()].concat())?;
+    writeln!(writer, "{literal:width$}")?;
     if !widen {
         return writer.write_all(tensor.bytes());
     }

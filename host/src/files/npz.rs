@@ -20,7 +20,7 @@ use super::open::Member;
 use super::source::Access;
 use super::stored::{Storage, StoredTensor};
 use crate::DType;
-use crate::stream::PIECE;
+use crate::backend::PIECE;
 
 /// Where a member is, and what the directory says of it.
 pub(super) struct Entry {

@@ -12,7 +12,6 @@ use super::encoding::Encoding;
 use super::error::{Cause, FileError, Place};
 use super::npz;
 use super::source::{Access, Elements};
-use crate::device::Kind;
 use crate::stream::{self, DEFAULT_MEMORY, Source};
 use crate::{DType, Device, Reduction, Tensor};
 
@@ -102,18 +101,13 @@ impl StoredTensor {
         let reduce = |access: Access| {
             let elements = Elements { access, encoding, progress };
             let tensor = (encoding.dtype, &encoding.layout);
-            let on = |device: &Device| stream::reduce(device, &elements, tensor, reduction, memory);
-            match device.0 {
-                // What one thread can read or inflate, the other threads can reduce.
-                Kind::Auto if !elements.can_seek() => on(&Device::cpu()),
-                Kind::Auto => match on(&device.choose(reduction.op(), self.dtype(), self.size())) {
-                    Err(Cause::Tensor(error)) if crate::auto::suits_the_cpu(&error) => {
-                        on(&Device::cpu())
-                    }
-                    outcome => outcome,
-                },
-                _ => on(device),
-            }
+            // What one thread can read or inflate, the other threads can reduce.
+            let worth_uploading = if elements.can_seek() { self.size() } else { 0 };
+            device.run(
+                (reduction, encoding.dtype, worth_uploading),
+                |cause| if let Cause::Tensor(error) = cause { Some(error) } else { None },
+                |backend| stream::reduce(backend, &elements, tensor, reduction, memory),
+            )
         };
         let attempt = || match &**storage {
             Storage::Plain(start) => with_file(path, |file, length| {

@@ -22,11 +22,10 @@ pub(super) fn addresses<T: DeviceCopy, U: DeviceCopy>(
             return Err(Error::BufferSize { buffer, needed, actual });
         }
     }
-    // The min or max of bools is one of the input's bytes, whatever they are.
-    let (op, result) = (problem.options.op, problem.options.result);
-    let gives_bools =
-        || result == DType::Bool && (matches!(op, Op::Any | Op::All) || is_bools::<T>());
-    if has_invalid_bits::<U>() && !(is_bools::<U>() && gives_bools()) {
+    let (op, result) = (problem.computation.op, problem.computation.options.result);
+    // A custom op may write anything.
+    let gives_bools = result == DType::Bool && op != Op::Custom;
+    if has_invalid_bits::<U>() && !(is_bools::<U>() && gives_bools) {
         return Err(Error::BadOutputType { op, result, output: type_name::<U>() });
     }
     let (input, output) = (input.as_device_ptr().as_raw(), output.as_device_ptr().as_raw());

@@ -1,7 +1,7 @@
-//! The driver's functions, found at run time.
+//! The driver's functions, through `cust`, with their statuses as numbers.
 //!
-//! `cust` declares them too, but as returning an enum of CUDA 11.4's statuses. A newer status is no
-//! value of that enum, and `cust`'s errors drop even some of the old ones.
+//! `cust` reads a status as an enum of CUDA 11.4's. A newer one is no value of that enum, and `cust`'s
+//! errors drop even some of the old ones.
 
 #![allow(non_snake_case)]
 
@@ -61,14 +61,28 @@ macro_rules! call {
 #[cfg(feature = "driver-loader")]
 pub(super) use call;
 
+/// Calls `cust`'s binding of this name, whose arguments must be these in all but their types' names.
+macro_rules! call_cust {
+    ($name:ident($($argument:ident: $type:ty),*)) => {{
+        type Function = unsafe extern "C" fn($($type),*) -> c_int;
+        match std::mem::transmute::<*const (), Function>(cust::sys::$name as *const ())($($argument),*) {
+            0 => Ok(()),
+            #[cfg(feature = "driver-loader")]
+            status => Err(super::loader::failure_behind(status)),
+            #[cfg(not(feature = "driver-loader"))]
+            status => Err(Failure::Status(status)),
+        }
+    }};
+}
+
 macro_rules! functions {
-    ($($name:ident($($argument:ident: $type:ty),*);)*) => {$(
+    ($call:ident: $($name:ident($($argument:ident: $type:ty),*);)*) => {$(
         /// # Safety
         /// As the driver's function of this name.
         #[allow(clippy::too_many_arguments, reason = "the signature is the driver's")]
         pub(super) unsafe fn $name($($argument: $type),*) -> Result<(), Failure> {
             // SAFETY: the caller's contract, and the signature is that of `cuda.h`.
-            unsafe { call!($name($($argument: $type),*)) }
+            unsafe { $call!($name($($argument: $type),*)) }
         }
     )*};
 }
@@ -76,10 +90,9 @@ macro_rules! functions {
 /// A pointer that is passed on, or null.
 type P = *mut c_void;
 
-functions! {
+functions! { call_cust:
     cuInit(flags: c_uint);
     cuDriverGetVersion(version: *mut c_int);
-    cuGetErrorName(status: c_int, name: *mut *const c_char);
     cuGetErrorString(status: c_int, text: *mut *const c_char);
     cuDeviceGet(device: *mut CUdevice, ordinal: c_int);
     cuDeviceGetCount(count: *mut c_int);
@@ -108,17 +121,22 @@ functions! {
     cuStreamDestroy_v2(stream: CUstream);
     cuStreamSynchronize(stream: CUstream);
     cuStreamWaitEvent(stream: CUstream, event: CUevent, flags: c_uint);
-    cuStreamGetId(stream: CUstream, id: *mut u64);
-    cuStreamGetCaptureInfo_v2(
-        stream: CUstream, status: *mut c_int, id: *mut u64, graph: *mut CUgraph, nodes: P, count: P
-    );
     cuThreadExchangeStreamCaptureMode(mode: *mut c_int);
-    cuUserObjectCreate(
-        object: *mut CUuserObject, pointer: P, destroy: unsafe extern "C" fn(P), count: c_uint, flags: c_uint
-    );
-    cuGraphRetainUserObject(graph: CUgraph, object: CUuserObject, count: c_uint, flags: c_uint);
     cuEventCreate(event: *mut CUevent, flags: c_uint);
     cuEventDestroy_v2(event: CUevent);
     cuEventRecord(event: CUevent, stream: CUstream);
     cuEventSynchronize(event: CUevent);
+}
+
+// These are looked up at run time: `cust`, an older driver or `driver-loader` lacks them.
+functions! { call:
+    cuGetErrorName(status: c_int, name: *mut *const c_char);
+    cuStreamGetId(stream: CUstream, id: *mut u64);
+    cuStreamGetCaptureInfo_v2(
+        stream: CUstream, status: *mut c_int, id: *mut u64, graph: *mut CUgraph, nodes: P, count: P
+    );
+    cuUserObjectCreate(
+        object: *mut CUuserObject, pointer: P, destroy: unsafe extern "C" fn(P), count: c_uint, flags: c_uint
+    );
+    cuGraphRetainUserObject(graph: CUgraph, object: CUuserObject, count: c_uint, flags: c_uint);
 }

@@ -1,9 +1,9 @@
-//! Defines the driver functions that a program's own `cust` calls need, and forwards them to a
-//! `libcuda` found at run time, so that one binary starts with or without a driver. warpfold itself
-//! calls none of them.
+//! Defines the driver functions that `cust` calls, and forwards them to a `libcuda` found at run
+//! time, so that one binary starts with or without a driver.
 
 #![allow(non_snake_case)]
 
+use std::cell::Cell;
 use std::ffi::{c_char, c_int, c_uint, c_void};
 
 use super::driver::call;
@@ -28,7 +28,20 @@ fn is_driver_linked() -> bool {
     false
 }
 
+thread_local! {
+    /// This thread's latest failure, until warpfold asks for it.
+    static FAILURE: Cell<Option<Failure>> = const { Cell::new(None) };
+}
+
+/// What really went wrong in the call that has just given `status`.
+pub(super) fn failure_behind(status: c_int) -> Failure {
+    FAILURE.take().unwrap_or(Failure::Status(status))
+}
+
 fn status(outcome: Result<(), Failure>) -> c_int {
+    if let Err(failure) = outcome {
+        FAILURE.set(Some(failure));
+    }
     match outcome {
         Ok(()) => 0,
         Err(Failure::Status(status)) if is_known_to_cust(status) || is_driver_linked() => status,

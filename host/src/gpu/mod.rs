@@ -53,7 +53,6 @@ pub use info::GpuInfo;
 #[doc(hidden)]
 pub use memory::Allocation;
 pub use plan::Plan;
-pub(crate) use upload::Inbox;
 pub use workspace::Workspace;
 
 /// No lock here guards data that a panic can leave half changed.

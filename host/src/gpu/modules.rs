@@ -2,11 +2,11 @@
 
 use std::collections::HashMap;
 use std::ffi::{CStr, CString};
-use std::io::Read;
 use std::ptr;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use cust::sys::{self, CUfunction};
+use warpfold_kernels::archive;
 
 use super::driver::{self, output};
 use super::queue::RelaxedCapture;
@@ -25,26 +25,40 @@ unsafe impl Sync for Function {}
 
 /// A lock for each entry, so that threads compile different ones at once and the same one once.
 #[derive(Default)]
-pub(super) struct Modules(Mutex<HashMap<&'static str, Arc<Mutex<Option<Function>>>>>);
+pub(super) struct Modules(Mutex<HashMap<Key, Arc<Mutex<Option<Function>>>>>);
+
+/// The address of an archive, and a name in it. Two crates may use one name.
+type Key = (usize, &'static str);
 
 impl Modules {
-    /// The kernel called `name`, in the current context.
-    pub fn function(&self, name: &'static str) -> Result<Function> {
-        let slot =
-            self.0.lock().unwrap_or_else(PoisonError::into_inner).entry(name).or_default().clone();
+    /// The kernel called `name` in the archive `ptx`, in the current context.
+    pub fn function(&self, ptx: &'static [u8], name: &'static str) -> Result<Function> {
+        let slot = self
+            .0
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .entry((ptx.as_ptr().addr(), name))
+            .or_default()
+            .clone();
         let mut slot = slot.lock().unwrap_or_else(PoisonError::into_inner);
         match *slot {
             Some(function) => Ok(function),
-            None => Ok(*slot
-                .insert(compile(name).map_err(|cause| Error::Compile { kernel: name, cause })?)),
+            None => Ok(*slot.insert(
+                compile(ptx, name).map_err(|cause| Error::Compile { kernel: name, cause })?,
+            )),
         }
     }
 }
 
-fn compile(name: &str) -> Result<Function, String> {
-    let mut ptx = String::new();
-    let mut reader = brotli_decompressor::Decompressor::new(compressed_ptx(name), 4096);
-    reader.read_to_string(&mut ptx).map_err(|error| error.to_string())?;
+fn compile(ptx: &[u8], name: &str) -> Result<Function, String> {
+    if ptx.is_empty() {
+        return Err(
+            "its crate was built without GPU kernels, which need the source of `core`: run \
+                    `rustup component add rust-src`, and build again"
+                .into(),
+        );
+    }
+    let ptx = archive::module(ptx, name).map_err(|error| error.to_string())?;
     let text = |text: &str| CString::new(text).map_err(|error| error.to_string());
     load(&text(&ptx)?, &text(name)?).map_err(|failure| failure.to_string())
 }
@@ -67,16 +81,4 @@ fn load(ptx: &CStr, name: &CStr) -> Result<Function, Failure> {
         driver::cuFuncSetAttribute(function, limit, MAX_SHARED_BYTES as i32)?;
         Ok(Function(function))
     }
-}
-
-fn compressed_ptx(name: &str) -> &'static [u8] {
-    macro_rules! embed {
-        ($name:expr, $kernel:ident, $fold:ty) => {
-            if name == $name {
-                return include_bytes!(concat!("../../ptx/", $name, ".ptx.br"));
-            }
-        };
-    }
-    warpfold_kernels::for_each_entry!(embed);
-    unreachable!("plans name only entries of the table")
 }

@@ -9,7 +9,7 @@ use super::handles::{Event, Stream};
 use super::status::failed;
 use super::{Gpu, lock};
 use crate::Error;
-use crate::stream::PIECE;
+use crate::backend::PIECE;
 
 /// Twelve threads fill one each while the GPU empties the others. With 32, streaming was slower.
 pub(super) const SLOTS: usize = 24;
@@ -34,13 +34,13 @@ impl Ring {
     ///
     /// # Safety
     /// The ring's GPU is current, `stream` is on it, and `to` has room for `len` bytes.
-    pub unsafe fn send<E: From<Error>>(
+    pub unsafe fn send(
         &self,
         slot: usize,
         (to, len): (u64, usize),
         stream: &Stream,
-        fill: impl FnOnce(&mut [u8]) -> Result<(), E>,
-    ) -> Result<(), E> {
+        fill: impl FnOnce(&mut [u8]) -> Result<(), Error>,
+    ) -> Result<(), Error> {
         const ACTION: &str = "upload the input";
         let mut slot = lock(&self.0[slot]);
         let Slot { bytes, taken } = match &mut *slot {
@@ -58,7 +58,7 @@ impl Ring {
             // With no event to wait for, the next sender could write under a copy in flight.
             let _ = stream.wait();
         }
-        Ok(sent.map_err(failed(ACTION))?)
+        sent.map_err(failed(ACTION))
     }
 }
 

@@ -50,7 +50,7 @@ impl Gpu {
         let functions = plan
             .entries()
             .into_iter()
-            .map(|name| self.modules().function(name))
+            .map(|name| self.modules().function(problem.computation.fold.ptx, name))
             .collect::<Result<_>>()?;
         Ok(Plan { gpu: self.clone(), problem, plan, functions })
     }
@@ -59,7 +59,7 @@ impl Gpu {
 impl Plan {
     /// The type of the result.
     pub fn result_dtype(&self) -> DType {
-        self.problem.options.result
+        self.problem.computation.options.result
     }
 
     /// The shape of the result, which is in C order.
@@ -129,7 +129,7 @@ impl Plan {
         workspace: &Workspace,
         stream: CUstream,
     ) -> Result<()> {
-        let options = &self.problem.options;
+        let options = &self.problem.computation.options;
         for (buffer, address, dtype) in
             [("input", input, options.input), ("output", output, options.result)]
         {

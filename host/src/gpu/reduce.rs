@@ -108,9 +108,20 @@ impl Plans {
         layout: &Layout,
         reduction: &Reduction,
     ) -> Result<Arc<Planned>> {
-        let Reduction { axes, keepdims, ddof, skip_nan, last_index, out_dtype, .. } = reduction;
+        let Reduction {
+            axes,
+            keepdims,
+            ddof,
+            skip_nan,
+            last_index,
+            out_dtype,
+            custom,
+            arguments,
+            op,
+        } = reduction;
+        let custom = (custom.map(std::ptr::from_ref), arguments.map(f64::to_bits));
         let options = (keepdims, ddof.to_bits(), skip_nan, last_index, out_dtype);
-        let key = self.hasher.hash_one((dtype, layout, reduction.op(), axes, options));
+        let key = self.hasher.hash_one((dtype, layout, op, custom, axes, options));
         if let Some(kept) = lock(&self.latest).get(&key)
             && (kept.dtype, &kept.layout, &kept.reduction) == (dtype, layout, reduction)
         {

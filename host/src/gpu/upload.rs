@@ -1,5 +1,6 @@
-//! Reducing on a GPU what is not on it yet: upload, launch, wait, download.
+//! A GPU as a [`Backend`], which reduces what is not on it yet: upload, launch, wait, download.
 
+use std::fmt;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use rayon::prelude::*;
@@ -8,11 +9,10 @@ use super::handles::Stream;
 use super::memory::Allocation;
 use super::pinned::{Ring, SLOTS};
 use super::{Gpu, Workspace};
+use crate::backend::{Backend, Feed, Inbox, PIECE, Trace};
 use crate::plan::Strategy;
 use crate::problem::Problem;
 use crate::span::Span;
-use crate::stream::{PIECE, Runs, Source};
-use crate::testing::Trace;
 use crate::{Result, TensorView};
 
 /// GPU memory left alone when there is little: room for two workspaces and for kernels.
@@ -22,7 +22,7 @@ const LEAST_MEMORY: usize = 16 << 20;
 
 /// GPU memory for an input, with a stream of its own, so that one inbox can be filled while
 /// another is reduced.
-pub(crate) struct Inbox {
+struct GpuInbox {
     gpu: Gpu,
     input: Allocation,
     capacity: usize,
@@ -34,28 +34,18 @@ pub(crate) struct Inbox {
     workspace: Option<Workspace>,
 }
 
-impl Inbox {
-    /// `memory`, halved until `gpu` has that much free. Halving keeps chunks from varying with
-    /// small changes in what other programs use.
-    pub fn usable(gpu: &Gpu, mut memory: usize) -> Result<usize> {
-        let free = gpu.memory()?.0.saturating_sub(RESERVE);
-        while memory > free.max(LEAST_MEMORY) {
-            memory /= 2;
-        }
-        Ok(memory)
-    }
-
+impl GpuInbox {
     /// Room for `capacity` bytes, which arrive through at most about `staging` bytes of the host's.
-    pub fn new(gpu: &Gpu, capacity: usize, staging: usize) -> Result<Self> {
+    fn new(gpu: &Gpu, capacity: usize, staging: usize) -> Result<Self> {
         let _entered = gpu.enter()?;
         let (input, stream) = (Allocation::new(gpu, capacity)?, Stream::new()?);
         let slots = (staging / 2 / PIECE).min(2 * rayon::current_num_threads()).clamp(2, SLOTS);
         Ok(Self { gpu: gpu.clone(), input, capacity, stream, slots, output: None, workspace: None })
     }
 
-    /// Packs `runs` at byte `at`. It returns once `source` is read, with the last copies in flight.
-    pub fn upload<S: Source>(&self, source: &S, runs: &Runs, at: usize) -> Result<(), S::Error> {
-        let (ring, bytes) = (Ring::of(&self.gpu), runs.len());
+    /// As [`Inbox::fill`], from byte `at` on.
+    fn upload(&self, feed: Feed, at: usize) -> Result<()> {
+        let (ring, bytes) = (Ring::of(&self.gpu), feed.len);
         assert!(at.saturating_add(bytes) <= self.capacity, "an upload overflows its inbox");
         // Threads take pieces in turn, not a share each, so that a disk is read in order.
         let (pieces, next) = (bytes.div_ceil(PIECE), AtomicUsize::new(0));
@@ -65,7 +55,7 @@ impl Inbox {
             let sent = turns.take_while(|&piece| piece < pieces).try_for_each(|piece| {
                 let from = piece * PIECE;
                 let to = (self.input.address() + (at + from) as u64, PIECE.min(bytes - from));
-                let fill = |out: &mut [u8]| runs.read(source, from, out);
+                let fill = |out: &mut [u8]| (feed.read)(from, out);
                 // SAFETY: the GPU is current, the stream is its own, and the piece is in the inbox.
                 unsafe { ring.send(piece % self.slots, to, &self.stream, fill) }
             });
@@ -73,14 +63,19 @@ impl Inbox {
             next.fetch_max(pieces, Ordering::Relaxed);
             sent
         };
-        let threads = if source.can_seek() { (self.slots / 2).min(pieces) } else { 1 };
+        let threads = if feed.can_seek { (self.slots / 2).min(pieces) } else { 1 };
         (0..threads).into_par_iter().try_for_each(work)
     }
+}
 
-    /// Reduces what was uploaded, as `problem` describes it, and waits for the outputs.
-    pub fn solve(
+impl Inbox for GpuInbox {
+    fn fill(&self, feed: Feed) -> Result<()> {
+        self.upload(feed, 0)
+    }
+
+    fn solve(
         &mut self,
-        problem: Problem,
+        problem: &Problem,
         strategy: &Strategy,
         result: &mut [u8],
     ) -> Result<Trace> {
@@ -88,7 +83,7 @@ impl Inbox {
         if result.is_empty() {
             return Ok(Trace::default());
         }
-        let plan = self.gpu.prepare(problem, strategy)?;
+        let plan = self.gpu.prepare(problem.clone(), strategy)?;
         let _entered = self.gpu.enter()?;
         let (output, _) = match &mut self.output {
             Some(output) if output.1 >= result.len() => output,
@@ -107,16 +102,16 @@ impl Inbox {
         output.download(0, result, &self.stream)?;
         Ok(Trace {
             entries: plan.entries(),
-            redone: workspace.tally(&self.stream)?.into(),
+            recomputed: workspace.tally(&self.stream)?.into(),
             #[cfg(feature = "emulator")]
             traffic: Default::default(),
         })
     }
 }
 
-impl Gpu {
+impl Backend for Gpu {
     /// Uploads all of `input` at once, so that the result has the bits of a resident tensor's.
-    pub(crate) fn solve(
+    fn solve(
         &self,
         input: &TensorView,
         problem: &Problem,
@@ -125,8 +120,33 @@ impl Gpu {
     ) -> Result<Trace> {
         let _entered = self.enter()?;
         let span = input.skew()..input.skew() + problem.span.len();
-        let mut inbox = Inbox::new(self, span.end, usize::MAX)?;
-        inbox.upload(&Span::of(input), &Runs::whole(problem.span.clone()), span.start)?;
-        inbox.solve(Problem { span, ..problem.clone() }, strategy, result)
+        let mut inbox = GpuInbox::new(self, span.end, usize::MAX)?;
+        let source = Span::of(input);
+        let read = |from: usize, out: &mut [u8]| {
+            source.read(problem.span.start + from, out);
+            Ok(())
+        };
+        inbox.upload(Feed { len: span.len(), can_seek: true, read: &read }, span.start)?;
+        inbox.solve(&Problem { span, ..problem.clone() }, strategy, result)
+    }
+
+    /// `memory`, halved until the GPU has that much free. Halving keeps chunks from varying with
+    /// small changes in what other programs use.
+    fn usable(&self, mut memory: usize) -> Result<usize> {
+        let free = self.memory()?.0.saturating_sub(RESERVE);
+        while memory > free.max(LEAST_MEMORY) {
+            memory /= 2;
+        }
+        Ok(memory)
+    }
+
+    fn inbox(&self, bytes: usize, staging: usize) -> Result<Option<Box<dyn Inbox>>> {
+        Ok(Some(Box::new(GpuInbox::new(self, bytes, staging)?)))
+    }
+}
+
+impl fmt::Display for Gpu {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        write!(out, "gpu:{} ({})", self.ordinal(), self.name())
     }
 }

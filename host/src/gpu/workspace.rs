@@ -75,12 +75,12 @@ impl Workspace {
 
     /// How many times finished launches took the exact slow path, for this project's tests.
     #[doc(hidden)]
-    pub fn times_redone(&self) -> Result<u32> {
+    pub fn times_recomputed(&self) -> Result<u32> {
         let _entered = self.memory.gpu().enter()?;
         self.tally(&Stream::new()?)
     }
 
-    /// As [`times_redone`](Self::times_redone), once `stream` has done its work.
+    /// As [`times_recomputed`](Self::times_recomputed), once `stream` has done its work.
     pub(super) fn tally(&self, stream: &Stream) -> Result<u32> {
         let mut tally = [0; 4];
         self.memory.download(TALLY_OFFSET as usize, &mut tally, stream)?;

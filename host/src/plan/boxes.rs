@@ -1,278 +1,80 @@
-//! The geometry of the tiles kernel: which part of each axis a box holds, and where it lies in
-//! shared memory.
+//! Plans for the short and columns kernels. Each [candidate](super::candidates) is
+//! [priced](super::cost), and the cheapest wins, so that no layout needs a rule of its own.
 
-use warpfold_kernels::index::{Axes, Axis, Divisor, Offset};
-use warpfold_kernels::kernel::boxes::{Boxes, Crossing, Size};
+use bytemuck::Zeroable;
+use warpfold_kernels::index::{Axes, Axis};
+use warpfold_kernels::kernel::Kind;
+use warpfold_kernels::kernel::boxes::{self, Copying, Runs};
+use warpfold_kernels::kernel::per_thread::PerThread;
 
-use super::{SECTOR, VECTOR};
-use crate::problem::memory_order;
+use super::candidates::Candidate;
+use super::{Launch, Params, Planner};
+use crate::Result;
 
-pub(super) const CACHE_LINE: u64 = 128;
-
-/// Blocks this close in the grid run at about the same time.
-const CONCURRENT_BLOCKS: u64 = 256;
-
-/// How a box covers the axes of one kind: the innermost ones whole, then a piece of one more.
-#[derive(Clone, Debug)]
-pub(super) struct Cover {
-    axes: Vec<Axis>,
-    /// The axes in the box, with the extents it holds of them. The last is the one that is cut.
-    pub inside: Vec<Axis>,
-    pieces: u64,
-    /// If a second axis is cut: its index in `inside`, and its whole extent.
-    crossed: Option<(usize, u64)>,
-    /// How many of the axes outside the box are counted before the one that is cut.
-    early: usize,
-}
-
-/// A piece of `axis` with at most `room` positions. Pieces are near equal, and a multiple of `granule`
-/// if they can be.
-fn piece(axis: &Axis, room: u64, granule: u64) -> Axis {
-    let granule = if granule <= room { granule } else { 1 };
-    let pieces = axis.extent.div_ceil(room / granule * granule);
-    Axis {
-        extent: axis.extent.div_ceil(pieces).next_multiple_of(granule).min(axis.extent),
-        ..*axis
-    }
-}
-
-impl Cover {
-    /// Covers at most `limit` positions. The axis that is cut has pieces of whole `granule`s if it can.
-    pub fn new(axes: &[Axis], limit: u64, granule: impl Fn(&Axis) -> u64) -> Self {
-        let mut cover =
-            Self { axes: axes.to_vec(), inside: Vec::new(), pieces: 1, crossed: None, early: 0 };
-        let mut room = limit.max(1);
-        for axis in axes {
-            if axis.extent > room {
-                let piece = piece(axis, room, granule(axis));
-                cover.inside.push(piece);
-                return Self { pieces: axis.extent.div_ceil(piece.extent), ..cover };
-            }
-            cover.inside.push(*axis);
-            room /= axis.extent;
+impl Planner<'_> {
+    /// `None` if an output's elements fill more boxes than a kernel can count.
+    pub(super) fn boxes(&self) -> Option<Result<Launch>> {
+        // Forcing a split forces the columns kernel, and forcing none the short one, if it can run.
+        let short = Self::new(self.problem, self.chip, self.strategy, Kind::Short)
+            .filter(|_| self.strategy.parts.is_none_or(|parts| parts == 1));
+        let mut candidates: Vec<_> = short.iter().flat_map(Self::candidates).collect();
+        if candidates.is_empty() || self.strategy.parts.is_none() {
+            candidates.extend(self.candidates());
         }
-        if cover.inside.is_empty() {
-            cover.inside.push(Axis::UNIT);
-        }
-        cover
+        candidates.retain(|candidate| i32::try_from(candidate.reduced.count()).is_ok());
+        let mut priced: Vec<_> =
+            candidates.iter().map(|candidate| (candidate.cycles(), candidate)).collect();
+        priced.sort_by(|a, b| a.0.total_cmp(&b.0));
+        let (_, chosen) = priced[self.strategy.tuning.passed_over.checked_rem(priced.len())?];
+        Some(chosen.planner.launch_candidate(chosen))
     }
 
-    /// As [`new`](Self::new), after the result's innermost axes: at most `width` positions of them.
-    pub fn crossed(axes: &[Axis], width: u64, limit: u64, granule: impl Fn(&Axis) -> u64) -> Self {
-        let (mut rest, mut leading, mut crossed) = (axes.to_vec(), Vec::new(), None);
-        let mut room = width.min(limit);
-        while room > 1
-            && let Some(next) = (0..rest.len()).min_by_key(|&index| rest[index].step.tag.abs())
-        {
-            if rest[next].extent > room {
-                // An axis that also comes next in memory needs no cut of its own.
-                if next > 0 {
-                    let whole = rest.remove(next);
-                    crossed = Some((leading.len(), whole.extent));
-                    leading.push(piece(&whole, room, 4));
-                }
-                break;
-            }
-            room /= rest[next].extent;
-            leading.push(rest.remove(next));
-        }
-        Self { crossed, ..Self::new(&[leading, rest].concat(), limit, granule) }
-    }
-
-    /// The same boxes, in an order that brings together those whose outputs share sectors: the
-    /// result's innermost axes, if they are outside the box and short, are counted first.
-    pub fn with_neighbours_together(mut self, output_size: u64) -> Self {
-        let (first, mut blocks) = (self.inside.len(), self.crossing_pieces());
-        let cut = self.inside[self.cut()].step.tag.unsigned_abs();
-        while let Some(next) = (first + self.early..self.axes.len())
-            .min_by_key(|&index| self.axes[index].step.tag.abs())
-        {
-            let Axis { extent, step } = self.axes[next];
-            blocks = blocks.saturating_mul(extent);
-            let is_near = step.tag.unsigned_abs() < cut.min(4 * CACHE_LINE / output_size);
-            if !is_near || blocks > CONCURRENT_BLOCKS {
-                break;
-            }
-            self.axes[first + self.early..=next].rotate_right(1);
-            self.early += 1;
-        }
-        self
-    }
-
-    /// Whether the box takes the axes in memory's order.
-    pub fn follows_memory(&self) -> bool {
-        self.inside.is_sorted_by_key(memory_order)
-    }
-
-    /// Outputs in one piece of the crossing, if there is one.
-    pub fn crossing_len(&self) -> Option<u64> {
-        self.crossed
-            .map(|(index, _)| self.inside[..=index].iter().map(|axis| axis.extent).product())
-    }
-
-    fn crossing_pieces(&self) -> u64 {
-        self.crossed.map_or(1, |(index, whole)| whole.div_ceil(self.inside[index].extent))
-    }
-
-    /// The kernel's form of the first cut. A cover that is not crossed has one piece: the whole box.
-    pub fn crossing(&self) -> Crossing {
-        let (piece, whole) =
-            self.crossed.map_or((Axis::UNIT, 1), |(index, whole)| (self.inside[index], whole));
-        let len = self.crossing_len().unwrap_or(self.len());
-        let (pieces, tiles) = (self.crossing_pieces(), self.count_for_each_piece());
-        // Neighbours share sectors, so both kinds should run before L2 has let those go.
-        let counts_pieces_first = pieces < tiles;
-        Crossing {
-            fastest: Divisor::new(if counts_pieces_first { pieces } else { tiles }),
-            counts_pieces_first: counts_pieces_first.into(),
-            early: Divisor::new(
-                self.outside()[..self.early].iter().map(|axis| axis.extent).product(),
-            ),
-            extent: Divisor::new(len),
-            piece_step: piece.step.times(piece.extent),
-            last_piece: (pieces - 1) as u32,
-            last_extent: (len / piece.extent * (whole - (pieces - 1) * piece.extent)) as u32,
-        }
-    }
-
-    /// Positions in one box.
-    pub fn len(&self) -> u64 {
-        self.inside.iter().map(|axis| axis.extent).product()
-    }
-
-    fn outside(&self) -> &[Axis] {
-        self.axes.get(self.inside.len()..).unwrap_or_default()
-    }
-
-    /// Boxes in all.
-    pub fn count(&self) -> u64 {
-        self.count_for_each_piece() * self.crossing_pieces()
-    }
-
-    fn count_for_each_piece(&self) -> u64 {
-        self.pieces * self.outside().iter().map(|axis| axis.extent).product::<u64>()
-    }
-
-    /// The index in `inside` of the axis that is cut.
-    pub fn cut(&self) -> usize {
-        self.inside.len() - 1
-    }
-
-    /// The kernel's form. `size` gives that of a box which holds so much of the cut axis.
-    pub fn boxes(&self, size: impl Fn(u64) -> Size) -> Boxes {
-        let piece = self.inside[self.cut()];
-        let whole = self.axes.get(self.cut()).map_or(1, |axis| axis.extent);
-        Boxes {
-            count: Divisor::new(self.count_for_each_piece()),
-            pieces: Divisor::new(self.pieces),
-            piece_step: piece.step.times(piece.extent),
-            size: size(piece.extent),
-            last_size: size(whole - (self.pieces - 1) * piece.extent),
-            outside: Axes::new(self.outside()),
-        }
-    }
-}
-
-/// A box laid out in shared memory, as runs that are contiguous in global memory.
-#[derive(Clone, Debug)]
-pub(super) struct Staging {
-    /// The box's axes, kept then reduced, with their steps in shared memory.
-    pub axes: Vec<Axis>,
-    /// The axes that count runs: `data` is the shared stride, `tag` the global one.
-    pub runs: Vec<Axis>,
-    pub run_bytes: u64,
-    /// How many axes lie within a run.
-    pub run_axes: usize,
-    pub shared_bytes: u64,
-    /// The most that a copy may be aligned to.
-    pub alignment: u64,
-    /// Bytes of global memory from the first element to the end of the last.
-    pub span: u64,
-    /// For each of `axes`, whether it lies within a run.
-    within_run: Vec<bool>,
-    /// The one of `axes` that is outermost in `runs`.
-    outermost: Option<usize>,
-}
-
-impl Staging {
-    /// Lays out `axes`, with at most `max_run_axes` of them within a run. `is_columnar` says that a
-    /// warp reads along a run, so that the pitch of runs does not decide how it meets the banks.
-    pub fn new(
-        mut axes: Vec<Axis>,
-        element_size: u64,
-        max_run_axes: usize,
-        is_columnar: bool,
-    ) -> Self {
-        let mut order: Vec<usize> = (0..axes.len())
-            .filter(|&index| axes[index].extent > 1 && axes[index].step.data > 0)
+    fn launch_candidate(&self, candidate: &Candidate) -> Result<Launch> {
+        let Candidate { kept, reduced, staging, line, team, parts, .. } = candidate;
+        let first_reduced = kept.inside.len();
+        let lines: Vec<Axis> = (first_reduced..staging.axes.len())
+            .filter(|index| index != line)
+            .map(|index| staging.axes[index])
             .collect();
-        order.sort_by_key(|&index| memory_order(&axes[index]));
-        let (mut run_bytes, mut used, mut span) = (element_size, element_size, element_size);
-        let (mut runs, mut within_run, mut run_axes, mut outermost) =
-            (Vec::new(), vec![false; axes.len()], 0, None);
-        for index in order {
-            let Axis { extent, step } = &mut axes[index];
-            let stride = step.data as u64;
-            span += (*extent - 1) * stride;
-            // A gap of less than a sector is fetched anyway.
-            if runs.is_empty() && run_axes < max_run_axes && stride < run_bytes + SECTOR {
-                (within_run[index], run_axes) = (true, run_axes + 1);
-                (run_bytes, used) = (span, span);
-            } else {
-                // Runs are copied in whole vectors, which must not overlap wherever the box starts.
-                let least = used + VECTOR - 1;
-                // A copy asks L2 for less if it keeps its place in a cache line. Runs that cannot
-                // spare the padding, or that a warp reads across, are spread over the banks instead,
-                // by an odd number of vectors.
-                let alignment =
-                    if is_columnar && run_bytes >= CACHE_LINE { CACHE_LINE } else { VECTOR };
-                let mut pitch = least + stride.wrapping_sub(least) % alignment;
-                if alignment == VECTOR && pitch.is_multiple_of(2 * VECTOR) {
-                    pitch += VECTOR;
-                }
-                runs.push(Axis {
-                    extent: *extent,
-                    step: Offset { data: pitch as i64, tag: step.data },
-                });
-                (step.data, outermost) = (pitch as i64, Some(index));
-                used += (*extent - 1) * pitch;
-            }
-        }
-        // Starting early idles a few threads, which a short run cannot spare.
-        let alignment = if run_bytes >= CACHE_LINE { CACHE_LINE } else { SECTOR };
-        let shared_bytes = (used + alignment - 1).next_multiple_of(CACHE_LINE);
-        Self {
-            axes,
-            runs,
-            run_bytes,
-            run_axes,
-            shared_bytes,
-            alignment,
-            span,
-            within_run,
-            outermost,
-        }
-    }
-
-    pub fn run_count(&self) -> u64 {
-        self.runs.iter().map(|axis| axis.extent).product()
-    }
-
-    /// A size with the runs and bytes that need copying when only `extent` of axis `index` is wanted.
-    pub fn size(&self, index: usize, extent: u64, inner: u64, outer: u64) -> Size {
-        let axis = self.axes[index];
-        let runs = if self.outermost == Some(index) {
-            self.run_count() / axis.extent * extent
-        } else {
-            self.run_count()
+        let (lines, line_axis) = (Axes::new(&lines), staging.axes[*line]);
+        let piece = kept.inside[kept.cut()].extent;
+        let tile_size = |extent: u64| {
+            let outputs = kept.len() / piece * extent;
+            staging.size(kept.cut(), extent, outputs, outputs)
         };
-        let spared =
-            if self.within_run[index] { (axis.extent - extent) * axis.step.data as u64 } else { 0 };
-        Size {
-            inner: inner as u32,
-            outer: outer as u32,
-            runs: runs as u32,
-            run_bytes: (self.run_bytes - spared) as u32,
-        }
+        let cut = first_reduced + reduced.cut();
+        let step_size = |extent: u64| {
+            if cut == *line {
+                staging.size(cut, extent, extent, lines.count)
+            } else {
+                staging.size(
+                    cut,
+                    extent,
+                    line_axis.extent,
+                    lines.count / staging.axes[cut].extent * extent,
+                )
+            }
+        };
+        let params = boxes::Params {
+            job: self.job(*team, *parts),
+            copy: Copying {
+                input_span: self.problem.span.len() as u64,
+                box_span: staging.span,
+                lane_bits: candidate.copy_lane_bits(),
+                alignment: candidate.copy_alignment() as u32,
+            },
+            line_step: line_axis.step,
+            has_vector_lines: candidate.has_vector_lines.into(),
+            buffer_bytes: staging.shared_bytes as u32,
+            per_thread: candidate.per_thread.unwrap_or(PerThread::zeroed()),
+            tiles: kept.boxes(tile_size),
+            steps: reduced.boxes(step_size),
+            outputs: Axes::new(&candidate.outputs()),
+            layers_take_lines: candidate.layers_take_lines.into(),
+            crossing: kept.crossing(),
+            lines: if candidate.per_thread.is_some() { candidate.elements().0 } else { lines },
+            runs: Runs::new(&staging.runs),
+        };
+        self.launch(kept.count(), candidate.shared_bytes(), Params::Boxes(params))
     }
 }

@@ -1,21 +1,21 @@
-//! The shapes of box and team that are worth pricing for the short and tiles kernels.
+//! The shapes of box and team that are worth pricing for the short and columns kernels.
 
 use std::collections::HashSet;
 
 use warpfold_kernels::BLOCK;
 use warpfold_kernels::collective::Team;
 use warpfold_kernels::index::{Axis, Divisor};
-use warpfold_kernels::kernel::brief::Brief;
+use warpfold_kernels::kernel::per_thread::PerThread;
 use warpfold_kernels::kernel::{Kind, boxes};
 use warpfold_kernels::simt::WARP;
 
-use super::boxes::{CACHE_LINE, Cover, Staging};
+use super::geometry::{CACHE_LINE, Cover, Staging};
 use super::{MAX_SHARED_BYTES, Planner, RESERVED_SHARED_BYTES, SECTOR, VECTOR, floor_power_of_two};
 use crate::problem::memory_order;
 
 pub(super) const THREADS: u64 = BLOCK as u64;
 
-/// One way to run one of the two kernels.
+/// One choice of how to run one of the two kernels.
 #[derive(Clone)]
 pub(super) struct Candidate<'a> {
     pub planner: Planner<'a>,
@@ -27,9 +27,9 @@ pub(super) struct Candidate<'a> {
     pub has_vector_lines: bool,
     pub layers_take_lines: bool,
     pub team: Team,
-    pub ways: u64,
-    /// Set if the short kernel is to take its outputs that way.
-    pub brief: Option<Brief>,
+    pub parts: u64,
+    /// Set if the short kernel is to take its outputs by that path.
+    pub per_thread: Option<PerThread>,
 }
 
 impl Candidate<'_> {
@@ -37,7 +37,7 @@ impl Candidate<'_> {
     pub fn outputs(&self) -> Vec<Axis> {
         let mut axes = self.staging.axes[..self.kept.inside.len()].to_vec();
 
-        // An axis with one position would only cost each output a division.
+        // An axis with one coordinate would only cost each output a division.
         axes.retain(|axis| axis.extent > 1);
         axes
     }
@@ -55,7 +55,7 @@ impl Candidate<'_> {
     }
 
     pub fn shared_bytes(&self) -> u64 {
-        let list = self.brief.map_or(0, |brief| brief.list_bytes());
+        let list = self.per_thread.map_or(0, |per_thread| per_thread.list_bytes());
         self.staging.shared_bytes * self.planner.buffers() + u64::from(list)
     }
 }
@@ -66,9 +66,9 @@ impl<'a> Planner<'a> {
     }
 
     /// Elements that a thread absorbs at once, when it reads them one by one.
-    pub(super) fn tile(&self) -> u64 {
+    pub(super) fn batch(&self) -> u64 {
         let has_long_byte_lines = !self.is_short() && self.problem.element_size() == 1;
-        if has_long_byte_lines { boxes::BYTE_TILE } else { boxes::TILE }.into()
+        if has_long_byte_lines { boxes::BYTE_BATCH } else { boxes::BATCH }.into()
     }
 
     fn buffers(&self) -> u64 {
@@ -93,7 +93,7 @@ impl<'a> Planner<'a> {
             return usual.map(|limit| self.strategy.tuning.box_outputs.unwrap_or(limit)).collect();
         }
         // As many outputs as fit, less any padding, and preferably in whole passes.
-        let whole = self.box_budget() / (self.problem.options.count * self.problem.element_size());
+        let whole = self.box_budget() / (self.problem.count.elements * self.problem.element_size());
         let fitting = [whole - whole / 64, whole * 7 / 8, whole * 3 / 4, whole / 2, whole / 8];
         let in_passes = |limit: u64| {
             if limit > THREADS { limit / THREADS * THREADS } else { floor_power_of_two(limit) }
@@ -105,7 +105,7 @@ impl<'a> Planner<'a> {
             .collect()
     }
 
-    /// The ways for a box to hold up to `limit` outputs.
+    /// The choices for a box to hold up to `limit` outputs.
     fn covers(&self, limit: u64) -> Vec<Cover> {
         let (kept, reduced) = (&self.problem.kept, &self.problem.reduced);
         // Where rows start anywhere in a sector, cutting them at sectors only makes the pieces uneven.
@@ -124,7 +124,7 @@ impl<'a> Planner<'a> {
             }
         };
         let mut covers = vec![Cover::new(kept, limit, granule)];
-        if self.is_short() && !kept.is_sorted_by_key(|axis| axis.step.tag.abs()) {
+        if self.is_short() && !kept.is_sorted_by_key(|axis| axis.step.index.abs()) {
             // Besides these, the widths that leave room for memory's first few axes whole.
             let rooms = kept.iter().scan(limit, |room, axis| {
                 *room /= axis.extent;
@@ -161,7 +161,7 @@ impl<'a> Planner<'a> {
         let orders = self.reduced_orders();
         for kept in self.output_limits().into_iter().flat_map(|limit| self.covers(limit)) {
             let shape: Vec<_> =
-                kept.inside.iter().map(|axis| (axis.extent, axis.step.tag)).collect();
+                kept.inside.iter().map(|axis| (axis.extent, axis.step.index)).collect();
             if !seen.insert(shape) {
                 continue;
             }
@@ -195,12 +195,12 @@ impl<'a> Planner<'a> {
         let (size, budget) = (self.problem.element_size(), self.box_budget());
         let slots = if self.is_short() { THREADS >> lane_bits } else { kept.len() };
         let most_layers = (THREADS >> lane_bits) / slots;
-        // Whole tiles for every member, or whole vectors.
+        // Whole batches for every member, or whole vectors.
         let granule = |axis: &Axis| {
             if deals_lines && axis != &order[0] {
                 return most_layers;
             }
-            ((self.tile() * most_layers) << lane_bits).max(if axis.step.data as u64 == size {
+            ((self.batch() * most_layers) << lane_bits).max(if axis.step.data as u64 == size {
                 VECTOR / size
             } else {
                 1
@@ -239,7 +239,7 @@ impl<'a> Planner<'a> {
         let longest = (innermost..staging.axes.len())
             .rev()
             .max_by_key(|&index| staging.axes[index].extent)?;
-        let ways = self.ways(
+        let parts = self.parts(
             kept.count(),
             slots,
             reduced.count(),
@@ -252,7 +252,7 @@ impl<'a> Planner<'a> {
             let useful_layers = match layers_take_lines {
                 true => reduced.len() / staging.axes[line].extent,
                 false => {
-                    (loads >> lane_bits).div_ceil(if has_vector_lines { 2 } else { self.tile() })
+                    (loads >> lane_bits).div_ceil(if has_vector_lines { 2 } else { self.batch() })
                 }
             };
             let team = Team {
@@ -272,8 +272,8 @@ impl<'a> Planner<'a> {
                     has_vector_lines,
                     layers_take_lines,
                     team,
-                    ways,
-                    brief: None,
+                    parts,
+                    per_thread: None,
                 }
             })
         };
@@ -282,7 +282,7 @@ impl<'a> Planner<'a> {
             .flat_map(|line| [along(line, false), along(line, true)])
             .flatten()
             .collect();
-        found.extend(found.first().and_then(Candidate::as_brief));
+        found.extend(found.first().and_then(Candidate::per_thread_variant));
         Some(found)
     }
 }

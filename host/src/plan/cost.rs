@@ -1,13 +1,14 @@
-//! A rough model of how long the short and tiles kernels take. It only has to rank candidates, so its
+//! A rough model of how long the short and columns kernels take. It only has to order candidates, so its
 //! constants are weights, not measurements: `docs/performance.md` says how they were fitted.
 
 use warpfold_kernels::collective::{Seat, partial_bytes};
-use warpfold_kernels::index::{Axes, Axis};
-use warpfold_kernels::kernel::brief;
+use warpfold_kernels::index::Axes;
+use warpfold_kernels::kernel::boxes::RunAxis;
+use warpfold_kernels::kernel::per_thread;
 use warpfold_kernels::simt::WARP;
 
-use super::boxes::CACHE_LINE;
 use super::candidates::{Candidate, THREADS};
+use super::geometry::CACHE_LINE;
 use super::{SECTOR, VECTOR, split};
 
 // What one multiprocessor gets through.
@@ -38,14 +39,14 @@ const INSTRUCTION_LATENCY: f64 = 6.0;
 
 // Instructions of one warp.
 const PER_SHORT_BLOCK: u64 = 60;
-const PER_TILES_BLOCK: u64 = 150;
+const PER_COLUMNS_BLOCK: u64 = 150;
 const PER_BOX: u64 = 70;
 const PER_RUN: u64 = 20;
 const PER_COPY: u64 = 6;
 const PER_LINE: u64 = 64;
 const PER_LOAD: u64 = 2;
 const PER_OUTPUT: u64 = 140;
-const PER_BRIEF_OUTPUT: u64 = 30;
+const PER_LISTED_OUTPUT: u64 = 30;
 const PER_LOCATED_OUTPUT: u64 = 40;
 const PER_LAYER_MERGE: u64 = 32;
 const PER_EXTRA_AXIS: u64 = 48;
@@ -89,13 +90,13 @@ impl Candidate<'_> {
             self.staging.axes[self.line].step.data as u64
         };
         let word_size = self.load_bytes().max(4);
-        let staggered = self.brief.map(|brief| (brief, self.elements().0));
+        let staggered = self.per_thread.map(|per_thread| (per_thread, self.elements().0));
         let stagger = |lane: u32| {
-            staggered.as_ref().map_or(0, |(brief, elements)| {
+            staggered.as_ref().map_or(0, |(per_thread, elements)| {
                 let (offset, _) = elements.locate_small(
-                    (lane >> brief.stagger_shift) * brief::tile(self.planner.entry.work),
+                    (lane >> per_thread.stagger_shift) * per_thread::batch(self.planner.entry.work),
                 );
-                u64::from(brief.origin.wrapping_add(offset))
+                u64::from(per_thread.origin.wrapping_add(offset))
             })
         };
         let word = |lane: u32| {
@@ -118,26 +119,26 @@ impl Candidate<'_> {
         (0..WARP).step_by(lanes as usize).map(most_in_one_bank).sum()
     }
 
-    /// The tiles and loads that a warp spends on a line, of which its lanes have `fewest` or `most`
-    /// loads. It takes every size of tile as often as any of them does.
-    fn tiles_and_loads(&self, fewest: u64, most: u64) -> (u64, u64) {
+    /// The batches and loads that a warp spends on a line, of which its lanes have `fewest` or `most`
+    /// loads. It takes every size of batch as often as any of them does.
+    fn batches_and_loads(&self, fewest: u64, most: u64) -> (u64, u64) {
         if self.has_vector_lines {
             return (most, most);
         }
-        let (mut left, mut tiles, mut loads) = ([fewest, most], 0, 0);
-        for size in [self.planner.tile(), 4, 2, 1] {
+        let (mut left, mut batches, mut loads) = ([fewest, most], 0, 0);
+        for size in [self.planner.batch(), 4, 2, 1] {
             let count = left[0].max(left[1]) / size;
-            (left, tiles, loads) =
-                (left.map(|left| left % size), tiles + count, loads + count * size);
+            (left, batches, loads) =
+                (left.map(|left| left % size), batches + count, loads + count * size);
         }
-        (tiles, loads)
+        (batches, loads)
     }
 
     /// How many of a box's outputs in a row are neighbours in the result.
     fn contiguous_outputs(&self) -> u64 {
         let mut outputs = 1;
         for axis in self.outputs() {
-            if axis.step.tag.unsigned_abs() != outputs {
+            if axis.step.index.unsigned_abs() != outputs {
                 break;
             }
             outputs *= axis.extent;
@@ -147,12 +148,12 @@ impl Candidate<'_> {
 
     /// Boxes that a block takes in turn.
     fn steps(&self) -> u64 {
-        self.reduced.count().div_ceil(self.ways)
+        self.reduced.count().div_ceil(self.parts)
     }
 
     /// Bytes before a run, at most, if it is fetched from a multiple of `granule`.
     fn slack(&self, granule: u64) -> u64 {
-        let strides = self.staging.runs.iter().map(|axis| axis.step.tag as u64);
+        let strides = self.staging.runs.iter().map(|axis| axis.global);
         let bits = strides.fold(self.staging.run_bytes, |bits, stride| bits | stride);
         granule.saturating_sub(1 << bits.trailing_zeros())
     }
@@ -168,7 +169,7 @@ impl Candidate<'_> {
         let copies = (staging.run_bytes + slack).div_ceil(VECTOR * lanes);
         let per_run = PER_RUN + locating + copies * PER_COPY;
         let per_box = PER_BOX + staging.run_count().div_ceil(THREADS / lanes) * per_run;
-        let per_block = if self.planner.is_short() { PER_SHORT_BLOCK } else { PER_TILES_BLOCK };
+        let per_block = if self.planner.is_short() { PER_SHORT_BLOCK } else { PER_COLUMNS_BLOCK };
         per_block + self.steps() * per_box
     }
 
@@ -176,22 +177,23 @@ impl Candidate<'_> {
     fn pass(&self) -> (u64, u64) {
         let Candidate { planner, kept, reduced, staging, team, .. } = self;
         let (work, finding) = (planner.entry.work, locating(self.outputs().len()));
-        if let Some(brief) = self.brief {
-            let (len, tile) = (reduced.len(), u64::from(brief::tile(work)));
-            let tiles = len / tile + (len % tile).div_ceil(brief::GROUP.into());
-            let per_output = tiles * work.tile + len * (PER_LOAD + work.absorb) + PER_BRIEF_OUTPUT;
-            let laps = kept.len().div_ceil(brief.lap.into());
+        if let Some(per_thread) = self.per_thread {
+            let (len, batch) = (reduced.len(), u64::from(per_thread::batch(work)));
+            let batches = len / batch + (len % batch).div_ceil(per_thread::GROUP.into());
+            let per_output =
+                batches * work.batch + len * (PER_LOAD + work.absorb) + PER_LISTED_OUTPUT;
+            let laps = kept.len().div_ceil(per_thread.lap.into());
             return (PER_LOCATED_OUTPUT + finding + laps * per_output, laps * len);
         }
         let (length, per_load) =
             (staging.axes[self.line].extent, self.load_bytes() / planner.problem.element_size());
         let (along, across) = self.spread();
         let lines = self.steps() * (reduced.len() / length).div_ceil(across);
-        let (tiles, loads) =
-            self.tiles_and_loads(length / (along * per_load), length.div_ceil(along * per_load));
+        let (batches, loads) =
+            self.batches_and_loads(length / (along * per_load), length.div_ceil(along * per_load));
         let per_line = PER_LINE
             + locating(reduced.inside.len() - 1)
-            + tiles * work.tile
+            + batches * work.batch
             + loads * (PER_LOAD + per_load * work.absorb);
         let merging = u64::from(team.lane_bits) * work.merge
             + u64::from(team.layers.next_power_of_two().ilog2()) * (PER_LAYER_MERGE + work.merge);
@@ -202,7 +204,7 @@ impl Candidate<'_> {
     fn traffic(&self) -> f64 {
         let staging = &self.staging;
         let per_run = staging.run_bytes + self.slack(SECTOR) + RUN_BYTES;
-        let keeps_lines = |axis: &Axis| (axis.step.data - axis.step.tag) % CACHE_LINE as i64 == 0;
+        let keeps_lines = |axis: &RunAxis| axis.shared % CACHE_LINE == axis.global % CACHE_LINE;
         let waste = if staging.runs.iter().all(keeps_lines) { 1.0 } else { SPLIT_LINE_FACTOR };
         let contiguous = self.contiguous_outputs();
         let stretch = contiguous * self.planner.problem.output_size() as u64;
@@ -213,10 +215,10 @@ impl Candidate<'_> {
 
     /// Roughly how long it takes.
     pub(super) fn cycles(&self) -> f64 {
-        let Candidate { planner, kept, staging, team, ways, .. } = self;
+        let Candidate { planner, kept, staging, team, parts, .. } = self;
         let (members, slots, steps) = (u64::from(team.members()), team.slots.get(), self.steps());
-        // The brief way's passes each take an output from every lap.
-        let outputs = self.brief.map_or(kept.len(), |brief| brief.lap.into());
+        // The per-thread path's passes each take an output from every lap.
+        let outputs = self.per_thread.map_or(kept.len(), |per_thread| per_thread.lap.into());
         let (passes, warp_passes) =
             (outputs.div_ceil(slots), (outputs * members).div_ceil(WARP.into()));
         let (copying, (per_pass, loads)) = (self.copying(), self.pass());
@@ -230,17 +232,17 @@ impl Candidate<'_> {
         let working = (copying + passes * per_pass) as f64 * INSTRUCTION_LATENCY;
         let latency = MEMORY_LATENCY + working.max((steps - 1) as f64 * MEMORY_LATENCY);
 
-        let blocks = (kept.count() * ways) as f64;
+        let blocks = (kept.count() * parts) as f64;
         let each = blocks / f64::from(planner.chip.multiprocessors);
         let waves = (blocks / planner.capacity(self.shared_bytes()) as f64).max(1.0);
         // Memory is shared by the whole chip; for the others, the busiest multiprocessor sets the time.
         let powers = [memory * each, issue * each.ceil(), banks * each.ceil(), latency * waves]
             .map(|cycles| cycles.powi(OVERLAP));
-        let fan_in = planner.fan_in(*ways, members);
+        let fan_in = planner.fan_in(*parts, members);
         let gathered = fan_in * slots * partial_bytes(planner.entry.state_size) as u64;
         let gathering =
             fan_in.div_ceil(4 * members) as f64 * L2_LATENCY + gathered as f64 / L2_BYTES_PER_CYCLE;
         powers.iter().sum::<f64>().powf(f64::from(OVERLAP).recip())
-            + f64::from(split::levels(*ways, members)) * (HANDOVER_LATENCY + gathering)
+            + f64::from(split::levels(*parts, members)) * (HANDOVER_LATENCY + gathering)
     }
 }

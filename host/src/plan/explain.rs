@@ -28,7 +28,7 @@ impl Explanation<'_> {
     fn launch(&self, out: &mut fmt::Formatter, launch: &Launch) -> fmt::Result {
         let Job { team, split, .. } = launch.params.job();
         writeln!(out, "kernel    {}", launch.entry.name)?;
-        if launch.entry.kind == Kind::Redo {
+        if launch.entry.kind == Kind::Recompute {
             return writeln!(
                 out,
                 "  {} block(s), which exit at once unless a rounding is in doubt",
@@ -52,7 +52,7 @@ impl Explanation<'_> {
                     params.len
                 )?;
             }
-            Params::Tiles(params) => {
+            Params::Boxes(params) => {
                 let kind = if is_columnar(self.problem) { "columns" } else { "short rows" };
                 let (size, outputs) = (params.steps.size, params.outputs.count);
                 writeln!(out, "  reads   {kind} through shared memory, 16 bytes at a time")?;
@@ -63,6 +63,12 @@ impl Explanation<'_> {
                     size.runs,
                     size.run_bytes
                 )?;
+                if params.per_thread.len != 0 {
+                    writeln!(
+                        out,
+                        "  path    one thread for each output, with its elements listed"
+                    )?;
+                }
             }
         }
         writeln!(
@@ -75,22 +81,22 @@ impl Explanation<'_> {
             "  team    each output has {} lane(s) x {} layer(s) x {} block(s)",
             1 << team.lane_bits,
             team.layers,
-            split.ways.get()
+            split.parts.get()
         )
     }
 }
 
 impl fmt::Display for Explanation<'_> {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        let Problem { options, outputs, kept, reduced, result_shape, .. } = self.problem;
+        let Problem { computation, count, outputs, kept, reduced, result_shape, .. } = self.problem;
         writeln!(
             out,
             "{} of {}: {outputs} output(s) of {} element(s) each",
-            options.op, options.input, options.count
+            computation.operation.name, computation.options.input, count.elements
         )?;
-        writeln!(out, "result    {} {result_shape:?}", options.result)?;
+        writeln!(out, "result    {} {result_shape:?}", computation.options.result)?;
         writeln!(out, "kept      {}", describe(kept))?;
-        let reduced = if options.count == 0 { "0".into() } else { describe(reduced) };
+        let reduced = if count.elements == 0 { "0".into() } else { describe(reduced) };
         writeln!(out, "reduced   {reduced}")?;
         self.plan.launches.iter().try_for_each(|launch| self.launch(out, launch))?;
         write!(

@@ -2,14 +2,14 @@
 //! copies or transposes the input.
 
 mod boxes;
-mod brief;
 mod candidates;
 mod cost;
 mod explain;
-mod redo;
+mod geometry;
+mod per_thread;
+mod recompute;
 mod small;
 mod split;
-mod tiles;
 mod tuning;
 mod walk;
 
@@ -17,8 +17,7 @@ use bytemuck::Zeroable;
 pub(crate) use explain::Explanation;
 pub use tuning::{Kernel, Strategy, Tuning};
 use warpfold_kernels::collective::{Split, Team, partial_bytes};
-use warpfold_kernels::entry::{Entry, entries};
-
+use warpfold_kernels::entry::Entry;
 use warpfold_kernels::index::{Axis, Divisor, MAX_AXES};
 use warpfold_kernels::kernel::{self, Doubts, Job, Kind};
 use warpfold_kernels::simt::Address;
@@ -31,10 +30,10 @@ const VECTOR: u64 = 16;
 /// Bytes in the smallest piece of memory that a GPU fetches.
 const SECTOR: u64 = 32;
 /// The start of a workspace is zeroed once. It holds tickets and flags, which launches put back to
-/// zero, and between them the tally of redone work.
+/// zero, and between them the tally of recomputed work.
 pub(crate) const TALLY_OFFSET: u64 = split::MAX_BLOCKS * 4;
 const FLAGS_OFFSET: u64 = TALLY_OFFSET + 128;
-pub(crate) const ZEROED_BYTES: usize = (FLAGS_OFFSET + redo::MAX_FLAGS * 4) as usize;
+pub(crate) const ZEROED_BYTES: usize = (FLAGS_OFFSET + recompute::MAX_FLAGS * 4) as usize;
 
 /// The most shared memory that a block asks for.
 pub(crate) const MAX_SHARED_BYTES: u64 = 56 << 10;
@@ -72,7 +71,7 @@ pub(crate) struct Buffers {
 )]
 pub(crate) enum Params {
     Walk(kernel::walk::Params),
-    Tiles(kernel::boxes::Params),
+    Boxes(kernel::boxes::Params),
     Small(kernel::small::Params),
 }
 
@@ -80,21 +79,21 @@ impl Params {
     pub fn bytes(&self) -> &[u8] {
         match self {
             Self::Walk(params) => bytemuck::bytes_of(params),
-            Self::Tiles(params) => bytemuck::bytes_of(params),
+            Self::Boxes(params) => bytemuck::bytes_of(params),
             Self::Small(params) => bytemuck::bytes_of(params),
         }
     }
 
     fn job(&self) -> &Job {
         let (Self::Walk(kernel::walk::Params { job, .. })
-        | Self::Tiles(kernel::boxes::Params { job, .. })
+        | Self::Boxes(kernel::boxes::Params { job, .. })
         | Self::Small(kernel::small::Params { job, .. })) = self;
         job
     }
 
     fn job_mut(&mut self) -> &mut Job {
         let (Self::Walk(kernel::walk::Params { job, .. })
-        | Self::Tiles(kernel::boxes::Params { job, .. })
+        | Self::Boxes(kernel::boxes::Params { job, .. })
         | Self::Small(kernel::small::Params { job, .. })) = self;
         job
     }
@@ -122,7 +121,7 @@ impl Launch {
 
     fn scratch_bytes(&self) -> usize {
         let Job { team, split, .. } = self.params.job();
-        if split.ways.get() == 1 {
+        if split.parts.get() == 1 {
             0
         } else {
             self.blocks as usize * team.slots.get() as usize * partial_bytes(self.entry.state_size)
@@ -153,26 +152,31 @@ impl Plan {
             Kernel::Rows if has_contiguous_runs(problem) => {
                 planner(Kind::Rows).map(|planner| planner.rows())
             }
-            Kernel::Tiles if problem.options.count > 0 => {
-                planner(Kind::Tiles).and_then(|planner| planner.tiles())
+            Kernel::Boxes if problem.count.elements > 0 => {
+                planner(Kind::Columns).and_then(|planner| planner.boxes())
             }
             Kernel::Small => planner(Kind::Small).and_then(|planner| planner.small()),
             _ => None,
         };
+        strategy.require(
+            strategy.kernel.is_none_or(|kernel| fast.is_some() || kernel == Kernel::Strided),
+            || format!("kernel {:?} does not take this layout, or this fold", strategy.kernel),
+        )?;
         let mut first = fast.unwrap_or_else(|| strided.strided())?;
-        if !problem.fold.may_doubt {
+        strategy.check_split(&first.params.job().split)?;
+        let Some(exact) = problem.computation.fold.exact else {
             return Ok(Self { launches: vec![first] });
-        }
+        };
         let is_small = problem.input_bytes() <= strategy.tuning.small_input_bytes;
         if first.entry.kind == Kind::Small || (first.entry.kind == Kind::Strided && is_small) {
-            first.shared_bytes =
-                first.params.job().team.shared_bytes(problem.fold.exact().state_size as u32);
+            let state_size = exact.traits.state_size.max(first.entry.state_size);
+            first.shared_bytes = first.params.job().team.shared_bytes(state_size as u32);
             return Ok(Self { launches: vec![first] });
         }
-        let (exact, origin) = redo::in_result_order(problem);
-        let second = Planner::new(&exact, chip, strategy, Kind::Redo)
-            .expect("every exact fold has this kernel")
-            .redo(origin)?;
+        let (ordered, origin) = recompute::in_result_order(problem);
+        let second = Planner::new(&ordered, chip, strategy, Kind::Recompute)
+            .expect("every fold that may doubt has this kernel")
+            .recompute(origin)?;
         first.params.job_mut().doubts = second.params.job().doubts;
         Ok(Self { launches: vec![first, second] })
     }
@@ -216,10 +220,9 @@ struct Planner<'a> {
 }
 
 impl<'a> Planner<'a> {
-    /// A planner for the problem's fold under the kernel `kind`, if the entry table has that pair.
+    /// A planner for the problem's fold under the kernel `kind`, if that pair is compiled.
     fn new(problem: &'a Problem, chip: Chip, strategy: &'a Strategy, kind: Kind) -> Option<Self> {
-        let entry =
-            entries().find(|entry| entry.kind == kind && entry.fold == problem.fold.name)?;
+        let entry = problem.computation.fold.entry(kind)?;
         Some(Self { problem, chip, strategy, entry })
     }
 
@@ -238,12 +241,12 @@ impl<'a> Planner<'a> {
             Kernel::Strided
         } else if has_contiguous_runs(problem)
             && problem.reduced[0].extent * problem.element_size() >= long_enough
-            && problem.options.count * problem.element_size()
+            && problem.count.elements * problem.element_size()
                 >= tuning.min_output_bytes >> u32::from(self.entry.work.is_heavy())
         {
             Kernel::Rows
         } else {
-            Kernel::Tiles
+            Kernel::Boxes
         }
     }
 
@@ -255,16 +258,17 @@ impl<'a> Planner<'a> {
         fitting.min(wanted.into()) * u64::from(self.chip.multiprocessors)
     }
 
-    fn job(&self, team: Team, ways: u64) -> Job {
-        let Problem { first_output, first_rank, options, .. } = *self.problem;
-        let fan_in = Divisor::new(self.fan_in(ways, team.members().into()));
-        let split = Split { ways: Divisor::new(ways), fan_in, tickets: 0, partials: 0 };
+    fn job(&self, team: Team, parts: u64) -> Job {
+        let Problem { first_output, first_position, count, .. } = *self.problem;
+        let fan_in = Divisor::new(self.fan_in(parts, team.members().into()));
+        let split = Split { parts: Divisor::new(parts), fan_in, tickets: 0, partials: 0 };
         Job {
             input: 0,
             output: 0,
             first_output,
-            first_rank,
-            options,
+            first_position,
+            count,
+            options: self.problem.computation.options,
             team,
             split,
             doubts: Doubts::zeroed(),
@@ -274,7 +278,7 @@ impl<'a> Planner<'a> {
     /// A launch of `tiles` tiles of outputs, whose kernel needs `shared_bytes` besides what merging does.
     fn launch(&self, tiles: u64, shared_bytes: u64, params: Params) -> Result<Launch> {
         let Job { team, split, .. } = params.job();
-        let blocks = tiles * split.ways.get();
+        let blocks = tiles * split.parts.get();
         let blocks = i32::try_from(blocks).map_err(|_| Error::TooManyBlocks { blocks })?;
         let shared_bytes = team.shared_bytes(self.entry.state_size as u32).max(shared_bytes as u32);
         Ok(Launch { entry: self.entry, blocks: blocks as u32, shared_bytes, params })

@@ -19,34 +19,34 @@ const STATES_PER_THREAD: u64 = 20;
 impl Planner<'_> {
     /// Blocks for each of `tiles` tiles of `slots` outputs, where one block would need `trips` trips
     /// to memory and the chip runs `capacity` at once.
-    pub(super) fn ways(&self, tiles: u64, slots: u64, trips: u64, capacity: u64) -> u64 {
+    pub(super) fn parts(&self, tiles: u64, slots: u64, trips: u64, capacity: u64) -> u64 {
         let most = MAX_BLOCKS
             .min(MAX_SCRATCH / (slots * partial_bytes(self.entry.state_size) as u64))
             / tiles;
         let one_wave = capacity / tiles;
-        let ways = match self.strategy.ways {
-            Some(ways) => ways.into(),
+        let parts = match self.strategy.parts {
+            Some(parts) => parts.into(),
             None if trips <= HANDOVER_TRIPS => 1,
             // Its blocks usually have nothing to do, and each costs time to start.
-            None if self.entry.kind == Kind::Redo => one_wave,
+            None if self.entry.kind == Kind::Recompute => one_wave,
             // Blocks that start together also end together, so one wave is best if it is nearly full.
             None if one_wave * tiles * 8 >= capacity * 7 => one_wave,
             None => {
                 one_wave.max((ENOUGH_WAVES * capacity / tiles).min(trips / (2 * HANDOVER_TRIPS)))
             }
         };
-        ways.min(most).min(trips).max(1)
+        parts.min(most).min(trips).max(1)
     }
 
     /// Blocks in each group of the merging tree: as few levels as will do, of equal width.
-    pub(super) fn fan_in(&self, ways: u64, members: u64) -> u64 {
+    pub(super) fn fan_in(&self, parts: u64, members: u64) -> u64 {
         let even =
-            || (ways as f64).powf(1.0 / f64::from(levels(ways, members).max(1))).ceil() as u64;
+            || (parts as f64).powf(1.0 / f64::from(levels(parts, members).max(1))).ceil() as u64;
         self.strategy.fan_in.map_or_else(even, u64::from).max(4)
     }
 }
 
-/// Levels in the tree that merges `ways` blocks, where `members` threads share an output.
-pub(super) fn levels(ways: u64, members: u64) -> u32 {
-    (ways - 1).checked_ilog(STATES_PER_THREAD * members).map_or(0, |below| below + 1)
+/// Levels in the tree that merges `parts` blocks, where `members` threads share an output.
+pub(super) fn levels(parts: u64, members: u64) -> u32 {
+    (parts - 1).checked_ilog(STATES_PER_THREAD * members).map_or(0, |below| below + 1)
 }

@@ -1,31 +1,61 @@
 //! The planner's thresholds, each with its reason, and the choices that tests may force.
 
-/// A way to walk memory.
+use warpfold_kernels::collective::Split;
+
+use crate::{Error, Result};
+
+/// How to walk memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Kernel {
     /// Contiguous runs, read into registers.
     Rows,
-    /// Boxes in shared memory: the short kernel or the tiles kernel, whichever suits.
-    Tiles,
+    /// Boxes in shared memory: the short kernel or the columns kernel, whichever suits.
+    Boxes,
     /// Any strides.
     Strided,
     /// The fewest instructions, for a small input with few outputs.
     Small,
 }
 
-/// Choices to force on the planner, so that small inputs can reach every path.
+/// Choices to force on the planner, so that small inputs can reach every path. One that cannot
+/// apply is an error.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Strategy {
-    /// The kernel, where the layout and the entry table allow it.
+    /// The kernel.
     pub kernel: Option<Kernel>,
-    /// Blocks that share each output.
-    pub ways: Option<u32>,
+    /// Blocks that share each output; on the CPU, the most jobs that do.
+    pub parts: Option<u32>,
     /// Blocks in a group of the tree that merges them.
     pub fan_in: Option<u32>,
-    /// The size of the tiles kernel's box.
+    /// The most that a box may hold.
     pub box_bytes: Option<u32>,
     /// Thresholds.
     pub tuning: Tuning,
+    /// Takes the nearest choice that applies, with no error: for tests that draw cases at random.
+    pub may_fall_back: bool,
+}
+
+impl Strategy {
+    /// Fails with `problem` unless what was forced `holds`.
+    pub(crate) fn require(&self, holds: bool, problem: impl Fn() -> String) -> Result<()> {
+        if holds || self.may_fall_back {
+            Ok(())
+        } else {
+            Err(Error::BadStrategy { problem: problem() })
+        }
+    }
+
+    pub(super) fn check_split(&self, split: &Split) -> Result<()> {
+        for (name, forced, planned) in
+            [("parts", self.parts, split.parts), ("fan-in", self.fan_in, split.fan_in)]
+        {
+            let planned = planned.get();
+            self.require(forced.is_none_or(|forced| u64::from(forced) == planned), || {
+                format!("{name} must be {planned} here, not {forced:?}")
+            })?;
+        }
+        Ok(())
+    }
 }
 
 /// The planner's thresholds.

@@ -10,7 +10,7 @@ use warpfold_kernels::simt::WARP;
 use super::{Launch, Params, Planner, SECTOR, VECTOR, floor_power_of_two, is_columnar};
 use crate::Result;
 
-const BATCH: u64 = walk::BATCH as u64;
+const LOADS: u64 = walk::LOADS as u64;
 /// With this many waves of blocks, the end of the last is a small share of the time.
 const SMOOTH_WAVES: u64 = 4;
 
@@ -19,7 +19,7 @@ impl Planner<'_> {
         let run = self.problem.reduced[0];
         let loads = (run.extent * self.problem.element_size()).div_ceil(VECTOR);
         // Up to a cache line's worth of lanes read together, and at least a sector's.
-        let least = floor_power_of_two(loads / BATCH)
+        let least = floor_power_of_two(loads / LOADS)
             .clamp(floor_power_of_two(loads).min(SECTOR / VECTOR), 8);
         let members = self
             .members(loads, &self.problem.reduced[1..], self.strategy.tuning.loads_per_thread)
@@ -30,13 +30,13 @@ impl Planner<'_> {
     pub(super) fn strided(&self) -> Result<Launch> {
         let mut others = self.problem.reduced.clone();
         let is_columnar = is_columnar(self.problem);
-        // Lanes follow memory, unless its innermost axis is too short for one batch.
+        // Lanes follow memory, unless its innermost axis is too short for one trip.
         let follows_memory =
-            !is_columnar && others.first().is_some_and(|axis| axis.extent >= BATCH);
+            !is_columnar && others.first().is_some_and(|axis| axis.extent >= LOADS);
         let longest = (0..others.len()).rev().max_by_key(|&index| others[index].extent);
         let run = match longest {
             Some(longest) => others.remove(if follows_memory { 0 } else { longest }),
-            None => Axis { extent: self.problem.options.count, ..Axis::UNIT },
+            None => Axis { extent: self.problem.count.elements, ..Axis::UNIT },
         };
         let members = self.members(run.extent, &others, self.strategy.tuning.loads_per_thread);
         let team = if is_columnar {
@@ -51,17 +51,17 @@ impl Planner<'_> {
 
     /// Threads for each output, a power of two: enough that each makes about `wanted` loads. They
     /// make a few less if the last wave would otherwise be a large share of the time, and as little
-    /// as one batch if the chip would be idle.
+    /// as one trip if the chip would be idle.
     fn members(&self, loads_per_run: u64, others: &[Axis], wanted: u64) -> u64 {
         let loads = loads_per_run * others.iter().map(|axis| axis.extent).product::<u64>();
         // A forced split leaves each of its blocks a share, however small the input.
-        let loads = loads / self.strategy.ways.map_or(1, u64::from).max(1);
+        let loads = loads / self.strategy.parts.map_or(1, u64::from).max(1);
         let for_waves = |waves: u64| {
             (waves * self.capacity(0) * u64::from(BLOCK)).div_ceil(self.problem.outputs)
         };
         let members = (loads / wanted)
             .max(for_waves(SMOOTH_WAVES).min(loads * 3 / (2 * wanted)))
-            .max(for_waves(1).next_power_of_two().min(loads / BATCH));
+            .max(for_waves(1).next_power_of_two().min(loads / LOADS));
         floor_power_of_two(members).min(BLOCK.into())
     }
 
@@ -78,29 +78,29 @@ impl Planner<'_> {
         let (members, slots) = (u64::from(team.members()), team.slots.get());
         // Trips to memory for one thread, with half of one for locating each run.
         let half_trips = |along: u64, across: u64| {
-            runs.count.div_ceil(across) * (2 * loads.div_ceil(along * BATCH) + 1)
+            runs.count.div_ceil(across) * (2 * loads.div_ceil(along * LOADS) + 1)
         };
 
-        let coalescing = floor_power_of_two(loads / BATCH).min(1 << team.lane_bits).max(least);
+        let coalescing = floor_power_of_two(loads / LOADS).min(1 << team.lane_bits).max(least);
         let choices = (coalescing.ilog2()..=members.ilog2()).rev().map(|bits| 1 << bits);
         let along =
             choices.min_by_key(|&along| half_trips(along, members / along)).unwrap_or(members);
         let across = members / along;
 
-        let trips = runs.count.div_ceil(across) * loads.div_ceil(along * BATCH);
+        let trips = runs.count.div_ceil(across) * loads.div_ceil(along * LOADS);
         let capacity = self.capacity(0);
-        let ways = self.ways(outputs.count.div_ceil(slots), slots, trips, capacity);
-        let choices = (1..=ways.min(64)).flat_map(|few| [(few, ways / few), (ways / few, few)]);
-        let (ways_along, ways_across) = choices
-            .min_by_key(|&(ways_along, ways_across)| {
-                half_trips(along * ways_along, across * ways_across)
+        let parts = self.parts(outputs.count.div_ceil(slots), slots, trips, capacity);
+        let choices = (1..=parts.min(64)).flat_map(|few| [(few, parts / few), (parts / few, few)]);
+        let (parts_along, parts_across) = choices
+            .min_by_key(|&(parts_along, parts_across)| {
+                half_trips(along * parts_along, across * parts_across)
             })
             .unwrap_or((1, 1));
-        let ways = ways_along * ways_across;
+        let parts = parts_along * parts_across;
 
         let loads_per_pass = (runs.count * loads).div_ceil(members).max(1);
         let spare_waves = outputs.count / (slots * capacity * SMOOTH_WAVES);
-        let passes = if ways == 1 && self.entry.kind != Kind::Rows {
+        let passes = if parts == 1 && self.entry.kind != Kind::Rows {
             (self.strategy.tuning.loads_per_block_thread / loads_per_pass).min(spare_waves).max(1)
         } else {
             1
@@ -108,11 +108,11 @@ impl Planner<'_> {
         let spread = Spread {
             members_along: along as u32,
             along_bits: along.ilog2(),
-            ways_along: Divisor::new(ways_along),
-            runs_at_once: (across * ways_across) as u32,
+            parts_along: Divisor::new(parts_along),
+            runs_at_once: (across * parts_across) as u32,
             passes: passes as u32,
         };
-        let params = walk::Params { job: self.job(team, ways), run, spread, outputs, runs };
+        let params = walk::Params { job: self.job(team, parts), run, spread, outputs, runs };
         self.launch(outputs.count.div_ceil(slots * passes), 0, Params::Walk(params))
     }
 }

@@ -1,24 +1,23 @@
 //! Reduces an input chunk by chunk, so that it need not fit in memory. One chunk is read while the
 //! one before it is reduced. Nothing here knows a file format.
 
-mod lane;
 mod outputs;
 mod runs;
+mod stage;
 mod tiling;
 
 use std::ops::Range;
 
-pub(crate) use runs::Runs;
-
-use self::lane::Lane;
 use self::outputs::Outputs;
+use self::runs::Runs;
+use self::stage::Stage;
 use self::tiling::{Chunk, Task, memory_order};
+use crate::backend::Backend;
 use crate::layout::dense_strides;
 use crate::problem::{Placement, Problem};
-use crate::{DType, Device, Error, Layout, Reduction, Result, Tensor};
+use crate::span::Span;
+use crate::{DType, Error, Layout, Reduction, Result, Tensor};
 
-/// The bytes that one thread reads at a time: enough to hide the cost of starting a copy.
-pub(crate) const PIECE: usize = 2 << 20;
 /// The working memory of a caller who names no limit. It is fixed, so that chunks do not vary.
 pub(crate) const DEFAULT_MEMORY: usize = 1 << 30;
 
@@ -41,9 +40,22 @@ pub(crate) trait Source: Sync {
     }
 }
 
+impl Source for Span<'_> {
+    type Error = Error;
+
+    fn can_seek(&self) -> bool {
+        true
+    }
+
+    fn read(&self, offset: usize, out: &mut [u8]) -> Result<()> {
+        Span::read(self, offset, out);
+        Ok(())
+    }
+}
+
 /// Reduces the tensor that `source` holds, in about `memory` bytes besides the result.
 pub(crate) fn reduce<S: Source>(
-    device: &Device,
+    device: &dyn Backend,
     source: &S,
     (dtype, layout): (DType, &Layout),
     reduction: &Reduction,
@@ -51,22 +63,22 @@ pub(crate) fn reduce<S: Source>(
 ) -> Result<Tensor, S::Error> {
     let whole = Problem::new(dtype, layout, reduction)?;
     let is_reduced = reduction.reduced_axes(layout.shape().len())?;
-    let memory = lane::usable(device, memory)?;
-    let fold = whole.fold.exact();
+    let memory = device.usable(memory)?;
+    let exact = whole.computation.partial();
     let task = Task {
         layout,
         is_reduced: &is_reduced,
         element_size: dtype.size(),
         output_size: whole.output_size(),
-        state_size: fold.state_size,
+        state_size: exact.state_size(),
         can_seek: source.can_seek(),
     };
     let tiling = task.tile(memory)?;
     let order = memory_order(layout);
     let runs = |chunk: &Chunk| Runs::new(layout, dtype.size(), chunk, &order);
-    let partial = tiling.needs_partials().then_some(fold);
+    let partial = tiling.needs_partials().then_some(exact);
     let mut outputs = Outputs::new(&whole, layout.shape(), &is_reduced, partial)?;
-    let mut solve = |lane: &mut Lane, chunk: &Chunk| -> Result<()> {
+    let mut solve = |stage: &mut Stage, chunk: &Chunk| -> Result<()> {
         let packed = packed(&chunk.shape, &order)?;
         let problem = if partial.is_some() {
             let placement = Placement { origin: &chunk.origin, whole_shape: layout.shape() };
@@ -74,16 +86,16 @@ pub(crate) fn reduce<S: Source>(
         } else {
             Problem::new(dtype, &packed, reduction)?
         };
-        outputs.take_in(chunk, lane.solve(packed, &problem)?)
+        outputs.take_in(chunk, stage.solve(packed, &problem)?)
     };
 
     let mut chunks = tiling.chunks();
     let mut chunk = chunks.next().expect("even an empty input is one chunk");
     let largest = runs(&chunk);
-    let mut loaded = Lane::new(device, largest.len(), memory)?;
+    let mut loaded = Stage::new(device, largest.len(), memory)?;
     loaded.load(source, &largest)?;
     if !tiling.is_single() {
-        let mut spare = Lane::new(device, largest.len(), memory)?;
+        let mut spare = Stage::new(device, largest.len(), memory)?;
         for next in chunks {
             let (read, solved) =
                 rayon::join(|| spare.load(source, &runs(&next)), || solve(&mut loaded, &chunk));

@@ -3,11 +3,10 @@
 use std::collections::HashMap;
 
 use rayon::prelude::*;
-use warpfold_kernels::algebra::Algebra;
 
 use super::Runs;
 use super::tiling::Chunk;
-use crate::device::into_tensor;
+use crate::computation::Computation;
 use crate::problem::Problem;
 use crate::tensor::allocate;
 use crate::{Layout, Result, Tensor};
@@ -20,8 +19,8 @@ pub(super) struct Outputs<'a> {
     /// The kept axes, and the result's layout over them.
     kept: Vec<usize>,
     layout: Layout,
-    /// The fold of the states that chunks give, if they do not give finished outputs.
-    partial: Option<Algebra>,
+    /// What makes the states that chunks give, if they do not give finished outputs.
+    partial: Option<Computation>,
     /// The states of each tile of outputs that is begun and not finished, by its origin.
     live: HashMap<Vec<usize>, Vec<u8>>,
     /// Empty until there is something to put in it: a header alone allocates nothing.
@@ -33,7 +32,7 @@ impl<'a> Outputs<'a> {
         whole: &'a Problem,
         shape: &[usize],
         is_reduced: &[bool],
-        partial: Option<Algebra>,
+        partial: Option<Computation>,
     ) -> Result<Self> {
         let kept: Vec<_> = (0..shape.len()).filter(|&axis| !is_reduced[axis]).collect();
         let layout = Layout::c_order(&along(&kept, shape))?;
@@ -43,21 +42,21 @@ impl<'a> Outputs<'a> {
     /// Takes the outputs or states of `chunk`, in C order.
     pub fn take_in(&mut self, chunk: &Chunk, mut given: Vec<u8>) -> Result<()> {
         let (origin, shape) = (along(&self.kept, &chunk.origin), along(&self.kept, &chunk.shape));
-        let (options, output_size) = (&self.whole.options, self.whole.output_size());
-        if let Some(fold) = self.partial {
-            let batch = GRAIN * fold.state_size;
+        let (count, output_size) = (self.whole.count.elements, self.whole.output_size());
+        if let Some(partial) = self.partial {
+            let share = GRAIN * partial.state_size();
             if let Some(mut states) = self.live.remove(&origin) {
-                let pairs = states.par_chunks_mut(batch).zip(given.par_chunks(batch));
-                pairs.for_each(|(states, others)| (fold.merge)(states, others));
+                let pairs = states.par_chunks_mut(share).zip(given.par_chunks(share));
+                pairs.for_each(|(states, others)| partial.merge(states, others));
                 given = states;
             }
             if !chunk.is_last {
                 self.live.insert(origin, given);
                 return Ok(());
             }
-            let mut finished = allocate(given.len() / fold.state_size * output_size)?;
-            let pairs = given.par_chunks(batch).zip(finished.par_chunks_mut(GRAIN * output_size));
-            pairs.for_each(|(states, outputs)| (fold.finish)(states, options, outputs));
+            let mut finished = allocate(given.len() / partial.state_size() * output_size)?;
+            let pairs = given.par_chunks(share).zip(finished.par_chunks_mut(GRAIN * output_size));
+            pairs.for_each(|(states, outputs)| partial.finish(states, count, outputs));
             given = finished;
         }
         if shape == self.layout.shape() {
@@ -77,7 +76,7 @@ impl<'a> Outputs<'a> {
     }
 
     pub fn finish(self) -> Result<Tensor> {
-        into_tensor(self.result, &self.whole.options, self.whole.result_shape.clone())
+        self.whole.tensor(self.result)
     }
 }
 

@@ -16,12 +16,6 @@ pub(crate) struct Runs {
 }
 
 impl Runs {
-    /// One run.
-    #[cfg(feature = "gpu")]
-    pub fn whole(range: Range<usize>) -> Self {
-        Self { start: range.start, run: range.len(), axes: Vec::new() }
-    }
-
     /// The runs of `chunk` when it is packed with the axes of `order` fastest first.
     pub(super) fn new(layout: &Layout, size: usize, chunk: &Chunk, order: &[usize]) -> Self {
         let strides = layout.strides();

@@ -148,7 +148,7 @@ fn a_member_may_not_inflate_past_its_size() {
 fn a_deeply_nested_header_is_refused() {
     let bytes = [&b"\x93NUMPY\x01\0\xff\xff"[..], &[b'('; 0xfffe], b"\n"].concat();
     let (_folder, mut command) = with_file("x.npy", &bytes, "reduce sum");
-    assert_refused(&mut command, 2, "not supported");
+    assert_refused(&mut command, 2, "not a Python dictionary");
 }
 
 #[cfg(target_os = "linux")]

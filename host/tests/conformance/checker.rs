@@ -98,12 +98,12 @@ impl Checker {
                 Err(_) => (Err("a panic, printed above".into()), Trace::default()),
             };
             let kind = format!("{} of {} {:?}", case.request.op, case.dtype, trace.entries);
-            let Strategy { kernel, ways, fan_in, box_bytes, .. } = strategy;
+            let Strategy { kernel, parts, fan_in, box_bytes, .. } = strategy;
             let forced =
-                format!("kernel {kernel:?}, ways {ways:?}, fan-in {fan_in:?}, box {box_bytes:?}");
+                format!("kernel {kernel:?}, parts {parts:?}, fan-in {fan_in:?}, box {box_bytes:?}");
             self.record(kind, verdict.map_err(|why| format!("{why}\n  {case}\n  {forced}")));
             self.entries.extend(&trace.entries);
-            self.slow_runs += usize::from(trace.redone != 0);
+            self.slow_runs += usize::from(trace.recomputed != 0);
             self.last = trace;
         }
     }

@@ -6,7 +6,7 @@ use warpfold::DType;
 use crate::reference::format::{Format, mask};
 use crate::request::pick;
 
-/// What floats are like. Integers have fewer ways to be hard, and take the nearest.
+/// What floats are like. Integers have fewer parts to be hard, and take the nearest.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Flavour {
     /// Between -4 and 4.

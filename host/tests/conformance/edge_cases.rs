@@ -252,3 +252,18 @@ pub fn indices_pass_32_bits(checker: &mut Checker, _: &mut Rng) {
         checker.check_against(&case, Some(&[Allowed::Bits(result)]), &strategies);
     }
 }
+
+/// The count times the divisor, or the variance on the way to its root, would leave the range.
+pub fn vast_ddof(checker: &mut Checker, _: &mut Rng) {
+    let scales = [(I32, 20), (F32, 0), (F32, 120), (F64, 0), (F64, -290), (F64, 310), (F64, 1000)];
+    for (dtype, exponent) in scales {
+        for op in [Var, Std, MeanVar, Stats] {
+            for ddof in [-f64::MAX, -1e308, -1e200, -1e39, -1e38, 1e308] {
+                let values = [1.0, 1.0 + two_to(-20), 1.0].map(|value| value * two_to(exponent));
+                let mut case = flat(dtype, &values, op);
+                (case.request.ddof, case.request.out_dtype) = (ddof, Some(F64));
+                checker.check(&case, &[planned()]);
+            }
+        }
+    }
+}

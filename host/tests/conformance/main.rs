@@ -71,17 +71,17 @@ macro_rules! suite {
             }
             shapes {
                 sizes_by_rows: boundary_sizes(Rows),
-                sizes_by_tiles: boundary_sizes(Tiles),
+                sizes_by_boxes: boundary_sizes(Boxes),
                 sizes_by_strided: boundary_sizes(Strided),
                 axes_by_rows: axis_subsets(Rows),
-                axes_by_tiles: axis_subsets(Tiles),
+                axes_by_boxes: axis_subsets(Boxes),
                 axes_by_strided: axis_subsets(Strided),
                 ranks_to_16: high_ranks(),
                 misaligned: every_alignment(),
                 splits: merge_trees(),
                 empty: empty_axes(),
                 many_outputs: many_short_outputs(),
-                brief: brief_outputs(),
+                per_thread: per_thread_outputs(),
                 transposed: transposed_results(),
                 interleaved: interleaved_axes(),
                 small: small_inputs(),
@@ -119,7 +119,7 @@ macro_rules! suite {
             slow_path {
                 in_one_launch: small_inputs_take_one_launch(),
                 after_rows: large_inputs_take_two(Rows),
-                after_tiles: large_inputs_take_two(Tiles),
+                after_boxes: large_inputs_take_two(Boxes),
                 after_strided: large_inputs_take_two(Strided),
                 at_scale: much_doubt(),
             }
@@ -133,6 +133,7 @@ macro_rules! suite {
                 long_columns: long_constant_columns(),
                 narrow_floats: narrow_floats_accumulate_wide(),
                 range: nothing_overflows_midway(),
+                ddof: vast_ddof(),
                 cancellation: cancellation_loses_nothing(),
                 correct_rounding: sums_are_rounded_once(),
                 fused: fused_ops_by_hand(),
@@ -193,10 +194,10 @@ mod gpu {
         }
         sanitizer {
             rows: kernel_family(Rows),
-            tiles: kernel_family(Tiles),
+            boxes: kernel_family(Boxes),
             strided: kernel_family(Strided),
             small: kernel_family(Small),
-            redo: redo_family(),
+            recompute: recompute_family(),
             partials: partial_family(),
         }
     }

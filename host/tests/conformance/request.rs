@@ -6,7 +6,7 @@ use warpfold::{DType, Op, Reduction};
 
 use crate::reference::{natural_dtype, takes_any_float};
 
-pub const KERNELS: [Kernel; 3] = [Kernel::Rows, Kernel::Tiles, Kernel::Strided];
+pub const KERNELS: [Kernel; 3] = [Kernel::Rows, Kernel::Boxes, Kernel::Strided];
 pub const FLOAT_RESULTS: [DType; 4] = [DType::F16, DType::BF16, DType::F32, DType::F64];
 pub const NARROW_RESULTS: [DType; 3] = [DType::F16, DType::BF16, DType::F32];
 pub const NARROW_INPUTS: [DType; 5] =
@@ -117,15 +117,16 @@ pub fn pick<T: Copy>(choices: &[T], rng: &mut Rng) -> T {
     choices[rng.usize(..choices.len())]
 }
 
-/// Whatever the planner chooses.
+/// Whatever the planner chooses. Cases are drawn at random, so what is forced on top of this may
+/// not apply to all of them. `every_op` makes sure that each entry does run.
 pub fn planned() -> Strategy {
-    Strategy::default()
+    Strategy { may_fall_back: true, ..Strategy::default() }
 }
 
-/// `kernel` over `ways` blocks, with small boxes and a narrow merge tree if that is more than one.
-pub fn forced(kernel: Kernel, ways: u32) -> Strategy {
-    let box_bytes = (ways > 1).then_some(512);
-    Strategy { kernel: Some(kernel), ways: Some(ways), fan_in: Some(4), box_bytes, ..planned() }
+/// `kernel` over `parts` blocks, with small boxes and a narrow merge tree if that is more than one.
+pub fn forced(kernel: Kernel, parts: u32) -> Strategy {
+    let box_bytes = (parts > 1).then_some(512);
+    Strategy { kernel: Some(kernel), parts: Some(parts), fan_in: Some(4), box_bytes, ..planned() }
 }
 
 /// `strategy`, with none of the short cuts for small inputs.
@@ -141,7 +142,7 @@ pub fn each_kernel_and_split() -> Vec<Strategy> {
 pub fn random_strategy(rng: &mut Rng) -> Strategy {
     Strategy {
         kernel: (rng.u8(..4) != 0).then(|| pick(&KERNELS, rng)),
-        ways: rng.bool().then(|| pick(&[1, 2, 2, 3, 3, 4, 5, 7, 17], rng)),
+        parts: rng.bool().then(|| pick(&[1, 2, 2, 3, 3, 4, 5, 7, 17], rng)),
         fan_in: rng.bool().then(|| pick(&[4, 5, 16], rng)),
         box_bytes: rng.bool().then(|| pick(&[256, 512, 1000, 4096, 4096], rng)),
         ..planned()

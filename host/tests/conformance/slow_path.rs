@@ -1,4 +1,4 @@
-//! Outputs whose rounding is in doubt are found and redone, wherever they are.
+//! Outputs whose rounding is in doubt are found and recomputed, wherever they are.
 
 use fastrand::Rng;
 use warpfold::testing::{Kernel, Strategy};
@@ -19,7 +19,7 @@ pub enum Doubt {
     Everywhere,
 }
 
-/// Each output has a sum of its own, so one that is redone from the wrong elements shows.
+/// Each output has a sum of its own, so one that is recomputed from the wrong elements shows.
 pub fn doubtful(dtype: DType, view: View, request: Request, doubt: Doubt, rng: &mut Rng) -> Case {
     let elements = |output: usize, count, rng: &mut Rng| {
         let is_doubtful = match doubt {
@@ -68,11 +68,11 @@ fn check_layouts(checker: &mut Checker, rng: &mut Rng, strategies: &[Strategy], 
 }
 
 pub fn small_inputs_take_one_launch(checker: &mut Checker, rng: &mut Rng) {
-    check_layouts(checker, rng, &[Strategy { ways: Some(3), ..planned() }, planned()], 1);
+    check_layouts(checker, rng, &[Strategy { parts: Some(3), ..planned() }, planned()], 1);
 }
 
 pub fn large_inputs_take_two(checker: &mut Checker, rng: &mut Rng, kernel: Kernel) {
-    check_layouts(checker, rng, &[1, 5].map(|ways| as_if_large(forced(kernel, ways))), 2);
+    check_layouts(checker, rng, &[1, 5].map(|parts| as_if_large(forced(kernel, parts))), 2);
 }
 
 /// More doubtful outputs than there are threads to take one each, and one that blocks must share.
@@ -90,8 +90,8 @@ pub fn much_doubt(checker: &mut Checker, rng: &mut Rng) {
 }
 
 /// A few small cases of both slow paths.
-pub fn redo_family(checker: &mut Checker, rng: &mut Rng) {
-    let strategies = [planned(), forced(Kernel::Strided, 3), as_if_large(forced(Kernel::Tiles, 3))];
+pub fn recompute_family(checker: &mut Checker, rng: &mut Rng) {
+    let strategies = [planned(), forced(Kernel::Strided, 3), as_if_large(forced(Kernel::Boxes, 3))];
     for (shape, axis, doubt) in [
         ([2, 9001], 1, Doubt::Only(1)),
         ([301, 41], 1, Doubt::Everywhere),

@@ -46,10 +46,10 @@ pub fn every_op(checker: &mut Checker, rng: &mut Rng, class: &str, dtypes: &[DTy
             let view = View::dense(&[2, 600 / dtype.size() + rng.usize(..40)]);
             let flavour = if op == Op::Prod { Flavour::NearOne } else { Flavour::Plain };
             let case = Case::generated(dtype, view, Request { out_dtype, ..request }, flavour, rng);
-            // With boxes, one way is the short kernel and two the tiles kernel.
-            let ways = rng.u32(1..=2);
-            checker.check(&case, &KERNELS.map(|kernel| forced(kernel, ways)));
-            checker.check(&case, &[forced(Kernel::Tiles, 3 - ways), forced(Kernel::Small, 1)]);
+            // With boxes, one part is the short kernel and two the columns kernel.
+            let parts = rng.u32(1..=2);
+            checker.check(&case, &KERNELS.map(|kernel| forced(kernel, parts)));
+            checker.check(&case, &[forced(Kernel::Boxes, 3 - parts), forced(Kernel::Small, 1)]);
             if matches!(op, Op::Sum | Op::L2 | Op::MeanVar | Op::Stats) {
                 checker.check_in_pieces(&case, 0, forced(pick(&KERNELS, rng), rng.u32(1..=2)), rng);
             }
@@ -140,9 +140,9 @@ pub fn every_alignment(checker: &mut Checker, rng: &mut Rng) {
         for offset in 0..per_vector {
             for length in [per_vector - 1, per_vector, 2 * per_vector + 1, 9 * per_vector] {
                 let view = View::dense(&[5, length]).shifted(offset);
-                let [rows, tiles, _] = KERNELS.map(|kernel| forced(kernel, 1));
-                check_walk(checker, rng, dtype, &view, &[1], &[rows, tiles]);
-                check_walk(checker, rng, dtype, &view, &[0], &[tiles]);
+                let [rows, boxes, _] = KERNELS.map(|kernel| forced(kernel, 1));
+                check_walk(checker, rng, dtype, &view, &[1], &[rows, boxes]);
+                check_walk(checker, rng, dtype, &view, &[0], &[boxes]);
             }
         }
     }
@@ -150,15 +150,15 @@ pub fn every_alignment(checker: &mut Checker, rng: &mut Rng) {
 
 /// Trees of one to four levels, full and not, for states of every size.
 pub fn merge_trees(checker: &mut Checker, rng: &mut Rng) {
-    for ways in [2, 3, 4, 5, 15, 16, 17, 65] {
+    for parts in [2, 3, 4, 5, 15, 16, 17, 65] {
         for op in [Op::Sum, Op::ArgMin, Op::Var, Op::LogSumExp, Op::Prod, Op::Max, Op::Stats] {
             let dtype = pick(&[DType::F32, DType::F64, DType::I64], rng);
-            let (length, few) = (ways as usize * 130 + rng.usize(..9), rng.usize(1..4));
+            let (length, few) = (parts as usize * 130 + rng.usize(..9), rng.usize(1..4));
             let (shape, axis) = pick(&[([few, length], 1), ([length, few], 0)], rng);
             let request = Request::over(op, &[axis]).with_random_options(dtype, rng);
             let flavour = if op == Op::Prod { Flavour::NearOne } else { Flavour::Positive };
             let case = Case::generated(dtype, View::dense(&shape), request, flavour, rng);
-            checker.check(&case, &KERNELS.map(|kernel| forced(kernel, ways)));
+            checker.check(&case, &KERNELS.map(|kernel| forced(kernel, parts)));
         }
     }
 }
@@ -189,8 +189,8 @@ pub fn many_short_outputs(checker: &mut Checker, rng: &mut Rng) {
 }
 
 /// Outputs of every length that the short kernel lists, and some more, along each axis and in every
-/// arrangement. Options stay usual, or the planner would not take that way.
-pub fn brief_outputs(checker: &mut Checker, rng: &mut Rng) {
+/// arrangement. Options stay usual, or the planner would not take that path.
+pub fn per_thread_outputs(checker: &mut Checker, rng: &mut Rng) {
     for length in (1..=9).chain([16, 17, 32, 48]) {
         for &op in Op::ALL {
             let (dtype, axis) = (pick(DType::ALL, rng), rng.usize(..3));
@@ -199,7 +199,7 @@ pub fn brief_outputs(checker: &mut Checker, rng: &mut Rng) {
             let view = View::arranged(&shape, pick(&ARRANGEMENTS, rng), rng);
             let request = Request { last_index: rng.bool(), ..Request::over(op, &[axis as isize]) };
             let case = Case::generated(dtype, view, request, pick(&FLAVOURS, rng), rng);
-            checker.check(&case, &[forced(Kernel::Tiles, 1)]);
+            checker.check(&case, &[forced(Kernel::Boxes, 1)]);
         }
     }
 }
@@ -212,7 +212,7 @@ pub fn transposed_results(checker: &mut Checker, rng: &mut Rng) {
             shape.insert(axis, length);
             let view = View::arranged(&shape, Arrangement::Fortran, rng);
             let strategies = [1024, 4096]
-                .map(|bytes| Strategy { box_bytes: Some(bytes), ..forced(Kernel::Tiles, 1) });
+                .map(|bytes| Strategy { box_bytes: Some(bytes), ..forced(Kernel::Boxes, 1) });
             check_walk(checker, rng, dtype, &view, &[axis as isize], &strategies);
         }
     }
@@ -233,9 +233,9 @@ pub fn interleaved_axes(checker: &mut Checker, rng: &mut Rng) {
             let request = Request { last_index: rng.bool(), ..Request::over(op, reduced) };
             let (dtype, flavour) = (pick(DType::ALL, rng), pick(&FLAVOURS, rng));
             let case = Case::generated(dtype, view, request, flavour, rng);
-            // The cheapest few are mostly brief, and a split forces the tiles kernel.
-            let strategies = [(1, 3), (1, 12), (1, 1000), (3, 1000)].map(|(ways, among)| {
-                let mut strategy = forced(Kernel::Tiles, ways);
+            // The cheapest few mostly take the per-thread path, and a split forces the columns kernel.
+            let strategies = [(1, 3), (1, 12), (1, 1000), (3, 1000)].map(|(parts, among)| {
+                let mut strategy = forced(Kernel::Boxes, parts);
                 strategy.box_bytes = pick(&[Some(512), Some(2048), None], rng);
                 strategy.tuning.passed_over = rng.usize(..among);
                 strategy

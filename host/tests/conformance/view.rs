@@ -1,4 +1,4 @@
-//! Shapes, and ways to lay them out in memory.
+//! Shapes, and parts to lay them out in memory.
 
 use fastrand::Rng;
 use warpfold::Layout;

@@ -37,7 +37,6 @@ fn is_accepted<T: DeviceCopy, U: DeviceCopy>(op: Op, dtype: DType) -> bool {
 fn an_output_never_gets_bits_that_are_not_of_its_type() {
     assert!(!is_accepted::<f32, bool>(Op::Sum, DType::F32));
     assert!(!is_accepted::<u8, bool>(Op::Max, DType::U8));
-    assert!(!is_accepted::<u8, bool>(Op::Max, DType::Bool));
     assert!(!is_accepted::<bool, bool>(Op::Sum, DType::Bool));
     assert!(!is_accepted::<u32, char>(Op::Max, DType::U32));
     assert!(!is_accepted::<u32, NonZeroU32>(Op::Any, DType::U32));
@@ -55,6 +54,7 @@ fn outputs_that_can_hold_the_result_are_accepted() {
 
     assert!(is_accepted::<f32, bool>(Op::Any, DType::F32));
     assert!(is_accepted::<bool, bool>(Op::Max, DType::Bool));
+    assert!(is_accepted::<u8, bool>(Op::Max, DType::Bool));
     assert!(is_accepted::<bool, [bool; 2]>(Op::MinMax, DType::Bool));
     assert!(is_accepted::<u8, u8>(Op::Max, DType::Bool));
     assert!(is_accepted::<u16, u16>(Op::Sum, DType::F16));

@@ -1,4 +1,4 @@
-//! What the [`short`](super::short) and [`tiles`](super::tiles) kernels share.
+//! What the [`short`](super::short) and [`columns`](super::columns) kernels share.
 //!
 //! A block copies a box of the tensor to shared memory in aligned 16-byte pieces, whatever the
 //! axes mean, and each thread then picks out the elements of its own output. Strides in shared
@@ -7,20 +7,21 @@
 use bytemuck::{CheckedBitPattern, NoUninit, Pod, Zeroable};
 
 use super::Job;
-use super::brief::Brief;
+use super::per_thread::PerThread;
 use crate::BLOCK;
-use crate::element::{Element, MAX_TILE};
-use crate::fold::{Fold, Ranks};
-use crate::index::{Axes, Divisor, Offset};
+use crate::element::{Element, MAX_BATCH};
+use crate::fold::{Fold, Positions};
+use crate::index::{Axes, Axis, Divisor, MAX_AXES, Offset};
 
-use crate::options::{DType, Options};
+use crate::dtype::DType;
+use crate::options::Options;
 use crate::simt::{Address, Simt, Vector};
 
 const VECTOR: u32 = size_of::<Vector>() as u32;
 /// Elements that a thread reads from shared memory before it absorbs them.
-pub const TILE: u32 = 8;
-/// The same for bytes in the tiles kernel, which have the fewest instructions to spare for each tile.
-pub const BYTE_TILE: u32 = MAX_TILE as u32;
+pub const BATCH: u32 = 8;
+/// The same for bytes in the columns kernel, which have the fewest instructions to spare for each batch.
+pub const BYTE_BATCH: u32 = MAX_BATCH as u32;
 
 /// The parameters of both kernels. Offsets inside a box are in shared memory.
 #[derive(Clone, Copy, Debug, NoUninit, CheckedBitPattern)]
@@ -41,7 +42,7 @@ pub struct Params {
     /// For the short kernel: a second kept axis that may be cut, and the order of its blocks.
     pub crossing: Crossing,
     /// A shortcut for the short kernel.
-    pub brief: Brief,
+    pub per_thread: PerThread,
     /// Boxes along the kept axes, for one piece of the crossing. Its sizes count outputs.
     pub tiles: Boxes,
     /// Boxes along the reduced axes, which a tile takes in turn. Its sizes are those of
@@ -49,10 +50,37 @@ pub struct Params {
     pub steps: Boxes,
     /// The outputs in a box. Only the short kernel takes more than it has slots.
     pub outputs: Axes,
-    /// The lines of one output in a box; for the brief way, its elements.
+    /// The lines of one output in a box; for the per-thread path, its elements.
     pub lines: Axes,
-    /// The contiguous runs that make up a box: `data` is in shared memory, `tag` in global memory.
-    pub runs: Axes,
+    /// The contiguous runs that make up a box.
+    pub runs: Runs,
+}
+
+/// An axis along which a box has several runs.
+#[derive(Clone, Copy, Debug)]
+pub struct RunAxis {
+    /// Runs along it.
+    pub extent: u64,
+    /// Bytes from one to the next in shared memory.
+    pub shared: u64,
+    /// The same in global memory.
+    pub global: u64,
+}
+
+/// Where each run of a box is. Locating one gives its offsets in shared and in global memory.
+#[derive(Clone, Copy, Debug, NoUninit, CheckedBitPattern)]
+#[repr(transparent)]
+pub struct Runs(Axes);
+
+impl Runs {
+    /// Prepares up to [`MAX_AXES`] axes, innermost first.
+    pub fn new(runs: &[RunAxis]) -> Self {
+        let mut axes = [Axis::UNIT; MAX_AXES];
+        for (axis, &RunAxis { extent, shared, global }) in axes.iter_mut().zip(runs) {
+            *axis = Axis { extent, step: Offset { data: shared as i64, index: global as i64 } };
+        }
+        Self(Axes::new(&axes[..runs.len()]))
+    }
 }
 
 /// Where the result's order of axes is not memory's, a box holds the innermost of each, so that both its
@@ -65,7 +93,7 @@ pub struct Crossing {
     pub fastest: Divisor,
     /// Nonzero if that is pieces.
     pub counts_pieces_first: u64,
-    /// Among tiles, they count through so many positions of the axes outside the box before the
+    /// Among tiles, they count through so many coordinates of the axes outside the box before the
     /// axis that is cut. Blocks that write parts of one sector then run at the same time.
     pub early: Divisor,
     /// Outputs in a piece.
@@ -80,7 +108,7 @@ pub struct Crossing {
 
 impl Crossing {
     /// Whether output `index` of a box of size `kept` is inside the axis that is cut into pieces.
-    #[inline(always)]
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
     pub(super) fn holds(&self, index: u32, kept: Size) -> bool {
         self.extent.divide_small(index).1 < kept.inner
     }
@@ -118,7 +146,7 @@ pub struct Size {
 
 /// The boxes that cover the axes of one kind. One axis is cut into pieces; each other is either
 /// whole in the box or outside it.
-#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[derive(Clone, Copy, Debug, NoUninit, CheckedBitPattern)]
 #[repr(C)]
 pub struct Boxes {
     /// How many: under 2^31.
@@ -137,7 +165,7 @@ pub struct Boxes {
 
 impl Boxes {
     /// Where box `index` starts, and its size.
-    #[inline(always)]
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
     pub(super) fn locate(&self, index: u32) -> (Offset, Size) {
         let (outside, piece) = self.pieces.divide_small(index);
         let (size, last) = (self.size, self.last_size);
@@ -160,7 +188,7 @@ impl Boxes {
 ///
 /// # Safety
 /// The input is readable, and no thread is using the buffer.
-#[inline(always)]
+#[cfg_attr(target_arch = "nvptx64", inline(always))]
 pub(super) unsafe fn copy_box<S: Simt>(
     simt: &S,
     params: &Params,
@@ -206,13 +234,14 @@ pub(super) unsafe fn copy_box<S: Simt>(
         }
     };
 
+    let Runs(axes) = &params.runs;
     // Finding a run along any number of axes costs more than copying a short one.
-    if let Some(step) = params.runs.only_step().filter(|_| !is_at_edge) {
-        copy_runs(&|run| (step.data as u32 * run, step.tag * i64::from(run)), false);
-    } else if let Some(locate) = params.runs.two_axis_locator().filter(|_| !is_at_edge) {
+    if let Some(step) = axes.only_step().filter(|_| !is_at_edge) {
+        copy_runs(&|run| (step.data as u32 * run, step.index * i64::from(run)), false);
+    } else if let Some(locate) = axes.two_axis_locator().filter(|_| !is_at_edge) {
         copy_runs(&locate, false);
     } else {
-        copy_runs(&|run| params.runs.locate_small(run), is_at_edge);
+        copy_runs(&|run| axes.locate_small(run), is_at_edge);
     }
     first
 }
@@ -221,7 +250,7 @@ pub(super) unsafe fn copy_box<S: Simt>(
 ///
 /// # Safety
 /// `input` is readable, and the vector of shared memory at `to` is this thread's to write.
-#[inline(always)]
+#[cfg_attr(target_arch = "nvptx64", inline(always))]
 unsafe fn copy_clipped<S: Simt>(
     simt: &S,
     to: u32,
@@ -242,12 +271,12 @@ unsafe fn copy_clipped<S: Simt>(
     }
 }
 
-/// A thread's way along one line of a box. The members of a slot take its elements in turn.
+/// A thread's progress along one line of a box. The members of a slot take its elements in turn.
 struct Cursor {
     /// In shared memory, and from one of this thread's elements to the next.
     address: u32,
     gap: u32,
-    ranks: Ranks,
+    positions: Positions,
     /// Elements of the line from here on, this thread's and others'.
     left: i32,
     members: u32,
@@ -255,7 +284,7 @@ struct Cursor {
 
 impl Cursor {
     /// Whether it has `count` more elements.
-    #[inline(always)]
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
     fn has(&self, count: u32) -> bool {
         self.left > ((count - 1) * self.members) as i32
     }
@@ -264,7 +293,7 @@ impl Cursor {
     ///
     /// # Safety
     /// It has them, and the line is in shared memory.
-    #[inline(always)]
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
     unsafe fn take<F: Fold, S: Simt, const N: usize>(
         &mut self,
         simt: &S,
@@ -276,9 +305,9 @@ impl Cursor {
             core::mem::replace(&mut self.address, next)
         });
         // SAFETY: the caller's contract.
-        let mut tile = unsafe { load_tile::<F::Element, S, N>(simt, addresses, options.input) };
-        F::absorb(state, &mut tile, self.ranks, options);
-        self.ranks.first += self.ranks.step * N as i64;
+        let mut batch = unsafe { load_batch::<F::Element, S, N>(simt, addresses, options.input) };
+        F::absorb(state, &mut batch, self.positions, options.typed());
+        self.positions.first += self.positions.step * N as i64;
         self.left -= (N as u32 * self.members) as i32;
     }
 }
@@ -287,8 +316,8 @@ impl Cursor {
 ///
 /// # Safety
 /// They are in shared memory.
-#[inline(always)]
-pub(super) unsafe fn load_tile<E: Element, S: Simt, const N: usize>(
+#[cfg_attr(target_arch = "nvptx64", inline(always))]
+pub(super) unsafe fn load_batch<E: Element, S: Simt, const N: usize>(
     simt: &S,
     addresses: [u32; N],
     dtype: DType,
@@ -312,11 +341,11 @@ pub(super) struct Portion {
 ///
 /// # Safety
 /// The box is in shared memory, where the output's first element is at `address`.
-#[inline(always)]
+#[cfg_attr(target_arch = "nvptx64", inline(always))]
 pub(super) unsafe fn absorb_box<F: Fold, S: Simt, const LONG: bool>(
     simt: &S,
     params: &Params,
-    (address, rank): (u32, i64),
+    (address, position): (u32, i64),
     size: Size,
     portion: Portion,
     state: &mut F::State,
@@ -324,8 +353,8 @@ pub(super) unsafe fn absorb_box<F: Fold, S: Simt, const LONG: bool>(
     let (options, step) = (&params.job.options, params.line_step);
     let Portion { member, members, mut line, line_gap } = portion;
     while line < size.outer {
-        let (data, tag) = params.lines.locate_small(line);
-        let (start, first_rank) = (address + data, rank + tag);
+        let (data, index) = params.lines.locate_small(line);
+        let (start, first_position) = (address + data, position + index);
         if (params.has_vector_lines != 0) & start.is_multiple_of(VECTOR) {
             let per_vector = F::Element::PER_VECTOR;
             let mut index = member * per_vector as u32;
@@ -333,13 +362,15 @@ pub(super) unsafe fn absorb_box<F: Fold, S: Simt, const LONG: bool>(
                 // SAFETY: the vector is aligned, and in the line.
                 let vector =
                     unsafe { simt.load_shared_at(start + index * F::Element::SIZE as u32) };
-                let ranks =
-                    Ranks { first: first_rank + step.tag * i64::from(index), step: step.tag };
+                let positions = Positions {
+                    first: first_position + step.index * i64::from(index),
+                    step: step.index,
+                };
                 F::absorb(
                     state,
                     &mut F::Element::unpack(vector, options.input)[..per_vector],
-                    ranks,
-                    options,
+                    positions,
+                    options.typed(),
                 );
                 index += members * per_vector as u32;
             }
@@ -347,9 +378,9 @@ pub(super) unsafe fn absorb_box<F: Fold, S: Simt, const LONG: bool>(
             let mut cursor = Cursor {
                 address: start + step.data as u32 * member,
                 gap: step.data as u32 * members,
-                ranks: Ranks {
-                    first: first_rank + step.tag * i64::from(member),
-                    step: step.tag * i64::from(members),
+                positions: Positions {
+                    first: first_position + step.index * i64::from(member),
+                    step: step.index * i64::from(members),
                 },
                 left: size.inner as i32 - member as i32,
                 members,
@@ -357,12 +388,12 @@ pub(super) unsafe fn absorb_box<F: Fold, S: Simt, const LONG: bool>(
             // SAFETY: the caller's contract.
             unsafe {
                 if LONG && F::Element::SIZE == 1 {
-                    while cursor.has(BYTE_TILE) {
-                        cursor.take::<F, S, { BYTE_TILE as usize }>(simt, state, options);
+                    while cursor.has(BYTE_BATCH) {
+                        cursor.take::<F, S, { BYTE_BATCH as usize }>(simt, state, options);
                     }
                 } else {
-                    while cursor.has(TILE) {
-                        cursor.take::<F, S, { TILE as usize }>(simt, state, options);
+                    while cursor.has(BATCH) {
+                        cursor.take::<F, S, { BATCH as usize }>(simt, state, options);
                     }
                 }
                 if cursor.has(1) {

@@ -1,35 +1,50 @@
-//! The ways to walk memory. A kernel knows nothing of ops: it feeds tiles to any fold.
+//! The kernels, which walk memory. A kernel knows nothing of ops: it feeds batches to any fold.
 //!
 //! | kernel | reads | suits |
 //! |---|---|---|
 //! | [`rows`] | 16 bytes at a time, into registers | long or aligned runs of one output's elements |
 //! | [`short`] | 16 bytes at a time, into shared memory | short rows: outputs that fit there whole |
-//! | [`tiles`] | as `short`, in two buffers | columns, and any mix of kept and reduced axes |
+//! | [`columns`] | as `short`, in two buffers | columns, and any mix of kept and reduced axes |
 //! | [`strided`] | one element at a time | any strides, and other small inputs |
 //! | [`small`] | as `strided` | small inputs with few outputs, in the least time |
-//! | [`redo`] | as `strided` | outputs whose rounding another launch left in doubt |
+//! | [`recompute`] | as `strided` | outputs whose rounding another launch left in doubt |
 //!
-//! The blocks of a grid count through the ways of a [`Split`], then through tiles of outputs. Those
-//! of [`tiles`] count the other way round, so that neighbours in memory run at the same time.
+//! The blocks of a grid count through the parts of a [`Split`], then through tiles of outputs. Those
+//! of [`columns`] count in the opposite order, so that neighbours in memory run at the same time.
 
 pub mod boxes;
-pub mod brief;
-pub mod redo;
+pub mod columns;
+pub mod per_thread;
+pub mod recompute;
 pub mod rows;
 pub mod short;
 pub mod small;
 pub mod strided;
-pub mod tiles;
 pub mod walk;
 
 use bytemuck::{CheckedBitPattern, NoUninit, Pod, Zeroable};
 
 use crate::collective::{Split, Team, merge_block, merge_grid, merge_lanes, word};
-use crate::fold::Fold;
+use crate::fold::{Count, Fold};
 use crate::index::Divisor;
 use crate::math::{opaque, rarely};
 use crate::options::Options;
 use crate::simt::{Address, Simt};
+
+/// A way to walk memory, for any fold.
+pub trait Kernel {
+    /// Which it is.
+    const KIND: Kind;
+    /// Its one parameter.
+    type Params: NoUninit + CheckedBitPattern;
+
+    /// What each thread does.
+    ///
+    /// # Safety
+    /// `params` is as the planner made it for this kernel and describes live buffers, and the launch
+    /// has the grid and shared memory planned for it.
+    unsafe fn run<F: Fold, S: Simt>(simt: &S, params: &Self::Params);
+}
 
 /// Which of the kernels.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -38,14 +53,14 @@ pub enum Kind {
     Rows,
     /// [`short`].
     Short,
-    /// [`tiles`].
-    Tiles,
+    /// [`columns`].
+    Columns,
     /// [`strided`].
     Strided,
     /// [`small`].
     Small,
-    /// [`redo`].
-    Redo,
+    /// [`recompute`].
+    Recompute,
 }
 
 /// What every kernel's parameters start with.
@@ -58,8 +73,10 @@ pub struct Job {
     pub output: Address,
     /// The index of the output that the first element belongs to.
     pub first_output: i64,
-    /// The rank of the first element.
-    pub first_rank: i64,
+    /// The position of the first element.
+    pub first_position: i64,
+    /// Elements in each output.
+    pub count: Count,
     /// For the fold.
     pub options: Options,
     /// How threads share outputs.
@@ -70,32 +87,32 @@ pub struct Job {
     pub doubts: Doubts,
 }
 
-/// Flags that tell the [`redo`] kernel which outputs to look at. Each covers a range of the result.
+/// Flags that tell the [`recompute`] kernel which outputs to look at. Each covers a range of the result.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
 pub struct Doubts {
     /// A `u32` for each range: zero before the first launch, and zero again after the second.
     pub flags: Address,
-    /// A `u32` that counts the times that work was redone, for tests.
+    /// A `u32` that counts the times that work was recomputed, for tests.
     pub tally: Address,
     /// Outputs in a range.
     pub outputs_per_flag: Divisor,
     /// Ranges in each tile of the second launch: at most one for each thread, and one if it is split.
-    /// With none there is no second launch, and the kernel redoes the work itself.
+    /// With none there is no second launch, and the kernel recomputes the work itself.
     pub flags_per_tile: u32,
     /// Passes of the second launch that a range takes.
     pub passes_per_flag: u32,
 }
 
 impl Job {
-    /// This block's tile of outputs, and its way among the blocks that share them. Not for the
-    /// [`tiles`] kernel, which counts the other way round.
-    #[inline(always)]
-    fn tile_and_way<S: Simt>(&self, simt: &S) -> (u32, u32) {
-        self.split.ways.divide_small(simt.block_idx_x())
+    /// This block's tile of outputs, and its part among the blocks that share them. Not for the
+    /// [`columns`] kernel, which counts in the opposite order.
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
+    fn tile_and_part<S: Simt>(&self, simt: &S) -> (u32, u32) {
+        self.split.parts.divide_small(simt.block_idx_x())
     }
 
-    /// Merges the states of each slot, with the other ways of the split or `ALONE`, and writes the
+    /// Merges the states of each slot, with the other parts of the split or `ALONE`, and writes the
     /// results. `output` is the index of the one that this thread writes, or negative: only member 0
     /// of a slot has one. Every thread of the block must call this. In the block that finishes the
     /// outputs, it tells whether this thread's is in doubt.
@@ -108,7 +125,7 @@ impl Job {
         simt: &S,
         state: F::State,
         output: i64,
-        tile_and_way: impl Fn() -> (u32, u32),
+        tile_and_part: impl Fn() -> (u32, u32),
     ) -> Option<bool> {
         // Worked out again, which is cheaper than holding it in registers through the hot loop.
         let seat = || self.team.seat(opaque(simt.thread_idx_x()));
@@ -116,10 +133,10 @@ impl Job {
         unsafe {
             let state = if ALONE {
                 merge_block::<F, S>(simt, &self.team, seat(), state)
-            } else if self.team.layers | self.split.ways.get() as u32 == 1 {
+            } else if self.team.layers | self.split.parts.get() as u32 == 1 {
                 merge_lanes::<F, S>(simt, self.team.lane_bits, state)
             } else {
-                merge_grid::<F, S>(simt, &self.team, &self.split, seat(), tile_and_way(), state)?
+                merge_grid::<F, S>(simt, &self.team, &self.split, seat(), tile_and_part(), state)?
             };
             Some(output >= 0 && !self.emit::<F, S>(simt, output, &state, &self.options))
         }
@@ -129,7 +146,7 @@ impl Job {
     ///
     /// # Safety
     /// The output is inside the result, and no other thread touches it.
-    #[inline(always)]
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
     unsafe fn emit<F: Fold, S: Simt>(
         &self,
         simt: &S,
@@ -137,7 +154,7 @@ impl Job {
         state: &F::State,
         options: &Options,
     ) -> bool {
-        if !F::MAY_DOUBT && options.keeps_state != 0 {
+        if !F::MAY_DOUBT && options.keeps_state.is_on() {
             rarely();
             let address = self.output + index as u64 * size_of::<F::State>() as u64;
             for index in 0..size_of::<F::State>() / 4 {
@@ -148,7 +165,7 @@ impl Job {
         }
         let fields = if F::HAS_FIELDS { options.fields } else { 1 };
         let mut field = 0;
-        while let Some(bits) = F::finish(state, field, options) {
+        while let Some(bits) = F::finish(state, field, self.count, options.typed()) {
             // SAFETY: the caller's contract.
             unsafe {
                 self.store(
@@ -175,7 +192,7 @@ impl Job {
     ///
     /// # Safety
     /// `index` is inside the result, and no other thread touches that value.
-    #[inline(always)]
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
     unsafe fn store<S: Simt>(&self, simt: &S, index: i64, size: u32, bits: u64) {
         let address = self.output + index as u64 * u64::from(size);
         // SAFETY: the caller's contract; the result is aligned to its type.

@@ -4,17 +4,17 @@
 
 use bytemuck::{CheckedBitPattern, NoUninit};
 
-use super::Job;
+use super::{Job, Kernel, Kind};
 use crate::BLOCK;
 use crate::collective::{Group, Team, hand_over, merge_block, merge_lanes};
 use crate::element::Element;
-use crate::fold::{Fold, Ranks};
+use crate::fold::{Fold, Positions};
 use crate::index::{Divisor, Offset};
 use crate::math::opaque;
 use crate::simt::{Simt, WARP};
 
 /// Loads that a thread has in flight at once.
-pub const BATCH: u32 = 4;
+pub const LOADS: u32 = 4;
 /// A whole block shares one output.
 pub const TEAM: Team = Team { slots: Divisor::ONE, lane_bits: WARP.ilog2(), layers: BLOCK / WARP };
 /// One warp gathers the states of a split.
@@ -26,8 +26,8 @@ const GATHERERS: Team = Team { layers: 1, ..TEAM };
 pub struct Params {
     /// From one output to the next.
     pub output_step: Offset,
-    /// What each element adds to the rank.
-    pub rank_step: i64,
+    /// What each element adds to the position.
+    pub position_step: i64,
     /// Bytes from one element to the next.
     pub stride: u32,
     /// Elements in an output: under 2^31.
@@ -39,81 +39,83 @@ pub struct Params {
 /// The state of this block's share of output `tile`, in thread 0.
 ///
 /// # Safety
-/// As [`run`], for every thread of the block.
-#[inline(always)]
+/// As [`Kernel::run`], for every thread of the block.
+#[cfg_attr(target_arch = "nvptx64", inline(always))]
 unsafe fn read<F: Fold, S: Simt>(
     simt: &S,
     params: &Params,
     tile: u32,
-    (way, ways): (u32, u32),
+    (part, parts): (u32, u32),
 ) -> F::State {
     let (job, thread) = (&params.job, simt.thread_idx_x());
     let start = job.input.wrapping_add_signed(params.output_step.data * i64::from(tile));
     let mut state = F::identity();
-    let mut first = way * BATCH * BLOCK + thread;
+    let mut first = part * LOADS * BLOCK + thread;
     while first < params.len {
-        let stored: [_; BATCH as usize] = core::array::from_fn(|turn| {
+        let stored: [_; LOADS as usize] = core::array::from_fn(|turn| {
             // Past the end it reads the last again, so that no branch stands between the loads.
             let index = (first + turn as u32 * BLOCK).min(params.len - 1);
             // SAFETY: that is one of the output's elements.
             unsafe { simt.load_input(start + u64::from(index) * u64::from(params.stride)) }
         });
         let mut values = F::Element::widen_each(stored, job.options.input);
-        let ranks = |index: u32| Ranks {
-            first: job.first_rank + params.rank_step * i64::from(index),
-            step: params.rank_step * i64::from(BLOCK),
+        let positions = |index: u32| Positions {
+            first: job.first_position + params.position_step * i64::from(index),
+            step: params.position_step * i64::from(BLOCK),
         };
-        if first + (BATCH - 1) * BLOCK < params.len {
-            F::absorb(&mut state, &mut values, ranks(first), &job.options);
+        if first + (LOADS - 1) * BLOCK < params.len {
+            F::absorb(&mut state, &mut values, positions(first), job.options.typed());
         } else {
             let mut index = first;
             while index < params.len {
-                F::absorb(&mut state, &mut [values[0]], ranks(index), &job.options);
+                F::absorb(&mut state, &mut [values[0]], positions(index), job.options.typed());
                 values = [values[1], values[2], values[3], values[3]];
                 index += BLOCK;
             }
         }
-        first += ways * BATCH * BLOCK;
+        first += parts * LOADS * BLOCK;
     }
     // SAFETY: the caller's contract.
     unsafe { merge_block::<F, S>(simt, &TEAM, TEAM.seat(thread), state) }
 }
 
-/// Its name in the entry table.
-pub const KIND: super::Kind = super::Kind::Small;
+/// The kernel. It needs no second launch: the block that finishes an output also recomputes it.
+pub struct Small;
 
-/// The kernel. It needs no second launch: the block that finishes an output also redoes it.
-///
-/// # Safety
-/// `params` describes live buffers, and the launch has the grid and shared memory planned for it.
-#[cfg_attr(target_arch = "nvptx64", inline(always))]
-pub unsafe fn run<F: Fold, S: Simt>(simt: &S, params: &Params) {
-    let (job, thread) = (&params.job, simt.thread_idx_x());
-    let ((tile, way), ways) = (job.tile_and_way(simt), job.split.ways.get() as u32);
-    let output = job.first_output + params.output_step.tag * i64::from(tile);
-    // SAFETY: the caller's contract. Only thread 0 of one block writes an output, and whether a
-    // block goes on is the same for all its threads.
-    unsafe {
-        let mut state = read::<F, S>(simt, params, tile, (way, ways));
-        if ways > 1 {
-            let group = Group { ticket: tile, first_block: tile * ways, spacing: 1, blocks: ways };
-            let seat = GATHERERS.seat(thread);
-            let Some(gathered) =
-                hand_over::<F, S>(simt, &GATHERERS, &job.split, seat, group, way, state)
-            else {
-                return;
-            };
-            state = merge_lanes::<F, S>(simt, GATHERERS.lane_bits, gathered);
-        }
-        let is_doubtful =
-            opaque(thread) == 0 && !job.emit::<F, S>(simt, output, &state, &job.options);
-        if F::MAY_DOUBT && simt.sync_threads_or(is_doubtful) {
-            let state = read::<F::Exact, S>(simt, params, tile, (0, 1));
-            // Were this known to be the test above, LLVM would give thread 0 its own copy of every
-            // barrier between the two.
-            if opaque(thread) == 0 {
-                job.emit::<F::Exact, S>(simt, output, &state, &job.options);
-                simt.atomic_add(job.doubts.tally, 1);
+impl Kernel for Small {
+    const KIND: Kind = Kind::Small;
+    type Params = Params;
+
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
+    unsafe fn run<F: Fold, S: Simt>(simt: &S, params: &Params) {
+        let (job, thread) = (&params.job, simt.thread_idx_x());
+        let ((tile, part), parts) = (job.tile_and_part(simt), job.split.parts.get() as u32);
+        let output = job.first_output + params.output_step.index * i64::from(tile);
+        // SAFETY: the caller's contract. Only thread 0 of one block writes an output, and whether a
+        // block goes on is the same for all its threads.
+        unsafe {
+            let mut state = read::<F, S>(simt, params, tile, (part, parts));
+            if parts > 1 {
+                let group =
+                    Group { ticket: tile, first_block: tile * parts, spacing: 1, blocks: parts };
+                let seat = GATHERERS.seat(thread);
+                let Some(gathered) =
+                    hand_over::<F, S>(simt, &GATHERERS, &job.split, seat, group, part, state)
+                else {
+                    return;
+                };
+                state = merge_lanes::<F, S>(simt, GATHERERS.lane_bits, gathered);
+            }
+            let is_doubtful =
+                opaque(thread) == 0 && !job.emit::<F, S>(simt, output, &state, &job.options);
+            if F::MAY_DOUBT && simt.sync_threads_or(is_doubtful) {
+                let state = read::<F::Exact, S>(simt, params, tile, (0, 1));
+                // Were this known to be the test above, LLVM would give thread 0 its own copy of every
+                // barrier between the two.
+                if opaque(thread) == 0 {
+                    job.emit::<F::Exact, S>(simt, output, &state, &job.options);
+                    simt.atomic_add(job.doubts.tally, 1);
+                }
             }
         }
     }

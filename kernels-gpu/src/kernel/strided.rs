@@ -2,10 +2,10 @@
 
 use core::array::from_fn;
 
-pub use super::walk::Params;
-use super::walk::{BATCH, Reader, Share, Walker};
+use super::walk::{LOADS, Params, Reader, Share, Walker};
+use super::{Kernel, Kind};
 use crate::element::Element;
-use crate::fold::{Fold, Ranks};
+use crate::fold::{Fold, Positions};
 use crate::index::Offset;
 
 use crate::simt::Simt;
@@ -13,7 +13,7 @@ use crate::simt::Simt;
 pub(super) struct Scalars;
 
 impl Reader for Scalars {
-    #[inline(always)]
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
     unsafe fn read<F: Fold, S: Simt>(
         simt: &S,
         params: &Params,
@@ -22,17 +22,18 @@ impl Reader for Scalars {
     ) {
         let (options, run) = (&params.job.options, params.run);
         let gap = run.step.times(share.spacing.into());
-        let ranks = |at: Offset| Ranks { first: share.rank + at.tag, step: gap.tag };
+        let positions =
+            |at: Offset| Positions { first: share.position + at.index, step: gap.index };
         // SAFETY: it is called only with offsets of elements of the run.
         let load =
             |at: Offset| unsafe { simt.load_input(share.start.wrapping_add_signed(at.data)) };
 
         let mut index = u64::from(share.first);
-        while index + u64::from((BATCH - 1) * share.spacing) < run.extent {
+        while index + u64::from((LOADS - 1) * share.spacing) < run.extent {
             let at = run.step.times(index);
-            let stored: [_; BATCH as usize] = from_fn(|turn| load(at + gap.times(turn as u64)));
-            let mut tile = F::Element::widen_each(stored, options.input);
-            F::absorb(state, &mut tile, ranks(at), options);
+            let stored: [_; LOADS as usize] = from_fn(|turn| load(at + gap.times(turn as u64)));
+            let mut batch = F::Element::widen_each(stored, options.input);
+            F::absorb(state, &mut batch, positions(at), options.typed());
             index += u64::from(share.advance);
         }
         while index < run.extent {
@@ -40,37 +41,39 @@ impl Reader for Scalars {
             F::absorb(
                 state,
                 &mut F::Element::widen_each([load(at)], options.input),
-                ranks(at),
-                options,
+                positions(at),
+                options.typed(),
             );
             index += u64::from(share.spacing);
         }
     }
 }
 
-/// Its name in the entry table.
-pub const KIND: super::Kind = super::Kind::Strided;
-
 /// The kernel.
-///
-/// # Safety
-/// `params` describes live buffers, and the launch has the grid and shared memory planned for it.
-#[cfg_attr(target_arch = "nvptx64", inline(always))]
-pub unsafe fn run<F: Fold, S: Simt>(simt: &S, params: &Params) {
-    let (doubts, walker) = (&params.job.doubts, Walker::<false>::new(simt, params));
-    for pass in 0..params.spread.passes {
-        // SAFETY: the caller's contract. Whether a block finishes outputs is the same for all its threads.
-        unsafe {
-            let is_doubtful = walker.pass::<Scalars, F, S>(simt, params, pass);
-            // A small input has no second launch: the block that finishes an output also redoes it.
-            if F::MAY_DOUBT
-                && doubts.flags_per_tile == 0
-                && let Some(is_doubtful) = is_doubtful
-                && simt.sync_threads_or(is_doubtful)
-            {
-                Walker::<true>::new(simt, params).pass::<Scalars, F::Exact, S>(simt, params, pass);
-                if simt.thread_idx_x() == 0 {
-                    simt.atomic_add(doubts.tally, 1);
+pub struct Strided;
+
+impl Kernel for Strided {
+    const KIND: Kind = Kind::Strided;
+    type Params = Params;
+
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
+    unsafe fn run<F: Fold, S: Simt>(simt: &S, params: &Params) {
+        let (doubts, walker) = (&params.job.doubts, Walker::<false>::new(simt, params));
+        for pass in 0..params.spread.passes {
+            // SAFETY: the caller's contract. Whether a block finishes outputs is the same for all its threads.
+            unsafe {
+                let is_doubtful = walker.pass::<Scalars, F, S>(simt, params, pass);
+                // A small input has no second launch: the block that finishes an output also recomputes it.
+                if F::MAY_DOUBT
+                    && doubts.flags_per_tile == 0
+                    && let Some(is_doubtful) = is_doubtful
+                    && simt.sync_threads_or(is_doubtful)
+                {
+                    Walker::<true>::new(simt, params)
+                        .pass::<Scalars, F::Exact, S>(simt, params, pass);
+                    if simt.thread_idx_x() == 0 {
+                        simt.atomic_add(doubts.tally, 1);
+                    }
                 }
             }
         }

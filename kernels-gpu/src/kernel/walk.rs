@@ -12,7 +12,7 @@ use crate::math::opaque;
 use crate::simt::{Address, Simt};
 
 /// Loads that a thread has in flight at once.
-pub const BATCH: u32 = 4;
+pub const LOADS: u32 = 4;
 
 /// The parameters of a walk.
 #[derive(Clone, Copy, Debug, NoUninit, CheckedBitPattern)]
@@ -34,30 +34,30 @@ pub struct Params {
 #[derive(Clone, Copy, Debug, NoUninit, CheckedBitPattern)]
 #[repr(C)]
 pub struct Spread {
-    /// Ways of the split that share a run. The rest take other runs.
-    pub ways_along: Divisor,
+    /// Parts of the split that share a run. The rest take other runs.
+    pub parts_along: Divisor,
     /// Members of a slot that share a run: a power of two. The rest take other runs.
     pub members_along: u32,
     /// log2 of that.
     pub along_bits: u32,
-    /// Runs that are under way at once, across members and ways.
+    /// Runs that are under part at once, across members and parts.
     pub runs_at_once: u32,
     /// How many times a block fills its slots with new outputs. Above 1 only with no split.
     pub passes: u32,
 }
 
-/// A thread's share of one run: batches of [`BATCH`] loads.
+/// A thread's share of one run: trips of [`LOADS`] loads.
 #[derive(Clone, Copy)]
 pub(super) struct Share {
     /// The address of the run's first element.
     pub start: Address,
-    /// That element's rank.
-    pub rank: i64,
+    /// That element's position.
+    pub position: i64,
     /// The index of the thread's first load.
     pub first: u32,
-    /// From one load of a batch to the next.
+    /// From one load of a trip to the next.
     pub spacing: u32,
-    /// From one batch to the next.
+    /// From one trip to the next.
     pub advance: u32,
 }
 
@@ -68,7 +68,7 @@ pub(super) trait Reader {
     unsafe fn read<F: Fold, S: Simt>(simt: &S, params: &Params, share: Share, state: &mut F::State);
 }
 
-/// Where a thread starts on each pass: with the other ways of the split, or `ALONE`.
+/// Where a thread starts on each pass: with the other parts of the split, or `ALONE`.
 #[derive(Clone, Copy)]
 pub(super) struct Walker<const ALONE: bool> {
     /// Its output on pass 0, or one that never exists if it is a spare thread.
@@ -79,14 +79,14 @@ pub(super) struct Walker<const ALONE: bool> {
 }
 
 impl<const ALONE: bool> Walker<ALONE> {
-    #[inline(always)]
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
     pub(super) fn new<S: Simt>(simt: &S, params: &Params) -> Self {
         let (team, spread) = (&params.job.team, &params.spread);
         // Opaque, so that a second walker is worked out again and not held in registers.
-        let (seat, (tile, way)) =
-            (team.seat(opaque(simt.thread_idx_x())), params.job.tile_and_way(simt));
-        let (way_across, way_along) =
-            if ALONE { (0, 0) } else { spread.ways_along.divide_small(way) };
+        let (seat, (tile, part)) =
+            (team.seat(opaque(simt.thread_idx_x())), params.job.tile_and_part(simt));
+        let (part_across, part_along) =
+            if ALONE { (0, 0) } else { spread.parts_along.divide_small(part) };
         let first_output = u64::from(tile) * u64::from(spread.passes) * team.slots.get();
         Self {
             output: if seat.layer < team.layers {
@@ -94,15 +94,15 @@ impl<const ALONE: bool> Walker<ALONE> {
             } else {
                 1 << 62
             },
-            run: (way_across * team.members() + seat.member) >> spread.along_bits,
-            load: way_along * BATCH * spread.members_along
+            run: (part_across * team.members() + seat.member) >> spread.along_bits,
+            load: part_along * LOADS * spread.members_along
                 + (seat.member & (spread.members_along - 1)),
             is_leader: seat.member == 0,
         }
     }
 
     /// Where this thread's output on pass number `pass` starts, if it has one.
-    #[inline(always)]
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
     pub(super) fn locate(self, params: &Params, pass: u32) -> Option<Offset> {
         let index = self.output + u64::from(pass) * u64::from(params.job.team.slots.get() as u32);
         (index < params.outputs.count).then(|| params.outputs.locate(index))
@@ -112,7 +112,7 @@ impl<const ALONE: bool> Walker<ALONE> {
     ///
     /// # Safety
     /// `params` describes live buffers, and `origin` comes from [`locate`](Self::locate).
-    #[inline(always)]
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
     pub(super) unsafe fn read<R: Reader, F: Fold, S: Simt>(
         self,
         simt: &S,
@@ -124,14 +124,14 @@ impl<const ALONE: bool> Walker<ALONE> {
         let Some(origin) = origin else { return state };
         let mut run = u64::from(self.run);
         while run < params.runs.count {
-            let Offset { data, tag } = params.runs.locate(run);
+            let Offset { data, index } = params.runs.locate(run);
             let share = Share {
                 start: job.input.wrapping_add_signed(origin.data + data),
-                rank: job.first_rank + tag,
+                position: job.first_position + index,
                 first: self.load,
                 spacing: spread.members_along,
-                advance: if ALONE { 1 } else { spread.ways_along.get() as u32 }
-                    * BATCH
+                advance: if ALONE { 1 } else { spread.parts_along.get() as u32 }
+                    * LOADS
                     * spread.members_along,
             };
             // SAFETY: this is a run of one of the outputs.
@@ -159,9 +159,9 @@ impl<const ALONE: bool> Walker<ALONE> {
     ) -> Option<bool> {
         let job = &params.job;
         let output =
-            origin.filter(|_| self.is_leader).map_or(-1, |origin| job.first_output + origin.tag);
+            origin.filter(|_| self.is_leader).map_or(-1, |origin| job.first_output + origin.index);
         // SAFETY: the caller's contract.
-        unsafe { job.conclude::<F, S, ALONE>(simt, state, output, || job.tile_and_way(simt)) }
+        unsafe { job.conclude::<F, S, ALONE>(simt, state, output, || job.tile_and_part(simt)) }
     }
 
     /// Reduces the outputs that this block has in its slots on pass number `pass`. Returns what

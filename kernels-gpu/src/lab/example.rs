@@ -1,4 +1,4 @@
-//! The kernel that `docs/writing-a-kernel.md` walks through.
+//! The kernel that `docs/lab.md` walks through, under "Adding a kernel".
 
 use super::{Params, grid_index};
 use crate::simt::{FULL_MASK, Simt};

@@ -55,6 +55,12 @@ pub fn ln_scaled(value: f64, exponent: f64) -> f64 {
     fma(exponent, LN_2, fma(exponent, LN_2_REST, libm::log(mantissa)))
 }
 
+/// The natural logarithm, within 2 ulp.
+#[inline]
+pub fn ln(value: f64) -> f64 {
+    ln_scaled(value, 0.0)
+}
+
 /// [`ln_scaled`] of a positive normal `value`, to 2^-28 of the result: enough for an `f32`.
 #[inline(always)]
 pub fn ln_narrow(value: f64, exponent: f64) -> f64 {

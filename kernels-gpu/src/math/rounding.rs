@@ -1,7 +1,7 @@
 //! Rounding an `f64` to a result type, once.
 
 use super::{exponent_field, f32_to_f16, f64_to_f16};
-use crate::options::DType;
+use crate::dtype::DType;
 
 /// `value` rounded to the precision of `dtype` (`f16`, `bf16`, or else `f32`), to nearest even.
 /// Subnormals are honoured; a result beyond the type's range stays finite until it is encoded.

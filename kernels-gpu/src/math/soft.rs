@@ -6,7 +6,7 @@ extern crate std;
 use half::f16;
 
 use super::{Double, rounding};
-use crate::options::DType;
+use crate::dtype::DType;
 
 /// `a + b`, rounded towards -inf. The sum of finite operands must not overflow.
 #[inline(always)]

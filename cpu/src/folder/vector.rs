@@ -1,0 +1,188 @@
+//! A folder for a fold that has [`Lanes`] of its own, which become vector instructions.
+
+use bytemuck::Zeroable;
+use warpfold_kernels::fold::{Fold, Positions, Value};
+use warpfold_kernels::index::Offset;
+use warpfold_kernels::options::Options;
+
+use super::states::States;
+use super::{Folder, Panel, Tile};
+use crate::isa::{Isa, prefetch};
+use crate::lanes::{Ahead, LANES, Lanes, OptionsOf, Row, State, fold_run};
+use crate::output::{Output, Places};
+use crate::plan::LaneMap;
+
+/// Lanes work on a copy, which can stay in registers. Larger ones copy what they need themselves.
+const MAX_COPIED_BYTES: usize = 1024;
+
+/// Lanes that start a cache line, so that none of their vectors straddles two.
+#[derive(Clone, Copy)]
+#[repr(align(64))]
+struct Set<L>(L);
+
+struct Vector<L: Lanes> {
+    outputs: States<L::Fold>,
+    sets: Vec<Set<L>>,
+    settled: Vec<State<L>>,
+    reversed: Vec<L::Input>,
+}
+
+/// A folder that works with lanes `L`.
+pub fn vector_folder<L: Lanes>(options: Options, isa: Isa) -> Box<dyn Folder> {
+    let (sets, settled, reversed) = Default::default();
+    Box::new(Vector::<L> { outputs: States::new(options, isa), sets, settled, reversed })
+}
+
+/// # Safety
+/// As [`Folder::across`].
+#[inline(always)]
+unsafe fn fold_panel<L: Lanes, const SKIP: bool>(
+    sets: &mut [Set<L>],
+    panel: &Panel,
+    options: OptionsOf<L>,
+) {
+    let bytes = size_of::<Row<L>>();
+    for (Set(set), offset) in sets.iter_mut().zip((0..).step_by(bytes)) {
+        // SAFETY: the caller's contract.
+        let read = |row: *const u8| unsafe { row.add(offset).cast::<Row<L>>().read() };
+        if panel.first_row == 0 {
+            *set = L::new(read(panel.rows[0]), &options);
+        }
+        let rows = panel.rows.iter().zip(panel.ahead).enumerate().map(
+            #[inline(always)]
+            |(index, (&row, ahead))| {
+                prefetch(ahead.wrapping_add(offset), bytes);
+                ((panel.first_row + index) as u32, read(row))
+            },
+        );
+        if size_of::<L>() > MAX_COPIED_BYTES {
+            set.absorb::<SKIP>(rows, &options);
+        } else {
+            let mut lanes = *set;
+            lanes.absorb::<SKIP>(rows, &options);
+            *set = lanes;
+        }
+    }
+}
+
+impl<L: Lanes> Folder for Vector<L> {
+    fn tile(&mut self) -> &mut dyn Tile {
+        &mut self.outputs
+    }
+
+    unsafe fn along(
+        &mut self,
+        slot: usize,
+        values: *const u8,
+        len: usize,
+        mut positions: Positions,
+        ahead: Ahead,
+    ) {
+        // SAFETY: the caller's contract.
+        let mut values = unsafe { std::slice::from_raw_parts(values.cast(), len) };
+        if positions.step < 0 {
+            self.reversed.clear();
+            self.reversed.extend(values.iter().rev());
+            values = &self.reversed;
+            positions = Positions {
+                first: positions.first + (len as i64 - 1) * positions.step,
+                step: -positions.step,
+            };
+        }
+        let (options, skips_nan) = (&self.outputs.options, self.outputs.options.skip_nan.is_on());
+        let run = self.outputs.isa.run(
+            #[inline(always)]
+            move || match L::COMPILES_SKIP && skips_nan {
+                true => fold_run::<L, true>(values, positions, ahead, *options),
+                false => fold_run::<L, false>(values, positions, ahead, *options),
+            },
+        );
+        self.outputs.take_run(slot, run);
+    }
+
+    unsafe fn across(&mut self, panel: Panel) {
+        let range = panel.lanes.start / LANES..panel.lanes.end.div_ceil(LANES);
+        if self.sets.len() < range.end {
+            self.sets.resize(range.end, Set(L::new(Zeroable::zeroed(), &self.outputs.options)));
+        }
+        let (skips_nan, sets, options) =
+            (self.outputs.options.skip_nan.is_on(), &mut self.sets[range], &self.outputs.options);
+        self.outputs.isa.run(
+            #[inline(always)]
+            // SAFETY: the caller's contract.
+            move || unsafe {
+                match L::COMPILES_SKIP && skips_nan {
+                    true => fold_panel::<L, true>(sets, &panel, *options),
+                    false => fold_panel::<L, false>(sets, &panel, *options),
+                }
+            },
+        );
+    }
+
+    fn settle(&mut self, rows: &[Offset], map: &LaneMap, width: usize) {
+        self.settled.resize(width, L::Fold::identity());
+        into_states(&self.sets, rows, &map.positions, &self.outputs, &mut self.settled);
+        self.outputs.take_lanes(&mut self.settled, map);
+    }
+
+    unsafe fn finish_lanes(
+        &mut self,
+        rows: &[Offset],
+        map: &LaneMap,
+        places: Places,
+        output: &Output,
+    ) {
+        let (sets, outputs, options) = (&self.sets, &self.outputs, self.outputs.options);
+        let Options { input, result, fields, keeps_state, .. } = options;
+        let keeps_kind = match input.is_float() {
+            true => result.is_float() && result.size() == size_of::<Value<L::Fold>>(),
+            false => !result.is_float(),
+        };
+        let has_short_cut = keeps_kind && fields == 1 && !keeps_state.is_on();
+        let mut states = [L::Fold::identity(); LANES];
+        outputs.isa.run(
+            #[inline(always)]
+            move || {
+                for ((set, offsets), positions) in
+                    sets.iter().zip(places.offsets.chunks(LANES)).zip(map.positions.chunks(LANES))
+                {
+                    let places = Places { offsets, ..places };
+                    if has_short_cut && let Some(results) = set.0.results(rows.len(), &options) {
+                        // SAFETY: the caller's contract.
+                        unsafe { output.store_all(&results, places, result) };
+                        continue;
+                    }
+                    let states = &mut states[..offsets.len()];
+                    into_states(std::slice::from_ref(set), rows, positions, outputs, states);
+                    // SAFETY: the caller's contract.
+                    unsafe { outputs.emit(states, places, output) };
+                }
+            },
+        );
+    }
+}
+
+/// Writes the state of each of the first lanes of `sets`, which have taken `rows`.
+#[inline(never)]
+fn into_states<L: Lanes>(
+    sets: &[Set<L>],
+    rows: &[Offset],
+    positions: &[i64],
+    outputs: &States<L::Fold>,
+    states: &mut [State<L>],
+) {
+    let options = outputs.options;
+    outputs.isa.run(
+        #[inline(always)]
+        move || {
+            for ((states, Set(set)), positions) in
+                states.chunks_mut(LANES).zip(sets).zip(positions.chunks(LANES))
+            {
+                for (lane, state) in states.iter_mut().enumerate() {
+                    let position = |row: u32| rows[row as usize].index + positions[lane];
+                    *state = set.state(lane % LANES, rows.len(), position, &options);
+                }
+            }
+        },
+    );
+}

@@ -1,0 +1,62 @@
+//! The CPU as a device.
+
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use super::{Backend, Trace};
+use crate::computation::Computation;
+use crate::plan::Strategy;
+use crate::problem::Problem;
+use crate::{Error, Result, TensorView};
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Cpu {
+    /// Ends its work early once it is set.
+    pub stop: Option<Arc<AtomicBool>>,
+}
+
+impl Backend for Cpu {
+    fn solve(
+        &self,
+        input: &TensorView,
+        problem: &Problem,
+        strategy: &Strategy,
+        outputs: &mut [u8],
+    ) -> Result<Trace> {
+        strategy.require(strategy.kernel.is_none(), || "the CPU has no kernels".into())?;
+        let computation @ Computation { fold, options, .. } = &problem.computation;
+        if problem.input_bytes() == 0 {
+            let mut output = vec![0; computation.state_size()];
+            (fold.on_cpu.algebra().identity)(&mut output);
+            if !options.keeps_state.is_on() {
+                let nothing = std::mem::replace(&mut output, vec![0; computation.result_size()]);
+                computation.finish(&nothing, 0, &mut output);
+            }
+            outputs.chunks_exact_mut(output.len()).for_each(|each| each.copy_from_slice(&output));
+            return Ok(Trace::default());
+        }
+        let task = warpfold_cpu::Task {
+            input: input.span().cast(),
+            kept: &problem.kept,
+            reduced: &problem.reduced,
+            first_output: problem.first_output,
+            first_position: problem.first_position,
+            count: problem.count,
+            options: *options,
+            parts: strategy.parts,
+            stop: self.stop.as_deref(),
+        };
+        let folds = [fold.on_cpu, fold.never_in_doubt().on_cpu];
+        // SAFETY: the problem's folds read the view's type, and its axes name the view's elements and
+        // each of the outputs once.
+        let recomputed = unsafe { warpfold_cpu::reduce(folds, &task, outputs) };
+        Ok(Trace { recomputed: recomputed.or(Err(Error::Interrupted))?, ..Trace::default() })
+    }
+}
+
+impl fmt::Display for Cpu {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.write_str("cpu")
+    }
+}

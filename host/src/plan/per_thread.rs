@@ -1,0 +1,77 @@
+//! When the short kernel can take its [per-thread path](warpfold_kernels::kernel::per_thread), and what it
+//! then needs to be told.
+
+use warpfold_kernels::dtype::DType;
+use warpfold_kernels::index::{Axes, Axis};
+use warpfold_kernels::kernel::per_thread::{PerThread, batch};
+use warpfold_kernels::options::Options;
+use warpfold_kernels::simt::WARP;
+
+use super::MAX_SHARED_BYTES;
+use super::candidates::{Candidate, THREADS};
+use crate::problem::in_index_order;
+
+/// The most outputs that a thread locates, unless one coordinate of the outermost axis has more.
+const MAX_LOCATED: u64 = 4;
+
+impl Candidate<'_> {
+    /// The same box with its outputs taken the per-thread path, if they can be.
+    pub(super) fn per_thread_variant(&self) -> Option<Self> {
+        if !(self.planner.is_short() && self.team.lane_bits == 0 && self.has_usual_options()) {
+            return None;
+        }
+        let (elements, origin) = self.elements();
+        let outermost = self.outputs().pop().unwrap_or(Axis::UNIT);
+        let inner = self.kept.len() / outermost.extent;
+        // Only the first lap is tested against the crossing, so laps cannot run along that.
+        let coordinates = if self.kept.crossing_len().is_some_and(|len| len > inner) {
+            outermost.extent
+        } else {
+            let choices =
+                (1..=MAX_LOCATED).map(|each| (each * THREADS / inner).clamp(1, outermost.extent));
+            // Locating an output takes about as long as finishing one.
+            choices.min_by_key(|&coordinates| {
+                (inner * coordinates).div_ceil(THREADS)
+                    * (1 + outermost.extent.div_ceil(coordinates))
+            })?
+        };
+        let per_thread = PerThread {
+            len: elements.count as u32,
+            origin: origin as u32,
+            head: [1, 2].map(|position| elements.locate_small(position).0),
+            stagger_shift: 0,
+            lap: (inner * coordinates) as u32,
+            lap_step: outermost.step.times(coordinates),
+        };
+        let batches = per_thread.len / batch(self.planner.entry.work);
+        let shifts = WARP.ilog2().saturating_sub(batches.max(1).ilog2())..=WARP.ilog2();
+        let staggered = shifts.rev().map(|shift| {
+            // Struct update syntax here crashes rustc 1.95.
+            let mut per_thread = per_thread;
+            per_thread.stagger_shift = shift;
+            Self { per_thread: Some(per_thread), has_vector_lines: false, ..self.clone() }
+        });
+        staggered
+            .min_by_key(Self::bank_conflicts)
+            .filter(|best| best.shared_bytes() <= MAX_SHARED_BYTES)
+    }
+
+    /// Whether the options are those that the kernel has compiled in. A partial result is ruled out
+    /// also because the positions of a part of a tensor need not follow one another.
+    fn has_usual_options(&self) -> bool {
+        let Options { skip_nan, keeps_state, result, .. } =
+            self.planner.problem.computation.options;
+        let is_usual =
+            |usual: DType| result == usual || (!result.is_float() && result.size() == usual.size());
+        !skip_nan.is_on()
+            && !keeps_state.is_on()
+            && self.planner.entry.usual_result.is_none_or(is_usual)
+    }
+
+    /// An output's elements in order of position, and the offset of the first in shared memory.
+    pub(super) fn elements(&self) -> (Axes, i64) {
+        let mut axes = self.staging.axes[self.kept.inside.len()..].to_vec();
+        let origin = in_index_order(&mut axes);
+        (Axes::new(&axes), origin)
+    }
+}

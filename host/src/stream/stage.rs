@@ -1,0 +1,87 @@
+//! Where one chunk waits between being read and being reduced.
+
+use std::sync::{Mutex, PoisonError};
+
+use rayon::prelude::*;
+
+use super::{Lent, Runs, Source};
+use crate::backend::{Backend, Feed, Inbox, PIECE};
+use crate::plan::Strategy;
+use crate::problem::Problem;
+use crate::tensor::allocate;
+use crate::{Error, Layout, Result, TensorView};
+
+/// Room for a chunk, in the memory of the device that reduces it.
+pub(super) enum Stage<'a> {
+    Host { device: &'a dyn Backend, buffer: Vec<u8>, lent: Option<Lent<'a>> },
+    Device(Box<dyn Inbox>),
+}
+
+impl<'a> Stage<'a> {
+    pub fn new(device: &'a dyn Backend, bytes: usize, memory: usize) -> Result<Self> {
+        let host = Self::Host { device, buffer: Vec::new(), lent: None };
+        Ok(device.inbox(bytes, memory)?.map_or(host, Self::Device))
+    }
+
+    pub fn load<S: Source>(&mut self, source: &'a S, runs: &Runs) -> Result<(), S::Error> {
+        match self {
+            Self::Host { buffer, lent, .. } => {
+                *lent = runs.adjacent().and_then(|range| source.lend(range));
+                if lent.is_some() {
+                    return Ok(());
+                }
+                if !source.can_seek() {
+                    return read_in_order(source, runs, buffer);
+                }
+                if buffer.len() < runs.len() {
+                    *buffer = allocate(runs.len())?;
+                }
+                let pieces = buffer[..runs.len()].par_chunks_mut(PIECE).enumerate();
+                pieces.try_for_each(|(index, piece)| runs.read(source, index * PIECE, piece))
+            }
+            Self::Device(inbox) => {
+                // A device knows only that a read failed. The source's own error waits here.
+                let failure = Mutex::new(None);
+                let failure = || failure.lock().unwrap_or_else(PoisonError::into_inner);
+                let read = |from: usize, out: &mut [u8]| {
+                    runs.read(source, from, out).map_err(|error| {
+                        failure().get_or_insert(error);
+                        Error::Interrupted
+                    })
+                };
+                let filled =
+                    inbox.fill(Feed { len: runs.len(), can_seek: source.can_seek(), read: &read });
+                filled.map_err(|error| failure().take().unwrap_or(error.into()))
+            }
+        }
+    }
+
+    /// The outputs of `problem`, which describes the loaded chunk, laid out as `packed`.
+    pub fn solve(&mut self, packed: Layout, problem: &Problem) -> Result<Vec<u8>> {
+        let (strategy, mut outputs) = (Strategy::default(), allocate(problem.result_bytes())?);
+        match self {
+            Self::Host { device, buffer, lent } => {
+                let lent = lent.take();
+                let bytes = lent.as_deref().map_or(&buffer[..], AsRef::as_ref);
+                let view = TensorView::new(bytes, problem.computation.options.input, packed)?;
+                device.solve(&view, problem, &strategy, &mut outputs)?
+            }
+            Self::Device(inbox) => inbox.solve(problem, &strategy, &mut outputs)?,
+        };
+        Ok(outputs)
+    }
+}
+
+/// Grows `buffer` only as data arrives, since nothing else shows that a pipe's header is true.
+fn read_in_order<S: Source>(source: &S, runs: &Runs, buffer: &mut Vec<u8>) -> Result<(), S::Error> {
+    for from in (0..runs.len()).step_by(PIECE) {
+        let end = runs.len().min(from + PIECE);
+        if buffer.len() < end {
+            let bytes = runs.len().min(end.next_power_of_two());
+            buffer.try_reserve_exact(bytes - buffer.len()).or(Err(Error::OutOfMemory { bytes }))?;
+            buffer.resize(end, 0);
+        }
+        runs.read(source, from, &mut buffer[from..end])?;
+    }
+    Ok(())
+}

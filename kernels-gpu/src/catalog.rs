@@ -1,0 +1,143 @@
+//! The built-in ops, one line each.
+//!
+//! A line gives an op's variant of [`Op`] and its description in [`ops`](crate::ops). In braces follow
+//! the folds that the op's file brings, each with a name and the classes of element that it reads.
+//! Every device compiles what is listed here, and the command line and Python offer it.
+
+use bytemuck::{CheckedBitPattern, NoUninit};
+
+use crate::operation::Operation;
+
+/// Calls `$callback!` with `$extra` in brackets, and then the lines.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! catalog {
+    ($callback:path $(, $extra:path)?) => {
+        $callback! { [$($extra)?]
+            /// The sum; 0 when empty.
+            Sum = sum::SUM { sum: Sum [F8 F16 BF16 F32], wide_sum: WideSum [F8 F16 BF16 F32 F64], integer_sum: IntegerSum [U8 I8 X16 X32 X64] }
+            /// The arithmetic mean; NaN when empty.
+            Mean = sum::MEAN {}
+            /// The product; 1 when empty.
+            Prod = prod::PROD { prod: Product [F8 F16 BF16 F32 F64], integer_prod: IntegerProduct [U8 I8 X16 X32 X64] }
+            /// The least element; an error when empty.
+            Min = minmax::MIN { range: Range [U8 I8 X16 X32 X64 F8 F16 BF16 F32 F64] }
+            /// The greatest element; an error when empty.
+            Max = minmax::MAX {}
+            /// The greatest magnitude; 0 when empty.
+            AbsMax = absmax::ABSMAX {}
+            /// The index of the least element, in C order over the reduced axes; an error when empty.
+            ArgMin = arg::ARGMIN { arg: Arg [U8 I8 X16 X32 X64 F8 F16 BF16 F32 F64] }
+            /// The index of the greatest element, in C order over the reduced axes; an error when empty.
+            ArgMax = arg::ARGMAX {}
+            /// The sum of magnitudes; 0 when empty.
+            L1 = l1::L1 {}
+            /// The Euclidean norm; 0 when empty.
+            L2 = l2::L2 { squares: Squares [F8 F16 BF16 F32], wide_squares: WideSquares [F8 F16 BF16 F32 F64] }
+            /// The sum of squares; 0 when empty.
+            SumSq = l2::SUMSQ {}
+            /// The natural logarithm of the sum; -inf when empty.
+            LogSum = logsum::LOGSUM {}
+            /// The natural logarithm of the sum of exponentials; -inf when empty.
+            LogSumExp = logsumexp::LOGSUMEXP { logsumexp: LogSumExp [F8 F16 BF16 F32], wide_logsumexp: WideLogSumExp [U8 I8 X16 X32 X64 F8 F16 BF16 F32 F64] }
+            /// The variance, with the count less ddof as divisor; NaN when empty.
+            Var = var::VAR { var: Var [F8 F16 BF16 F32], wide_var: WideVar [F8 F16 BF16 F32 F64], integer_var: IntegerVar [U8 I8 X16 X32 X64] }
+            /// The standard deviation, which is the root of the variance; NaN when empty.
+            Std = var::STD {}
+            /// Whether some element is nonzero; false when empty.
+            Any = count::ANY { count: Nonzeros [U8 I8 X16 X32 X64 F8 F16 BF16 F32 F64] }
+            /// Whether every element is nonzero; true when empty.
+            All = count::ALL {}
+            /// How many elements are nonzero.
+            CountNonzero = count::COUNT_NONZERO {}
+            /// Two fields from one read: min and max; an error when empty.
+            MinMax = minmax::MINMAX {}
+            /// Two fields from one read: mean and var; NaN when empty.
+            MeanVar = stats::MEANVAR { stats: Stats [F8 F16 BF16 F32], wide_stats: WideStats [F8 F16 BF16 F32 F64], integer_stats: IntegerStats [U8 I8 X16 X32 X64] }
+            /// Nine f64 fields from one read: min, max, absmax, mean, std and l2 of the finite elements, then the counts of NaNs, infinities and zeros.
+            Stats = stats::STATS {}
+        }
+    };
+}
+
+/// Calls `$callback! { name: [(Element, Fold) ...] ... }` with every fold of the catalog.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! with_folds {
+    ($callback:path) => {
+        $crate::catalog! { $crate::with_folds, $callback }
+    };
+    ([$callback:path] $(
+        #[$doc:meta] $variant:ident = $file:ident::$operation:ident { $($name:ident: $fold:ident [$($element:ident)*]),* }
+    )*) => {
+        $callback! { $($($name: [$(($element, $crate::ops::$file::$fold<$crate::element::$element>))*])*)* }
+    };
+}
+
+macro_rules! op_enum {
+    ([] $(#[doc = $summary:literal] $variant:ident = $file:ident::$operation:ident $folds:tt)*) => {
+        /// What a reduction computes.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, NoUninit, CheckedBitPattern)]
+        #[repr(u32)]
+        #[non_exhaustive]
+        pub enum Op {
+            $(#[doc = $summary] $variant,)*
+            /// Stands for any op of the caller's own. It is not among [`ALL`](Self::ALL).
+            Custom = 0xffff,
+        }
+
+        impl Op {
+            /// Every built-in op.
+            pub const ALL: &'static [Self] = &[$(Self::$variant),*];
+
+            /// The description of a built-in op.
+            #[doc(hidden)]
+            pub const fn operation(self) -> Option<&'static Operation> {
+                match self {
+                    $(Self::$variant => Some(&crate::ops::$file::$operation),)*
+                    Self::Custom => None,
+                }
+            }
+
+            /// One sentence on what it computes.
+            #[doc(hidden)]
+            pub const fn summary(self) -> &'static str {
+                match self {
+                    $(Self::$variant => $summary.trim_ascii(),)*
+                    Self::Custom => "An op of the caller's own.",
+                }
+            }
+        }
+    };
+}
+catalog!(op_enum);
+
+impl Op {
+    /// The name that the command line uses.
+    pub const fn name(self) -> &'static str {
+        match self.operation() {
+            Some(operation) => operation.name,
+            None => "a custom op",
+        }
+    }
+
+    /// The built-in op whose [`name`](Self::name) this is.
+    pub fn from_name(name: &str) -> Option<Self> {
+        Self::ALL.iter().copied().find(|op| op.name() == name)
+    }
+
+    /// The names of the values that an op gives for each output, if it gives several in one read of
+    /// the input. They lie along one more axis of the result, the last.
+    pub const fn fields(self) -> &'static [&'static str] {
+        match self.operation() {
+            Some(operation) => operation.fields,
+            None => &[],
+        }
+    }
+}
+
+impl core::fmt::Display for Op {
+    fn fmt(&self, formatter: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
+        formatter.pad(self.name())
+    }
+}

@@ -1,0 +1,164 @@
+//! A fold: an algebra of four steps, which are identity, absorb, merge and finish. It knows nothing
+//! of warps or memory, so the same one runs on every device.
+
+use bytemuck::{Pod, Zeroable};
+
+use crate::dtype::DType;
+use crate::element::Element;
+use crate::math::{opaque, rarely};
+use crate::number::Number;
+use crate::options::Options;
+
+/// The widened element that fold `F` reads.
+pub type Value<F> = <<F as Fold>::Element as Element>::Value;
+
+/// A reduction, as a state that absorbs elements and merges with others in any order.
+pub trait Fold: 'static {
+    /// What it reads.
+    type Element: Element;
+    /// What it carries. The size is a multiple of four bytes.
+    type State: Pod + Send + Sync;
+    /// What an op tells it at run time, in up to 32 bytes; or `()`.
+    type Params: Pod;
+    /// The fold that settles what this one leaves in doubt; itself, if it never does.
+    type Exact: Fold<Element = Self::Element, Params = Self::Params>;
+    /// Whether [`finish`](Self::finish) can give `None`.
+    const MAY_DOUBT: bool = false;
+    /// Whether [`finish`](Self::finish) can give more than one field.
+    const HAS_FIELDS: bool = false;
+    /// Whether it looks at [`Positions`]. If not, it is given ones that mean nothing.
+    const USES_POSITIONS: bool = false;
+    /// The kernels that it is compiled for.
+    const KERNELS: Kernels = Kernels::Large;
+    /// Blocks that should fit on a multiprocessor at once, which caps the registers of its kernels.
+    const RESIDENT_BLOCKS: u32 = 4;
+    /// The type of its results unless another is asked for, if they share one. An integer result
+    /// need only have this type's size.
+    const USUAL_RESULT: Option<DType> = None;
+    /// What it costs, for the planner.
+    const WORK: Work = Work::LIGHT;
+
+    /// The state of no elements.
+    fn identity() -> Self::State;
+
+    /// Takes in a batch of 1 to 16 elements, which it may overwrite.
+    fn absorb(
+        state: &mut Self::State,
+        batch: &mut [Value<Self>],
+        positions: Positions,
+        options: &Options<Self::Params>,
+    );
+
+    /// The state of the elements of both.
+    fn merge(a: Self::State, b: Self::State) -> Self::State;
+
+    /// The bits of one field of the result, in the low bytes. `None` means that the state does not
+    /// settle the correctly rounded value, and that [`Exact`](Self::Exact) must compute it again.
+    fn finish(
+        state: &Self::State,
+        field: u32,
+        count: Count,
+        options: &Options<Self::Params>,
+    ) -> Option<u64>;
+}
+
+/// Which kernels a fold is compiled for. Each costs room and build time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Kernels {
+    /// Only the one that takes any strides: for a fold that is too slow for memory to matter.
+    General,
+    /// Also those that read large inputs at memory speed.
+    Large,
+    /// Also the one that saves a microsecond or two on small inputs.
+    All,
+}
+
+impl Kernels {
+    /// What a common op deserves: all of them for floats of 16 bits or more.
+    pub const fn common<E: Element>() -> Self {
+        if E::SIZE > 1 && E::Value::NAN.is_some() { Self::All } else { Self::Large }
+    }
+}
+
+/// How many elements an output has, NaNs included.
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+pub struct Count {
+    /// That number.
+    pub elements: u64,
+    /// Its reciprocal, to spare each output a division.
+    reciprocal: f64,
+}
+
+impl Count {
+    /// The count of so many elements.
+    pub fn new(elements: u64) -> Self {
+        Self { elements, reciprocal: 1.0 / elements as f64 }
+    }
+
+    /// How many elements are left without `skipped` of them, and the reciprocal of that.
+    #[inline(always)]
+    pub fn divisor(self, skipped: u64) -> (f64, f64) {
+        if skipped == 0 {
+            (self.elements as f64, self.reciprocal)
+        } else {
+            rarely();
+            let left = (self.elements - skipped) as f64;
+            (left, 1.0 / left)
+        }
+    }
+}
+
+/// Roughly the instructions that a GPU spends on a fold.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Work {
+    /// For each element.
+    pub absorb: u64,
+    /// For each batch, the loop around it included.
+    pub batch: u64,
+    /// To shuffle a state and merge it.
+    pub merge: u64,
+}
+
+impl Work {
+    /// That of a sum, and of most other folds.
+    pub const LIGHT: Self = Self { absorb: 5, batch: 12, merge: 30 };
+
+    /// Whether it is one of those that work to `f64` accuracy, or run several folds at once.
+    pub const fn is_heavy(self) -> bool {
+        self.absorb > 2 * Self::LIGHT.absorb
+    }
+}
+
+/// The positions of a batch's elements. An element's position counts in C order over the reduced
+/// axes, from the end if [`Options::last_index`] is on. The lowest position wins a tie.
+#[derive(Clone, Copy, Debug)]
+pub struct Positions {
+    /// The position of the first element.
+    pub first: i64,
+    /// What each further element adds. It may be negative.
+    pub step: i64,
+}
+
+/// If NaNs are to be left out, replaces them by `filler`. Returns `skipped` plus how many it replaced.
+#[inline(always)]
+pub fn fill_nans<V: Number, P>(
+    batch: &mut [V],
+    filler: V,
+    skipped: u64,
+    options: &Options<P>,
+) -> u64 {
+    if V::NAN.is_none() || !options.skip_nan.is_on() {
+        return skipped;
+    }
+    rarely();
+    let mut filled = 0_u32;
+    for value in batch {
+        if value.is_nan() {
+            *value = filler;
+            filled += 1;
+        }
+    }
+    skipped + u64::from(opaque(filled))
+}

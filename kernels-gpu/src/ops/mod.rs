@@ -1,0 +1,14 @@
+//! The built-in ops, one file for each op or pair of ops. The [catalog](crate::catalog) lists them.
+
+pub mod absmax;
+pub mod arg;
+pub mod count;
+pub mod l1;
+pub mod l2;
+pub mod logsum;
+pub mod logsumexp;
+pub mod minmax;
+pub mod prod;
+pub mod stats;
+pub mod sum;
+pub mod var;

@@ -1,0 +1,177 @@
+//! Sums and sums of squares of floats of up to 32 bits, held between two `f64` bounds.
+
+use core::cmp::Ordering;
+use core::marker::PhantomData;
+
+use bytemuck::{Pod, Zeroable};
+
+use super::exact::{ExactTotal, SQUARE_DIGITS, SUM_DIGITS};
+use super::total::{Mean, TotalParams};
+use super::verdict::{Enclosure, Evidence, decide, precise_mean};
+use crate::dtype::DType;
+use crate::element::Element;
+use crate::fold::{Count, Fold, Kernels, Positions, fill_nans};
+use crate::math::{Double, add_down, add_up, fma, fma_down, fma_up, rarely, rounding};
+use crate::number::Number;
+use crate::options::Options;
+
+/// A 25-bit midpoint times a count under this is an `f64`. A total that differs from that product is
+/// too far from it for the rounded quotient to land on the midpoint, so rounding twice does no harm.
+const SAFE_DIVISORS: u64 = 1 << 28;
+
+/// Bounds on a total. Either both equal it, or it lies strictly between them.
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+pub struct Bracket {
+    /// The total with every step rounded down.
+    pub low: f64,
+    /// The total with every step rounded up.
+    pub high: f64,
+    /// NaNs left out.
+    pub skipped: u64,
+}
+
+impl Evidence for Bracket {
+    #[inline(always)]
+    fn bounds(&self) -> (f64, f64) {
+        (self.low, self.high)
+    }
+
+    #[inline(always)]
+    fn compare(&self, a: f64, b: f64) -> Option<Ordering> {
+        // One rounding keeps the sign of each difference.
+        match (fma(-a, b, self.low) >= 0.0, fma(-a, b, self.high) <= 0.0) {
+            (true, true) => Some(Ordering::Equal),
+            (true, false) => Some(Ordering::Greater),
+            (false, true) => Some(Ordering::Less),
+            (false, false) => None,
+        }
+    }
+
+    #[inline(always)]
+    fn skipped(&self) -> u64 {
+        self.skipped
+    }
+}
+
+/// An exact total, or its quotient by a divisor under [`SAFE_DIVISORS`], given with its reciprocal.
+/// It may be rounded to the result's type.
+#[inline(always)]
+fn exact_result(total: f64, divisor: Option<(f64, f64)>) -> f64 {
+    // Adding zero makes a zero positive.
+    let total = total + 0.0;
+    divisor.map_or(total, |(divisor, reciprocal)| Double::from(total).divided(divisor, reciprocal))
+}
+
+/// The steps of [`Total`]'s verdict that need no branch, so that a CPU can take them in vectors:
+/// the `f32` result for a total within `bounds`, and whether they settle it. `divisor` is the count
+/// of a mean, under 2^28, and its reciprocal.
+#[inline(always)]
+pub fn quick_verdict(
+    bounds: (f64, f64),
+    divisor: Option<(f64, f64)>,
+    is_root: bool,
+) -> (f32, bool) {
+    let (low, high) = bounds;
+    if is_root {
+        let (root, is_settled) = Enclosure::of_root(bounds).nearest_f32();
+        return (root, (is_settled & Enclosure::has_root(bounds)) | (high.to_bits() == 0));
+    }
+    let reciprocal = divisor.map_or(1.0, |(_, reciprocal)| reciprocal);
+    let (near, is_settled) = Enclosure::of_quotient(bounds, reciprocal).nearest_f32();
+    let exact = exact_result(high, divisor) as f32;
+    if low == high { (exact, !exact.is_nan()) } else { (near, is_settled) }
+}
+
+/// sum, mean, l1 and logsum; with `SQUARES`, sumsq and l2. The square of an `f32` is exact in `f64`.
+pub struct Total<E, const SQUARES: bool>(PhantomData<E>);
+
+/// Names the exact counterpart of each kind of [`Total`].
+pub trait HasExact<E> {
+    /// That fold.
+    type Exact: Fold<Element = E, Params = TotalParams>;
+}
+
+impl<E: Element<Value = f32>> HasExact<E> for Total<E, false> {
+    type Exact = ExactTotal<E, SUM_DIGITS>;
+}
+
+impl<E: Element<Value = f32>> HasExact<E> for Total<E, true> {
+    type Exact = ExactTotal<E, SQUARE_DIGITS>;
+}
+
+impl<E: Element<Value = f32>, const SQUARES: bool> Fold for Total<E, SQUARES>
+where
+    Self: HasExact<E>,
+{
+    type Element = E;
+    type State = Bracket;
+    type Params = TotalParams;
+    type Exact = <Self as HasExact<E>>::Exact;
+    const USUAL_RESULT: Option<DType> = Some(E::OWN_RESULT);
+    const KERNELS: Kernels = Kernels::common::<E>();
+    const MAY_DOUBT: bool = true;
+
+    #[inline]
+    fn identity() -> Bracket {
+        Bracket { low: 0.0, high: 0.0, skipped: 0 }
+    }
+
+    #[inline]
+    fn absorb(
+        state: &mut Bracket,
+        batch: &mut [f32],
+        _: Positions,
+        options: &Options<Self::Params>,
+    ) {
+        state.skipped = fill_nans(batch, 0.0, state.skipped, options);
+        for &value in &*batch {
+            if SQUARES {
+                let value = f64::from(value);
+                state.low = fma_down(value, value, state.low);
+                state.high = fma_up(value, value, state.high);
+            } else {
+                let value = f64::from(value.abs_if(options.params.of_magnitudes.is_on()));
+                state.low = add_down(state.low, value);
+                state.high = add_up(state.high, value);
+            }
+        }
+    }
+
+    #[inline]
+    fn merge(a: Bracket, b: Bracket) -> Bracket {
+        Bracket {
+            low: add_down(a.low, b.low),
+            high: add_up(a.high, b.high),
+            skipped: a.skipped + b.skipped,
+        }
+    }
+
+    #[inline]
+    fn finish(
+        state: &Bracket,
+        _: u32,
+        count: Count,
+        options: &Options<Self::Params>,
+    ) -> Option<u64> {
+        // Short sums are nearly always exact, ties included.
+        let params = &options.params;
+        let is_mean = !SQUARES && params.as_mean.is_on();
+        let needs_more = if SQUARES { params.as_root } else { params.as_logarithm }.is_on();
+        if !needs_more && state.low == state.high && !(is_mean && count.elements >= SAFE_DIVISORS) {
+            let divisor = is_mean.then(|| {
+                rarely();
+                count.divisor(state.skipped)
+            });
+            return Some(rounding::encode(exact_result(state.high, divisor), options.result));
+        }
+        decide::<SQUARES>(state, count, options)
+    }
+}
+
+impl<E: Element<Value = f32>> Mean for Total<E, false> {
+    #[inline]
+    fn precise_mean(state: &Bracket, count: Count, options: &Options<Self::Params>) -> Option<f64> {
+        precise_mean(state, count, options)
+    }
+}

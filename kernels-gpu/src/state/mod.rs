@@ -1,0 +1,11 @@
+//! The folds that several ops share. A fold that serves one op or pair of ops is in its file.
+
+pub mod bracket;
+pub mod exact;
+pub mod integer;
+pub mod moments;
+pub mod range;
+pub mod spread;
+pub mod total;
+pub mod verdict;
+pub mod wide;
