@@ -1,0 +1,3 @@
+fn main() -> warpfold_builder::Result<()> {
+    warpfold_builder::compile_ops(&["src/bin/fold/above.rs"])
+}
