@@ -25,9 +25,21 @@ impl CustomOp {
     }
 }
 
-/// Stops the build if a GPU could not merge the states of `F` in shared memory.
+/// Stops the build if the kernels could not run `F`.
 #[doc(hidden)]
-pub const fn check_state<F: Fold>() {
+pub const fn check_fold<F: Fold>() {
+    check_state::<F>();
+    check_state::<F::Exact>();
+    // A kernel would write its results where there is room only for its states.
+    assert!(!F::Exact::MAY_DOUBT, "a fold's `Exact` must not set `MAY_DOUBT`");
+    assert!(
+        F::HAS_FIELDS == F::Exact::HAS_FIELDS && F::USES_POSITIONS == F::Exact::USES_POSITIONS,
+        "a fold and its `Exact` must agree on `HAS_FIELDS` and `USES_POSITIONS`"
+    );
+}
+
+/// A GPU merges the states of `F` in shared memory.
+const fn check_state<F: Fold>() {
     const MAX_STATE: usize = 220;
     // Every thread of a block but one may hand over a state.
     const { assert!((warpfold_kernels::BLOCK as u64 - 1) * MAX_STATE as u64 <= MAX_SHARED_BYTES) };
@@ -101,8 +113,7 @@ macro_rules! op {
             static PTX: &[u8] = include_bytes!($crate::built!("warpfold.ptx.br"));
             static FOLDS: &$crate::plumbing::Folds = &[$(&[$({
                 type Compiled = $fold<$crate::custom::element::$element>;
-                $crate::custom::check_state::<Compiled>();
-                $crate::custom::check_state::<<Compiled as $crate::custom::Fold>::Exact>();
+                $crate::custom::check_fold::<Compiled>();
                 static EMULATED: [$crate::plumbing::Emulated; 2] = $crate::plumbing::launchers::<Compiled>();
                 static ON_CPU: [$crate::plumbing::OnCpu; 2] = [
                     $crate::plumbing::plain::<Compiled>(),

@@ -2,10 +2,11 @@
 //! as `op!` does it, but with no PTX: `examples/own-fold` takes an op to a GPU.
 
 use std::marker::PhantomData;
+use std::panic::catch_unwind;
 
 use warpfold::custom::element::X32;
 use warpfold::custom::{
-    Choice, Count, CustomOp, DType, Element, Fold, Operation, Options, Positions,
+    Choice, Count, CustomOp, DType, Element, Fold, Operation, Options, Positions, check_fold,
 };
 use warpfold::ndarray::{ArrayD, ArrayViewD, Axis, Slice, array};
 use warpfold::plumbing::{Emulated, Folds, OnCpu, launchers, plain};
@@ -136,4 +137,41 @@ fn an_op_that_does_not_hold_together_is_refused_by_name() {
     assert!(refusal(Reduction::new(Op::Custom)).contains("Reduction::custom"));
     let floats = warpfold::reduce(&array![1_f32], &Reduction::custom(&MOMENT)).unwrap_err();
     assert_eq!(floats.to_string(), "moment is not compiled for an input of f32");
+}
+
+/// A fold that only has flags. `EXACT` is `MAY_DOUBT` of its `Exact`, which has no fields.
+struct Flags<const MAY_DOUBT: bool, const HAS_FIELDS: bool, const EXACT: bool>;
+
+impl<const MAY_DOUBT: bool, const HAS_FIELDS: bool, const EXACT: bool> Fold
+    for Flags<MAY_DOUBT, HAS_FIELDS, EXACT>
+{
+    type Element = X32;
+    type State = u32;
+    type Params = ();
+    type Exact = Flags<EXACT, false, EXACT>;
+    const MAY_DOUBT: bool = MAY_DOUBT;
+    const HAS_FIELDS: bool = HAS_FIELDS;
+
+    fn identity() -> u32 {
+        0
+    }
+
+    fn absorb(_: &mut u32, _: &mut [i64], _: Positions, _: &Options<()>) {}
+
+    fn merge(a: u32, _: u32) -> u32 {
+        a
+    }
+
+    fn finish(_: &u32, _: u32, _: Count, _: &Options<()>) -> Option<u64> {
+        Some(0)
+    }
+}
+
+/// `op!` makes this check as it is compiled.
+#[test]
+fn a_fold_must_suit_its_exact_counterpart() {
+    let refusal = |check: fn()| *catch_unwind(check).unwrap_err().downcast::<&str>().unwrap();
+    check_fold::<Flags<true, false, false>>();
+    assert!(refusal(check_fold::<Flags<true, false, true>>).contains("MAY_DOUBT"));
+    assert!(refusal(check_fold::<Flags<true, true, false>>).contains("HAS_FIELDS"));
 }
