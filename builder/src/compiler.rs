@@ -14,7 +14,7 @@ const TARGET_FLAGS: [&str; 2] = ["-Ctarget-cpu=sm_80", "-Ctarget-feature=+ptx75"
 const KERNEL_FLAGS: [&str; 7] = [
     // A module must stand alone, and a call would hide from LLVM that a shuffle may not be moved.
     "-Cllvm-args=-inline-threshold=1000000",
-    // Tiles and states stay in registers only if every loop over them is unrolled.
+    // Batches and states stay in registers only if every loop over them is unrolled.
     "-Cllvm-args=-unroll-threshold=20000",
     // Strength reduction adds 64-bit counters to every loop, for which there are no registers.
     "-Cllvm-args=-disable-lsr",

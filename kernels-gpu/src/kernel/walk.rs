@@ -40,7 +40,7 @@ pub struct Spread {
     pub members_along: u32,
     /// log2 of that.
     pub along_bits: u32,
-    /// Runs that are under part at once, across members and parts.
+    /// Runs that are under way at once, across members and parts.
     pub runs_at_once: u32,
     /// How many times a block fills its slots with new outputs. Above 1 only with no split.
     pub passes: u32,
