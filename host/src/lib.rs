@@ -1,7 +1,7 @@
 //! Sums, norms, variances, argmax and the rest, over any axes, on NVIDIA GPUs and on the CPU.
 //!
 //! ```
-//! use warpfold::Reduce;
+//! use warpfold::prelude::*;
 //! use warpfold::ndarray::{Axis, array};
 //!
 //! let x = array![[3.0_f32, 4.0], [5.0, 12.0]];
@@ -9,8 +9,8 @@
 //! # Ok::<(), warpfold::Error>(())
 //! ```
 //!
-//! [`Reduce`] has a method for each op. A [`Reduction`] has every option, and a [`Device`] picks
-//! where it runs. For data that is already on a GPU, see [`gpu`].
+//! [`Reduce`](prelude::Reduce) has a method for each op. A [`Reduction`] has every option, and a
+//! [`Device`] picks where it runs. For data that is already on a GPU, see [`gpu`].
 
 mod auto;
 mod axes;
@@ -50,13 +50,19 @@ pub use element::{Element, F8E4M3, F8E5M2};
 pub use error::{Error, Result};
 pub use half::{bf16, f16};
 pub use layout::Layout;
-pub use methods::{Reduce, ResultTypes, Stats};
+pub use methods::{ResultTypes, Stats};
 pub use ndarray;
 pub use partial::Partial;
 pub use reduction::Reduction;
 pub use tensor::{Tensor, TensorView};
 pub use warpfold_kernels::catalog::Op;
 pub use warpfold_kernels::dtype::DType;
+
+/// Gives arrays and slices their methods. `use warpfold::*` does not, since other crates' traits
+/// have methods of the same names, such as `argmax`.
+pub mod prelude {
+    pub use crate::methods::Reduce;
+}
 
 /// What [`op!`] expands to. Not part of the API.
 #[doc(hidden)]

@@ -90,7 +90,7 @@ type Pair<V> = (V, V);
 /// [`Reduction`].
 ///
 /// ```
-/// use warpfold::Reduce;
+/// use warpfold::prelude::*;
 /// use warpfold::ndarray::{Axis, array};
 ///
 /// let x = array![[3.0_f32, 5.0], [4.0, 12.0]];

@@ -1,7 +1,8 @@
 //! The typed methods on arrays and slices, results in the caller's array, and `Debug`.
 
 use warpfold::ndarray::{Array, Array0, Array1, Array2, Array3, ArrayD, Axis, array, s};
-use warpfold::{DType, Device, Element, Error, Layout, Op, Reduce, Reduction, Result};
+use warpfold::prelude::*;
+use warpfold::{DType, Device, Element, Error, Layout, Op, Reduction, Result};
 use warpfold::{F8E4M3, F8E5M2, ResultTypes, TensorView, bf16, f16};
 
 fn cube() -> Array3<i32> {

@@ -32,7 +32,7 @@ use std::path::Path;
 
 pub use error::FileError;
 pub use open::TensorFile;
-pub use options::OpenOptions;
+pub use options::ReadOptions;
 pub use stored::StoredTensor;
 
 use crate::Tensor;

@@ -10,7 +10,7 @@ use flate2::read::MultiGzDecoder;
 use super::encoding::check_size;
 use super::error::{Cause, FileError, Place};
 use super::stored::{Storage, StoredTensor};
-use super::{OpenOptions, checkpoint, npy, npz, safetensors, table};
+use super::{ReadOptions, checkpoint, npy, npz, safetensors, table};
 use crate::DType;
 
 const GZIP: &[u8] = &[0x1f, 0x8b, 8];
@@ -28,7 +28,7 @@ pub struct TensorFile {
     pub(super) notes: Vec<String>,
 }
 
-impl OpenOptions {
+impl ReadOptions {
     /// As [`TensorFile::open`], with these options.
     ///
     /// # Safety
@@ -69,14 +69,14 @@ impl OpenOptions {
 impl TensorFile {
     /// Opens a `.npy`, `.npz` or `.safetensors` file, a table such as a `.csv`, a
     /// `.safetensors.index.json`, or the folder of a checkpoint. Show the user its
-    /// [`notes`](Self::notes). [`OpenOptions`] explains `dtype`, and has more options.
+    /// [`notes`](Self::notes). [`ReadOptions`] explains `dtype`, and has more options.
     ///
     /// # Safety
     /// Files are memory-mapped, and opened by name for each reduction. While one runs, nothing may
     /// write to or truncate the file that then has that name.
     pub unsafe fn open(path: impl AsRef<Path>, dtype: Option<DType>) -> Result<Self, FileError> {
         // SAFETY: the caller's contract.
-        unsafe { OpenOptions::new().dtype(dtype).open(path) }
+        unsafe { ReadOptions::new().dtype(dtype).open(path) }
     }
 
     /// Reads a table or the header of a `.npy` file, gzipped or not, from `reader`, which messages
@@ -86,7 +86,7 @@ impl TensorFile {
         reader: impl Read + Send + 'static,
         dtype: Option<DType>,
     ) -> Result<Self, FileError> {
-        OpenOptions::new().dtype(dtype).read(name, reader)
+        ReadOptions::new().dtype(dtype).read(name, reader)
     }
 
     pub(super) fn new(path: &Path, members: Vec<Member>) -> Self {
@@ -127,7 +127,7 @@ impl TensorFile {
     }
 }
 
-fn single(path: &Path, options: &OpenOptions) -> Result<TensorFile, Cause> {
+fn single(path: &Path, options: &ReadOptions) -> Result<TensorFile, Cause> {
     let (mut file, dtype) = (File::open(path)?, options.dtype);
     let metadata = file.metadata()?;
     if !metadata.is_file() {
@@ -164,7 +164,7 @@ fn single(path: &Path, options: &OpenOptions) -> Result<TensorFile, Cause> {
 fn piped(
     path: &Path,
     mut reader: Box<dyn Read + Send>,
-    options: &OpenOptions,
+    options: &ReadOptions,
 ) -> Result<TensorFile, Cause> {
     let mut start = first_bytes(&mut reader)?;
     if start.starts_with(GZIP) {
@@ -193,7 +193,7 @@ fn is_text(start: &[u8]) -> bool {
     matches!(start, [0xff, 0xfe, ..] | [0xfe, 0xff, ..]) || !start.contains(&0)
 }
 
-fn table(path: &Path, text: impl Read, options: &OpenOptions) -> Result<TensorFile, Cause> {
+fn table(path: &Path, text: impl Read, options: &ReadOptions) -> Result<TensorFile, Cause> {
     let table::Table { encoding, numbers, names, notes } = table::read(text, options)?;
     let storage = Storage::Table { numbers, names };
     let mut file = only(path, StoredTensor::new(Place::file(path), encoding, storage));

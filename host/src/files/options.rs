@@ -7,21 +7,21 @@ use crate::DType;
 /// Messages call these options by their names on the command line, such as `--header`.
 ///
 /// ```
-/// use warpfold::files::OpenOptions;
+/// use warpfold::files::ReadOptions;
 ///
 /// let text = "day,2020,2021\nMon,1.5,2\nTue,3,4\n".as_bytes();
-/// let file = OpenOptions::new().header(true).columns(["2021"]).read("sales", text)?;
+/// let file = ReadOptions::new().header(true).columns(["2021"]).read("sales", text)?;
 /// assert_eq!(file.tensor("sales")?.shape(), [2, 1]);
 /// # Ok::<(), warpfold::files::FileError>(())
 /// ```
 #[derive(Clone, Debug, Default)]
-pub struct OpenOptions {
+pub struct ReadOptions {
     pub(super) dtype: Option<DType>,
     pub(super) header: Option<bool>,
     pub(super) columns: Option<Vec<String>>,
 }
 
-impl OpenOptions {
+impl ReadOptions {
     /// The defaults.
     pub fn new() -> Self {
         Self::default()

@@ -183,6 +183,23 @@ fn names_stand_beside_the_results() {
 }
 
 #[test]
+fn a_header_may_be_underlined() {
+    for text in [
+        "| a | b |\n|---|---|\n| 1.5 | 2 |\n| 3 | 4 |",
+        "|    |   a |   b |\n|---:|----:|----:|\n|  0 | 1.5 |   2 |\n|  1 | 3   |   4 |",
+        "  a  | b \n-----+---\n 1.5 | 2\n   3 | 4",
+        "a    b\n---  -\n1.5  2\n3    4",
+    ] {
+        let (_folder, mut command) = with_file("x.txt", text.as_bytes(), "reduce sum --axes 0");
+        assert_eq!(finish(&mut command, 0).0, "a  4.5\nb  6.0\n", "{text:?}");
+    }
+    for text in ["a,b\n---,---\n1,2", "a\n---\n1", "a b\n1 2\n--- ---\n3 4"] {
+        let (_folder, mut command) = with_file("x.txt", text.as_bytes(), COPY);
+        assert_refused(&mut command, 2, "\"---\" is not a number");
+    }
+}
+
+#[test]
 fn a_row_has_a_limit() {
     let wide = "1.25 ".repeat(250_000);
     let (_folder, mut command) = with_file("x.txt", wide.as_bytes(), "reduce sum --memory 1M");

@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{ArgGroup, Args, Parser};
-use warpfold::files::OpenOptions;
+use warpfold::files::ReadOptions;
 use warpfold::{DType, Op, Reduction};
 
 use crate::devices::DeviceName;
@@ -147,8 +147,8 @@ pub struct TableArgs {
 }
 
 impl TableArgs {
-    pub fn options(&self, dtype: Option<DType>) -> OpenOptions {
-        let options = OpenOptions::new().dtype(dtype).header(self.header);
+    pub fn options(&self, dtype: Option<DType>) -> ReadOptions {
+        let options = ReadOptions::new().dtype(dtype).header(self.header);
         match &self.columns {
             Some(columns) => options.columns(columns.iter().map(|column| column.trim())),
             None => options,

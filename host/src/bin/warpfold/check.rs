@@ -3,7 +3,7 @@
 use std::fmt;
 use std::path::Path;
 
-use warpfold::files::OpenOptions;
+use warpfold::files::ReadOptions;
 use warpfold::{DType, Device, Op, Reduction, Tensor};
 
 use crate::failure::Failure;
@@ -20,7 +20,7 @@ pub struct Theirs {
 
 impl Theirs {
     pub fn read(path: &Path, output: Option<&Path>) -> Result<Self, Failure> {
-        let file = open_file(path, &OpenOptions::new(), output)?;
+        let file = open_file(path, &ReadOptions::new(), output)?;
         let stored = pick(&file, path, None, "--check takes a file with one")?;
         // The maximum over no axes is a copy in C order.
         let values = stored.reduce(&Device::cpu(), &Reduction::new(Op::Max).axes([]))?;

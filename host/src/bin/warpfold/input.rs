@@ -3,7 +3,7 @@
 use std::io;
 use std::path::Path;
 
-use warpfold::files::{OpenOptions, StoredTensor, TensorFile};
+use warpfold::files::{ReadOptions, StoredTensor, TensorFile};
 use warpfold::{DType, Device, Reduction, Tensor};
 
 use crate::args::InputArgs;
@@ -88,7 +88,7 @@ impl Input {
 /// Opens a file, or standard input for `-`, and shows its notes. Saving to `output` must spare it.
 pub fn open_file(
     path: &Path,
-    options: &OpenOptions,
+    options: &ReadOptions,
     output: Option<&Path>,
 ) -> Result<TensorFile, Failure> {
     let is_stdin = path == Path::new("-");

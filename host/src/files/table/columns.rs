@@ -16,7 +16,7 @@ pub(super) struct Header<'a> {
 
 impl<'a> Header<'a> {
     pub fn new(rows: &[&'a Row], shift: usize) -> Self {
-        Self { rows: rows.to_vec(), shift }
+        Self { rows: rows.iter().copied().filter(|row| !row.is_ruled()).collect(), shift }
     }
 
     pub fn push(&mut self, row: &'a Row) {

@@ -20,7 +20,7 @@ use self::matrix::Matrix;
 use self::notes::Notes;
 use self::outline::Reading;
 use self::rows::{LineEnds, Rows, first_rows, read_sample};
-use super::OpenOptions;
+use super::ReadOptions;
 use super::encoding::Encoding;
 use super::error::Cause;
 use crate::DType;
@@ -33,7 +33,7 @@ pub(super) struct Table {
     pub notes: Vec<String>,
 }
 
-pub(super) fn read(bytes: impl Read, options: &OpenOptions) -> Result<Table, Cause> {
+pub(super) fn read(bytes: impl Read, options: &ReadOptions) -> Result<Table, Cause> {
     let dtype = options.dtype.unwrap_or(DType::F64);
     if !matches!(dtype, DType::F64 | DType::F32 | DType::I64) {
         return Err(Cause::TableType(dtype));
@@ -49,7 +49,7 @@ fn read_as(
     sample: &[u8],
     rest: BufReader<impl Read>,
     dtype: DType,
-    options: &OpenOptions,
+    options: &ReadOptions,
 ) -> Result<Table, Cause> {
     let (first, mut notes) = (first_rows(sample, delimiter)?, Notes::default());
     let outline = match outline::find(&first, delimiter, options, &mut notes)? {

@@ -10,7 +10,7 @@ use super::kinds::{Body, Kind};
 use super::labels::{self, Verdict, is_index};
 use super::notes::Notes;
 use super::rows::{Row, SPACES};
-use crate::files::OpenOptions;
+use crate::files::ReadOptions;
 use crate::files::error::Cause;
 
 const ASK: &str = "pass --header yes if this line is a header, or --header no if it is data";
@@ -32,7 +32,7 @@ pub(super) enum Reading<'a> {
 pub(super) fn find<'a>(
     sample: &'a [Row],
     delimiter: u8,
-    options: &OpenOptions,
+    options: &ReadOptions,
     notes: &mut Notes,
 ) -> Result<Reading<'a>, Cause> {
     let mut top = Top::new(sample, delimiter, options)?;
@@ -70,11 +70,11 @@ struct Top<'a, 'b> {
     data: Vec<&'a Row>,
     body: Body,
     delimiter: u8,
-    options: &'b OpenOptions,
+    options: &'b ReadOptions,
 }
 
 impl<'a, 'b> Top<'a, 'b> {
-    fn new(sample: &'a [Row], delimiter: u8, options: &'b OpenOptions) -> Result<Self, Cause> {
+    fn new(sample: &'a [Row], delimiter: u8, options: &'b ReadOptions) -> Result<Self, Cause> {
         let rows: Vec<_> = sample.iter().filter(|row| !row.is_comment).collect();
         let body = Body::new(&rows);
         let kinds: Vec<_> =
@@ -83,7 +83,12 @@ impl<'a, 'b> Top<'a, 'b> {
         let is_filled = |row: &Row| row.filled() > 0 || row.len() == 1 && body.is_one_column;
         let is_title = |(row, kind): &(&&Row, &Kind)| **kind == Kind::Title || !is_filled(row);
         let titles = rows.iter().zip(&kinds).take_while(is_title).count();
-        let names = rows_of_names(&rows, &kinds, &body, options).unwrap_or(titles..titles);
+        let mut names = rows_of_names(&rows, &kinds, &body, options).unwrap_or(titles..titles);
+        // Markdown and SQL shells underline the header. In other tables, `---` is a cell's value.
+        let may_be_underlined = !names.is_empty() && [b'|', SPACES].contains(&delimiter);
+        if may_be_underlined && rows.get(names.end).is_some_and(|row| row.is_ruled()) {
+            names.end += 1;
+        }
         let below = || rows[names.end..].iter().copied();
         let mut data: Vec<_> = below().filter(|row| row.filled() > 0).collect();
         if data.is_empty() {
@@ -211,7 +216,7 @@ fn rows_of_names(
     rows: &[&Row],
     kinds: &[Kind],
     body: &Body,
-    options: &OpenOptions,
+    options: &ReadOptions,
 ) -> Option<Range<usize>> {
     let last = kinds.iter().rposition(|&kind| kind == Kind::Names)?;
     let starts_group = |&at: &usize| {

@@ -110,6 +110,12 @@ impl Row {
         self.cells().any(|cell| Cell::new(cell).is_numeral())
     }
 
+    /// Whether it is a drawn line, such as `---|---`.
+    pub fn is_ruled(&self) -> bool {
+        self.cells().all(|cell| cell.bytes().all(|byte| b"-=+:".contains(&byte)))
+            && self.cells().any(|cell| cell.len() > 2)
+    }
+
     pub fn problem(&self, problem: String) -> Cause {
         Cause::Line { line: self.line, problem }
     }
