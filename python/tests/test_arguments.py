@@ -170,6 +170,7 @@ def test_a_wider_out_gets_a_wider_result(dtype):
 def test_out_and_other_types():
     assert warpfold.sum([2**62, 2**62], out=np.zeros(())) == 2.0**63
     assert warpfold.sum([2**62, 1], out=np.zeros((), int)) == 2**62 + 1
+    assert int(warpfold.sum([2**62, 1], out=np.zeros((), object))[()]) == 2**62 + 1
     assert warpfold.sum(np.float32([2**24, 1]), out=np.zeros(())) == 2**24 + 1
     assert warpfold.sum(np.float32([2**24, 1]), dtype="f4", out=np.zeros(())) == 2**24
     # Through float32 this would become a tie, and round down.

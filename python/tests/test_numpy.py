@@ -5,6 +5,7 @@ import multiprocessing
 import pickle
 import sys
 import threading
+from collections import deque
 from fractions import Fraction
 from pathlib import Path
 
@@ -151,7 +152,8 @@ class Variable:
 
 def test_a_mask_is_never_dropped():
     masked = Variable([False, True, False])
-    for holder in (masked, [masked, masked], [[masked.values]], ([1, 2, 3], masked.values)):
+    nested = [masked, masked], [[masked.values]], ([1, 2, 3], masked.values), deque([masked.values])
+    for holder in (masked, *nested):
         for options in ({}, {"initial": 1}):
             with pytest.raises(TypeError, match="mask"):
                 warpfold.sum(holder, **options)

@@ -121,6 +121,8 @@ def _result_type(a: Any, dtype: Any, out: Any) -> str | None:
         return None
     if (name := dtype_name(out.dtype)) in FLOATS:
         return name
+    if name == "object":
+        return None
     holds_integers = name.startswith(("int", "uint", "bool"))
     has_floats = hasattr(a, "dtype") and is_float(dtype_name(a.dtype))
     return None if holds_integers and not has_floats else "float64"

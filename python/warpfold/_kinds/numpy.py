@@ -1,6 +1,7 @@
 """NumPy arrays, and whatever NumPy can make one of."""
 
 import importlib
+from collections import deque
 from functools import cache
 from typing import Any
 
@@ -24,7 +25,7 @@ def as_array(a: Any) -> np.ndarray[Any, Any]:
 
 def _without_masks(a: Any) -> Any:
     """`a`, with each array-like in it read. A netCDF4 variable, for one, gives a masked array."""
-    if isinstance(a, list | tuple):
+    if isinstance(a, list | tuple | deque):
         numbers = all(issubclass(type_, int | float | np.generic) for type_ in set(map(type, a)))
         return a if numbers else [_without_masks(item) for item in a]
     if np.ma.is_masked(a := np.asanyarray(a)):
