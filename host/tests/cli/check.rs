@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::{finish, warpfold};
+use crate::{finish, warpfold, with_file};
 
 /// The maximum over no axes: the file's own values.
 const COPY: &str = "max f32_v1.npy --axes none";
@@ -32,6 +32,13 @@ fn other_types_and_orders_are_compared_by_value() {
     assert_report("l2 f32_v1.npy --axes 0 --check l2_f16.npy", 0, "f16; all are equal");
     assert_report("l2 bf16.npy --axes 0 --check l2_f64.npy", 0, "bf16; all are equal");
     assert_report("max fortran.npy --axes none --check big_f8.npy", 0, "differ; all are equal");
+}
+
+#[test]
+fn a_table_may_start_as_a_header_would() {
+    let line = "reduce max --axes none --header no --check x.txt";
+    let (_folder, mut command) = with_file("x.txt", b"0\n0.5\n", line);
+    assert!(finish(&mut command, 0).0.ends_with("all are equal\n"));
 }
 
 #[test]

@@ -20,7 +20,12 @@ pub struct Theirs {
 
 impl Theirs {
     pub fn read(path: &Path, output: Option<&Path>) -> Result<Self, Failure> {
-        let file = open_file(path, &ReadOptions::new(), output)?;
+        let open = |header| open_file(path, &ReadOptions::new().header(header), output);
+        // `--header` speaks of the input. A doubtful first row here is data, or else the shapes differ.
+        let file = match open(None) {
+            Err(error) if path.is_file() => open(Some(false)).or(Err(error)),
+            outcome => outcome,
+        }?;
         let stored = pick(&file, path, None, "--check takes a file with one")?;
         // The maximum over no axes is a copy in C order.
         let values = stored.reduce(&Device::cpu(), &Reduction::new(Op::Max).axes([]))?;
