@@ -50,7 +50,7 @@ macro_rules! built_in {
             };
         })*)*
 
-        /// In the order of `entry::built_in`.
+        /// In the order of `entry::entries`.
         static ALL: &[(bool, &Launchers)] = &[$($((<$fold>::MAY_DOUBT, <$fold>::LAUNCHERS),)*)*];
     };
 }
@@ -64,9 +64,9 @@ pub fn launch_entry(
     params: &[u8],
 ) -> Result<Report, Fault> {
     let launchers = ALL.iter().flat_map(|&(has_exact, both)| &both[..1 + usize::from(has_exact)]);
-    let mut entries = warpfold_kernels::entry::built_in().zip(launchers.flatten().flatten());
+    let mut entries = warpfold_kernels::entry::entries().zip(launchers.flatten().flatten());
     let (_, launch) = entries
-        .find(|((_, entry), _)| entry.name == name)
+        .find(|(entry, _)| entry.name == name)
         .ok_or_else(|| Fault::UnknownEntry(name.to_owned()))?;
     launch(memory, grid, params)
 }

@@ -42,5 +42,5 @@ pub fn explain_with(
 
 /// The name of every entry.
 pub fn entry_names() -> Vec<&'static str> {
-    warpfold_kernels::entry::built_in().map(|(_, entry)| entry.name).collect()
+    warpfold_kernels::entry::entries().map(|entry| entry.name).collect()
 }

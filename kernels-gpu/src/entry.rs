@@ -107,9 +107,15 @@ const fn resident_blocks<F: Fold>(kind: Kind) -> u32 {
     }
 }
 
+/// Every built-in entry.
+#[cfg(not(target_arch = "nvptx64"))]
+pub fn entries() -> impl Iterator<Item = Entry> + Clone {
+    built_in().map(|(_, entry)| entry)
+}
+
 /// Every built-in entry, with the name of its fold.
 #[cfg(not(target_arch = "nvptx64"))]
-pub fn built_in() -> impl Iterator<Item = (&'static str, Entry)> {
+pub fn built_in() -> impl Iterator<Item = (&'static str, Entry)> + Clone {
     macro_rules! table {
         ($($name:ident: [$(($element:ident, $fold:ty))*])*) => {
             static TABLE: &[(&str, [PerKernel<Entry>; 2])] = &[$($((stringify!($name), [

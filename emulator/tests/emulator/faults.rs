@@ -2,7 +2,7 @@
 
 use warpfold_emulator::{Fault, Grid, Memory, Thread, Violation, launch, launch_entry};
 use warpfold_kernels::{
-    entry::built_in,
+    entry::entries,
     index::Axes,
     simt::{Address, FULL_MASK, Simt, Vector},
 };
@@ -110,7 +110,7 @@ fn every_entry_is_found_by_name_and_takes_only_its_own_parameters() {
     let refusal =
         |name| launch_entry(&mut Memory::new(), name, one_block(1, 0), &[0; 4]).unwrap_err();
     assert!(matches!(refusal("nothing"), Fault::UnknownEntry(_)));
-    for (_, entry) in built_in() {
+    for entry in entries() {
         let fault = refusal(entry.name);
         assert!(
             matches!(fault, Fault::ParameterSize { expected, given: 4 } if expected == entry.params_size),
@@ -122,7 +122,7 @@ fn every_entry_is_found_by_name_and_takes_only_its_own_parameters() {
 
 #[test]
 fn parameters_cannot_claim_more_axes_than_they_hold() {
-    let (_, entry) = built_in().find(|(_, entry)| entry.name == "sum_F32_strided").unwrap();
+    let entry = entries().find(|entry| entry.name == "sum_F32_strided").unwrap();
     let mut params = vec![0; entry.params_size];
     // The parameters end with an `Axes`, whose fourth double word counts its inner axes.
     params[entry.params_size - size_of::<Axes>() + 24] = 16;
