@@ -113,6 +113,18 @@ impl<'a, T: Element> From<&'a [T]> for TensorView<'a> {
     }
 }
 
+impl<'a, T: Element> From<&'a Vec<T>> for TensorView<'a> {
+    fn from(vector: &'a Vec<T>) -> Self {
+        vector.as_slice().into()
+    }
+}
+
+impl<'a, T: Element, const N: usize> From<&'a [T; N]> for TensorView<'a> {
+    fn from(array: &'a [T; N]) -> Self {
+        array.as_slice().into()
+    }
+}
+
 impl<'a> From<&'a Tensor> for TensorView<'a> {
     fn from(tensor: &'a Tensor) -> Self {
         // SAFETY: a tensor's bytes hold its whole layout.

@@ -178,3 +178,12 @@ fn debug_shows_values_and_stays_short() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn a_device_takes_a_vector_or_an_array_as_a_slice() -> Result<()> {
+    let (cpu, sum) = (Device::cpu(), Reduction::new(Op::Sum));
+    for total in [cpu.reduce(&vec![1_i32, 2], &sum)?, cpu.reduce(&[1_i32, 2], &sum)?] {
+        assert_eq!(total.to_array::<i64>()?.sum(), 3);
+    }
+    Ok(())
+}
