@@ -183,6 +183,15 @@ fn names_stand_beside_the_results() {
 }
 
 #[test]
+fn labels_may_stand_beside_a_column_that_is_mostly_missing() {
+    let rows = "2020-01-01,\n2020-01-02,\n2020-01-03,1.5\n";
+    for (header, options) in [("day,rain", "--columns rain"), (",rain", "")] {
+        let text = format!("{header}\n{rows}");
+        assert_eq!(values(text.as_bytes(), options), json!([["NaN"], ["NaN"], [1.5]]), "{header}");
+    }
+}
+
+#[test]
 fn a_header_may_be_underlined() {
     for text in [
         "| a | b |\n|---|---|\n| 1.5 | 2 |\n| 3 | 4 |",

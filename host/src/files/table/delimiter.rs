@@ -33,7 +33,7 @@ fn score(rows: &[Row]) -> Option<[usize; 3]> {
     let has_digits = |row: &Row| row.cells().any(has_digit);
     let is_all_text = !rows().any(has_digits);
     let body = || rows().filter(|row| is_all_text || has_digits(row));
-    let cuts_most = 2 * body().filter(|row| row.filled() > 1).count() > body().count();
+    let cuts_most = 2 * body().filter(|row| row.len() > 1).count() > body().count();
     (numeric > 0 || cuts_most)
         .then(|| [numeric, cut().filter(|row| row.has_number()).count(), cut().count()])
 }
