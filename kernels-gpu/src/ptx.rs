@@ -300,6 +300,8 @@ pub(crate) mod arithmetic {
     instructions! {
         add_down(a: f64 as reg64, b: f64 as reg64) -> f64 as reg64 = "add.rm.f64 {}, {}, {};";
         add_up(a: f64 as reg64, b: f64 as reg64) -> f64 as reg64 = "add.rp.f64 {}, {}, {};";
+        add_down_f32(a: f32 as reg32, b: f32 as reg32) -> f32 as reg32 = "add.rm.f32 {}, {}, {};";
+        add_up_f32(a: f32 as reg32, b: f32 as reg32) -> f32 as reg32 = "add.rp.f32 {}, {}, {};";
         fma_down(a: f64 as reg64, b: f64 as reg64, c: f64 as reg64) -> f64 as reg64 = "fma.rm.f64 {}, {}, {}, {};";
         fma_up(a: f64 as reg64, b: f64 as reg64, c: f64 as reg64) -> f64 as reg64 = "fma.rp.f64 {}, {}, {}, {};";
         fma(a: f64 as reg64, b: f64 as reg64, c: f64 as reg64) -> f64 as reg64 = "fma.rn.f64 {}, {}, {}, {};";

@@ -88,8 +88,13 @@ impl Job {
         let view = || TensorView::new(bytemuck::cast_slice(&words), self.dtype, layout.clone());
         let reduction = Reduction::new(self.op).axes([self.axis]);
         // With few multiprocessors, a small input is planned as a large one is on a real chip.
-        let tuning =
-            Tuning { multiprocessors: Some(2), box_outputs: self.box_outputs, ..Tuning::default() };
+        let tuning = Tuning {
+            multiprocessors: Some(2),
+            box_outputs: self.box_outputs,
+            small_input_bytes: 0,
+            lone_tile_bytes: 0,
+            ..Tuning::default()
+        };
         let strategy = Strategy {
             kernel: Some(self.kernel),
             parts: Some(self.parts),

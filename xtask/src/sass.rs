@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 /// Spill loads and stores inside the loops that read input. `stages` says that the kernel reads it
 /// from shared memory.
 ///
-/// A kernel that brackets its sums and also redoes them has a second set of loops, with no directed
+/// A kernel that brackets its sums and also recomputes them has a second set of loops, with no directed
 /// rounding. Those seldom run, and are not counted.
 pub fn hot_spills(listing: &str, stages: bool) -> usize {
     let lines: Vec<&str> = listing.lines().map(str::trim).collect();
@@ -25,13 +25,16 @@ pub fn hot_spills(listing: &str, stages: bool) -> usize {
             || (stages && line.contains(" LDS") && !line.contains("@!PT"))
     };
     let brackets = |lines: &[&str]| lines.iter().any(|line| line.contains(".RM "));
-    let may_redo = !stages && brackets(&lines);
+    let may_recompute = brackets(&lines);
+    let copies = |lines: &[&str]| lines.iter().any(|line| line.contains("LDGSTS"));
     let spills: BTreeSet<usize> = (0..lines.len())
         .filter(|&index| reads_input(lines[index]))
         .filter_map(|read| {
             loops.iter().filter(|body| body.contains(&read)).min_by_key(|body| body.len())
         })
-        .filter(|&body| !may_redo || brackets(&lines[body.clone()]))
+        .filter(|&body| {
+            !may_recompute || brackets(&lines[body.clone()]) || copies(&lines[body.clone()])
+        })
         .flat_map(Clone::clone)
         .filter(|&index| lines[index].contains(" LDL") || lines[index].contains(" STL"))
         .collect();

@@ -167,10 +167,17 @@ impl Plan {
         let Some(exact) = problem.computation.fold.exact else {
             return Ok(Self { launches: vec![first] });
         };
-        let is_small = problem.input_bytes() <= strategy.tuning.small_input_bytes;
-        if first.entry.kind == Kind::Small || (first.entry.kind == Kind::Strided && is_small) {
-            let state_size = exact.traits.state_size.max(first.entry.state_size);
-            first.shared_bytes = first.params.job().team.shared_bytes(state_size as u32);
+        let Job { team, split, .. } = *first.params.job();
+        let tile_bytes =
+            team.slots.get().min(problem.outputs) * problem.count.elements * problem.element_size();
+        // The block that finishes a tile recomputes it too, unless that would leave it far too much to do alone.
+        if split.parts.get() == 1
+            || first.entry.kind == Kind::Small
+            || problem.input_bytes() <= strategy.tuning.small_input_bytes
+            || tile_bytes <= strategy.tuning.lone_tile_bytes
+        {
+            first.shared_bytes =
+                first.shared_bytes.max(team.shared_bytes(exact.traits.state_size as u32));
             return Ok(Self { launches: vec![first] });
         }
         let (ordered, origin) = recompute::in_result_order(problem);

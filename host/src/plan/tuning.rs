@@ -63,6 +63,9 @@ impl Strategy {
 pub struct Tuning {
     /// Up to here the time is one trip to memory whatever the kernel, so the simplest is best.
     pub small_input_bytes: u64,
+    /// Up to here one block recomputes a split tile in at most 0.3 ms, which seldom happens. A second
+    /// launch would cost every call 1.5 microseconds of the GPU's, and 6 of the host's.
+    pub lone_tile_bytes: u64,
     /// A run that is read into registers must pay for locating it.
     pub min_aligned_run_bytes: u64,
     /// All of an output's runs must pay for starting its threads, and for merging their lanes.
@@ -88,6 +91,7 @@ impl Default for Tuning {
     fn default() -> Self {
         Self {
             small_input_bytes: 2 << 20,
+            lone_tile_bytes: 512 << 10,
 
             min_aligned_run_bytes: 512,
             min_output_bytes: 2048,

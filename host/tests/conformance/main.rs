@@ -118,9 +118,13 @@ macro_rules! suite {
             }
             slow_path {
                 in_one_launch: small_inputs_take_one_launch(),
-                after_rows: large_inputs_take_two(Rows),
-                after_boxes: large_inputs_take_two(Boxes),
-                after_strided: large_inputs_take_two(Strided),
+                within_rows: most_tiles_take_one_launch(Rows),
+                within_boxes: most_tiles_take_one_launch(Boxes),
+                within_strided: most_tiles_take_one_launch(Strided),
+                per_thread: short_outputs_in_doubt(),
+                after_rows: large_split_tiles_take_two(Rows),
+                after_boxes: large_split_tiles_take_two(Boxes),
+                after_strided: large_split_tiles_take_two(Strided),
                 at_scale: much_doubt(),
             }
             partials {

@@ -131,7 +131,10 @@ pub fn forced(kernel: Kernel, parts: u32) -> Strategy {
 
 /// `strategy`, with none of the short cuts for small inputs.
 pub fn as_if_large(strategy: Strategy) -> Strategy {
-    Strategy { tuning: Tuning { small_input_bytes: 0, ..strategy.tuning }, ..strategy }
+    Strategy {
+        tuning: Tuning { small_input_bytes: 0, lone_tile_bytes: 0, ..strategy.tuning },
+        ..strategy
+    }
 }
 
 /// Each kernel whole, and split into a merge tree of two levels.

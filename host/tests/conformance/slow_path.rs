@@ -34,7 +34,12 @@ pub fn doubtful(dtype: DType, view: View, request: Request, doubt: Doubt, rng: &
 }
 
 /// Shapes with few and many outputs, and with kept and reduced axes that are flipped and permuted.
-fn check_layouts(checker: &mut Checker, rng: &mut Rng, strategies: &[Strategy], launches: usize) {
+fn check_layouts(
+    checker: &mut Checker,
+    rng: &mut Rng,
+    strategies: &[Strategy],
+    most_launches: usize,
+) {
     use Arrangement::*;
     let layouts: [(&[usize], &[isize], Arrangement); 10] = [
         (&[5003], &[0], Dense),
@@ -48,6 +53,7 @@ fn check_layouts(checker: &mut Checker, rng: &mut Rng, strategies: &[Strategy], 
         (&[9, 4, 11, 3], &[0, 2], Reversed),
         (&[4, 9, 3, 11], &[1, 3], Gapped),
     ];
+    let mut launches = 0;
     for (shape, axes, arrangement) in layouts {
         let request = Request::over(pick(&[Op::Sum, Op::Mean], rng), axes);
         let outputs: usize = request.result_shape(shape).iter().product();
@@ -56,23 +62,43 @@ fn check_layouts(checker: &mut Checker, rng: &mut Rng, strategies: &[Strategy], 
             let dtype = pick(&[DType::F32, DType::F32, DType::BF16], rng);
             let view = View::arranged(shape, arrangement, rng);
             let case = doubtful(dtype, view, request.clone(), doubt, rng);
-            checker.check_path(Path::Slow, &case, strategies);
-            if checker.target != Target::Cpu {
-                let entries = &checker.last.entries;
-                let verdict = (entries.len() == launches).then_some(());
-                let verdict = verdict.ok_or_else(|| format!("{entries:?} for {case}"));
-                checker.record(format!("{launches} launches"), verdict);
+            for &strategy in strategies {
+                checker.check_path(Path::Slow, &case, &[strategy]);
+                launches = launches.max(checker.last.entries.len());
             }
         }
     }
+    let is_right = checker.target == Target::Cpu || launches == most_launches;
+    checker.record(
+        format!("{most_launches} launches"),
+        is_right.then_some(()).ok_or(format!("{launches}")),
+    );
 }
 
 pub fn small_inputs_take_one_launch(checker: &mut Checker, rng: &mut Rng) {
     check_layouts(checker, rng, &[Strategy { parts: Some(3), ..planned() }, planned()], 1);
 }
 
-pub fn large_inputs_take_two(checker: &mut Checker, rng: &mut Rng, kernel: Kernel) {
-    check_layouts(checker, rng, &[1, 5].map(|parts| as_if_large(forced(kernel, parts))), 2);
+/// A tile that is small, or not split, is recomputed by the block that finishes it.
+pub fn most_tiles_take_one_launch(checker: &mut Checker, rng: &mut Rng, kernel: Kernel) {
+    check_layouts(checker, rng, &[as_if_large(forced(kernel, 1)), forced(kernel, 5)], 1);
+}
+
+pub fn large_split_tiles_take_two(checker: &mut Checker, rng: &mut Rng, kernel: Kernel) {
+    check_layouts(checker, rng, &[as_if_large(forced(kernel, 5))], 2);
+}
+
+/// The short kernel's per-thread path, for each fold that may doubt.
+pub fn short_outputs_in_doubt(checker: &mut Checker, rng: &mut Rng) {
+    for (op, length) in [Op::Sum, Op::Mean, Op::MeanVar, Op::Stats]
+        .into_iter()
+        .flat_map(|op| [5, 6, 7, 17, 40].map(|n| (op, n)))
+    {
+        let (view, request) = (View::dense(&[301, length]), Request::over(op, &[1]));
+        let case =
+            doubtful(pick(&[DType::F32, DType::BF16], rng), view, request, Doubt::EveryThird, rng);
+        checker.check_path(Path::Slow, &case, &[forced(Kernel::Boxes, 1)]);
+    }
 }
 
 /// More doubtful outputs than there are threads to take one each, and one that blocks must share.
@@ -85,13 +111,24 @@ pub fn much_doubt(checker: &mut Checker, rng: &mut Rng) {
     ] {
         let request = Request::over(Op::Sum, &[axis]);
         let case = doubtful(DType::F32, View::dense(&shape), request, doubt, rng);
-        checker.check_path(Path::Slow, &case, &[as_if_large(planned())]);
+        checker.check_path(
+            Path::Slow,
+            &case,
+            &[as_if_large(planned()), as_if_large(forced(Kernel::Strided, 2))],
+        );
     }
 }
 
 /// A few small cases of both slow paths.
 pub fn recompute_family(checker: &mut Checker, rng: &mut Rng) {
-    let strategies = [planned(), forced(Kernel::Strided, 3), as_if_large(forced(Kernel::Boxes, 3))];
+    let strategies = [
+        planned(),
+        forced(Kernel::Strided, 3),
+        forced(Kernel::Rows, 1),
+        forced(Kernel::Boxes, 1),
+        forced(Kernel::Boxes, 3),
+        as_if_large(forced(Kernel::Boxes, 3)),
+    ];
     for (shape, axis, doubt) in [
         ([2, 9001], 1, Doubt::Only(1)),
         ([301, 41], 1, Doubt::Everywhere),

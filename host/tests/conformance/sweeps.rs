@@ -8,7 +8,9 @@ use crate::case::Case;
 use crate::checker::{Checker, Target};
 use crate::data::{FLAVOURS, Flavour};
 use crate::reference::takes_any_float;
-use crate::request::{FLOAT_RESULTS, KERNELS, Request, forced, pick, planned, random_strategy};
+use crate::request::{
+    FLOAT_RESULTS, KERNELS, Request, as_if_large, forced, pick, planned, random_strategy,
+};
 use crate::view::{ARRANGEMENTS, Arrangement, View, boundaries};
 
 /// The element classes that entries are named after. Each has a test that calls [`every_op`].
@@ -51,6 +53,7 @@ pub fn every_op(checker: &mut Checker, rng: &mut Rng, class: &str, dtypes: &[DTy
             checker.check(&case, &KERNELS.map(|kernel| forced(kernel, parts)));
             checker.check(&case, &[forced(Kernel::Boxes, 3 - parts), forced(Kernel::Small, 1)]);
             if matches!(op, Op::Sum | Op::L2 | Op::MeanVar | Op::Stats) {
+                checker.check(&case, &[as_if_large(forced(Kernel::Boxes, 2))]);
                 checker.check_in_pieces(&case, 0, forced(pick(&KERNELS, rng), rng.u32(1..=2)), rng);
             }
         }

@@ -182,9 +182,16 @@ impl Boxes {
     }
 }
 
+/// The shared address at which the first element of the box at `origin` lands, in the buffer at
+/// offset `buffer`.
+#[cfg_attr(target_arch = "nvptx64", inline(always))]
+pub(super) fn landing<S: Simt>(simt: &S, params: &Params, origin: Address, buffer: u32) -> u32 {
+    simt.shared_base() + buffer + (origin as u32 & (params.copy.alignment - 1))
+}
+
 /// Starts copying the box at `origin`, whose sizes along the two kinds of axes are given, to the
 /// buffer at offset `buffer`. Runs may stick out of their axes, and are then copied as far as the
-/// input reaches. Returns the shared address at which the first element lands.
+/// input reaches. Returns its [`landing`].
 ///
 /// # Safety
 /// The input is readable, and no thread is using the buffer.
@@ -202,7 +209,7 @@ pub(super) unsafe fn copy_box<S: Simt>(
     let input = params.job.input..params.job.input + input_span;
     let is_at_edge = (origin & !(vector - 1) < input.start)
         | ((origin + box_span).next_multiple_of(vector) > input.end);
-    let first = simt.shared_base() + buffer + (origin as u32 & (alignment - 1));
+    let first = landing(simt, params, origin, buffer);
     // Copies this thread's vectors of the run that goes from `global` to `shared`.
     let copy_run = |global: Address, shared: u32, is_clipped: bool| {
         let lane = thread & ((1 << lane_bits) - 1);

@@ -16,6 +16,7 @@ pub mod boxes;
 pub mod columns;
 pub mod per_thread;
 pub mod recompute;
+mod rolled;
 pub mod rows;
 pub mod short;
 pub mod small;
@@ -142,6 +143,32 @@ impl Job {
         }
     }
 
+    /// Calls `recompute` if this block finished outputs, one of them `is_doubtful`, and no second
+    /// launch will look at it. Every thread of the block must call this, all with `Some` or none.
+    /// A barrier comes before `recompute`.
+    ///
+    /// # Safety
+    /// The job describes live buffers.
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
+    unsafe fn settle<F: Fold, S: Simt>(
+        &self,
+        simt: &S,
+        is_doubtful: Option<bool>,
+        recompute: impl FnOnce(),
+    ) {
+        if F::MAY_DOUBT
+            && self.doubts.flags_per_tile == 0
+            && let Some(is_doubtful) = is_doubtful
+            && simt.sync_threads_or(is_doubtful)
+        {
+            recompute();
+            if opaque(simt.thread_idx_x()) == 0 {
+                // SAFETY: the caller's contract, and only atomics touch the tally.
+                unsafe { simt.atomic_add(self.doubts.tally, 1) };
+            }
+        }
+    }
+
     /// Writes output `index`, or flags it and returns false. `options` equals the job's.
     ///
     /// # Safety
@@ -208,4 +235,11 @@ impl Job {
             }
         }
     }
+}
+
+/// `index`, of which nothing is known if it is asked for `AGAIN`. What a recomputation needs is then
+/// worked out anew, and not held in registers through the first pass.
+#[cfg_attr(target_arch = "nvptx64", inline(always))]
+fn fresh<const AGAIN: bool>(index: u32) -> u32 {
+    if AGAIN { opaque(index) } else { index }
 }

@@ -160,7 +160,7 @@ unsafe fn read<F: Fold, S: Simt>(simt: &S, params: &Params, address: u32) -> F::
 /// # Safety
 /// As that method.
 #[cfg_attr(target_arch = "nvptx64", inline(always))]
-unsafe fn emit<F: Fold, S: Simt>(simt: &S, job: &Job, output: i64, state: &F::State) {
+unsafe fn emit<F: Fold, S: Simt>(simt: &S, job: &Job, output: i64, state: &F::State) -> bool {
     let options = usual::<F>(&job.options);
     let smallest = match (F::HAS_FIELDS, F::USUAL_RESULT) {
         (true, Some(_)) if options.fields == 1 => Some(Options { fields: 1, ..options }),
@@ -173,10 +173,11 @@ unsafe fn emit<F: Fold, S: Simt>(simt: &S, job: &Job, output: i64, state: &F::St
             Some(smallest) => job.emit::<F, S>(simt, output, state, &smallest),
             None => job.emit::<F, S>(simt, output, state, &options),
         }
-    };
+    }
 }
 
-/// Finishes the outputs of a box, of which the first is at `address` and has index `first_output`.
+/// Finishes this `thread`'s outputs of a box, whose first is at `address` and has index
+/// `first_output`. Tells whether any is in doubt.
 ///
 /// # Safety
 /// The box has arrived, and a barrier has passed since [`list_elements`].
@@ -186,9 +187,10 @@ pub(super) unsafe fn finish_box<F: Fold, S: Simt>(
     params: &Params,
     (address, first_output): (u32, i64),
     kept: Size,
-) {
+    thread: u32,
+) -> bool {
     let per_thread = &params.per_thread;
-    let mut first = simt.thread_idx_x();
+    let (mut first, mut is_doubtful) = (thread, false);
     while first < per_thread.lap {
         let (offset, in_box) = params.outputs.locate_small(first);
         let (mut address, mut output) =
@@ -196,7 +198,7 @@ pub(super) unsafe fn finish_box<F: Fold, S: Simt>(
         let mut index = if params.crossing.holds(first, kept) { first } else { kept.outer };
         while index < kept.outer {
             // SAFETY: this is one of the box's outputs, and this thread's alone.
-            unsafe {
+            is_doubtful |= !unsafe {
                 emit::<F, S>(simt, &params.job, output, &read::<F, S>(simt, params, address))
             };
             address += per_thread.lap_step.data as u32;
@@ -205,4 +207,5 @@ pub(super) unsafe fn finish_box<F: Fold, S: Simt>(
         }
         first += BLOCK;
     }
+    is_doubtful
 }

@@ -1,4 +1,4 @@
-//! The second launch of a large correctly rounded reduction. It recomputes, with the fold's exact counterpart, the
+//! The second launch of a correctly rounded reduction whose tiles are large and split. It recomputes, with the fold's exact counterpart, the
 //! outputs near any that the first launch [flagged](super::Doubts), and usually finds none.
 
 use super::strided::Scalars;

@@ -1,5 +1,6 @@
 //! Runs that are contiguous in memory, read 16 bytes at a time straight into registers.
 
+use super::strided::settle;
 use super::walk::{LOADS, Params, Reader, Share, Walker};
 use super::{Kernel, Kind};
 use crate::element::Element;
@@ -131,7 +132,9 @@ impl Kernel for Rows {
             let state = walker.read::<Vectors, F, S>(simt, params, walker.locate(params, 0));
             // Found again, because what a block spills is written through to L2 and slows its reads.
             let walker = Walker::<false>::new(simt, params);
-            walker.conclude::<F, S>(simt, params, walker.locate(params, 0), state);
+            let is_doubtful =
+                walker.conclude::<F, S>(simt, params, walker.locate(params, 0), state);
+            settle::<F, S>(simt, params, 0, is_doubtful);
         }
     }
 }

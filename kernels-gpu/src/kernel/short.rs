@@ -1,12 +1,14 @@
 //! Short rows, and any outputs whose elements all fit in one box. A block copies one box and
 //! finishes its outputs, several for each thread; other blocks keep memory busy meanwhile.
 
-use super::boxes::{Params, Portion, absorb_box, copy_box};
+use super::boxes::{Params, Portion, Size, absorb_box, copy_box, landing};
 use super::per_thread::{finish_box, list_elements};
+use super::rolled::Rolled;
 use super::{Kernel, Kind};
 use crate::BLOCK;
 use crate::collective::merge_lanes;
 use crate::fold::Fold;
+use crate::index::Offset;
 use crate::math::opaque;
 use crate::simt::Simt;
 
@@ -30,59 +32,96 @@ impl Kernel for Short {
 
     #[cfg_attr(target_arch = "nvptx64", inline(always))]
     unsafe fn run<F: Fold, S: Simt>(simt: &S, params: &Params) {
-        let (job, size, lane_bits) = (&params.job, params.steps.size, params.job.team.lane_bits);
-        let crossing = &params.crossing;
-        let (piece, tile) = piece_and_tile(params, simt.block_idx_x());
-        let (corner, mut kept) = params.tiles.locate(tile);
-        let corner = corner + crossing.piece_step.times(piece.into());
-        if piece == crossing.last_piece {
-            kept.inner = crossing.last_extent;
-        }
-        // SAFETY: nothing has used shared memory yet.
-        let address = unsafe {
-            copy_box(simt, params, job.input.wrapping_add_signed(corner.data), (kept, size), 0)
-        };
-        let (slot, member) =
-            (simt.thread_idx_x() >> lane_bits, simt.thread_idx_x() & ((1 << lane_bits) - 1));
-        // Or LLVM would work it out again for every output.
-        let first_output = (job.first_output + corner.index) as u64;
-        let first_output = (u64::from(opaque((first_output >> 32) as u32)) << 32
-            | u64::from(opaque(first_output as u32))) as i64;
-        // SAFETY: no thread reads the list before the barrier. It is empty unless the path is per-thread.
-        unsafe { list_elements(simt, params) };
-        simt.await_copies();
-        simt.sync_threads();
+        // SAFETY: the caller's contract. Nothing has used shared memory before the copy and the list,
+        // and nothing writes it after their barrier.
+        unsafe {
+            let (first, kept) = locate_box(params, simt.block_idx_x());
+            let origin = params.job.input.wrapping_add_signed(first.data);
+            copy_box(simt, params, origin, (kept, params.steps.size), 0);
+            list_elements(simt, params);
+            let place = place_of(simt, params, first);
+            simt.await_copies();
+            simt.sync_threads();
 
-        if params.per_thread.len != 0 {
-            // SAFETY: the box has arrived.
-            return unsafe { finish_box::<F, S>(simt, params, (address, first_output), kept) };
-        }
-
-        // A warp goes on for as long as its first lane does.
-        let end = kept.outer + (simt.lane_id() >> lane_bits);
-        let portion = Portion { member, members: 1 << lane_bits, line: 0, line_gap: 1 };
-        let mut index = slot;
-        while index < end {
-            let exists = (index < kept.outer) & crossing.holds(index, kept);
-            // Lanes with no output repeat the first, to keep the others company in the shuffles.
-            let (offset, output) = params.outputs.locate_small(if exists { index } else { 0 });
-            let mut state = F::identity();
-            // SAFETY: the box has arrived, and this is one of its outputs, which only member 0 writes.
-            unsafe {
-                absorb_box::<F, S, false>(
-                    simt,
-                    params,
-                    (address + offset, job.first_position),
-                    size,
-                    portion,
-                    &mut state,
-                );
-                state = merge_lanes::<F, S>(simt, lane_bits, state);
-                if exists & (member == 0) {
-                    job.emit::<F, S>(simt, first_output + output, &state, &job.options);
-                }
-            }
-            index += BLOCK >> lane_bits;
+            let is_doubtful =
+                finish_outputs::<F, S>(simt, params, place, kept, simt.thread_idx_x());
+            params.job.settle::<F, S>(simt, Some(is_doubtful), || {
+                // Found again, so that the first pass need not hold them in registers.
+                let (first, kept) = locate_box(params, opaque(simt.block_idx_x()));
+                let (place, thread) = (place_of(simt, params, first), opaque(simt.thread_idx_x()));
+                finish_outputs::<Rolled<F>, S>(simt, params, place, kept, thread);
+            });
         }
     }
+}
+
+/// Where the box of block `block` starts, and its size along the kept axes.
+#[cfg_attr(target_arch = "nvptx64", inline(always))]
+fn locate_box(params: &Params, block: u32) -> (Offset, Size) {
+    let crossing = &params.crossing;
+    let (piece, tile) = piece_and_tile(params, block);
+    let (corner, mut kept) = params.tiles.locate(tile);
+    if piece == crossing.last_piece {
+        kept.inner = crossing.last_extent;
+    }
+    (corner + crossing.piece_step.times(piece.into()), kept)
+}
+
+/// For the box that starts at `first`: where its copy is, and the index of its first output.
+#[cfg_attr(target_arch = "nvptx64", inline(always))]
+fn place_of<S: Simt>(simt: &S, params: &Params, first: Offset) -> (u32, i64) {
+    let address = landing(simt, params, params.job.input.wrapping_add_signed(first.data), 0);
+    // Or LLVM would work it out again for every output.
+    let output = (params.job.first_output + first.index) as u64;
+    (
+        address,
+        (u64::from(opaque((output >> 32) as u32)) << 32 | u64::from(opaque(output as u32))) as i64,
+    )
+}
+
+/// Finishes this `thread`'s outputs of a box, and tells whether any is in doubt.
+///
+/// # Safety
+/// The box has arrived at `address`, and a barrier has passed since [`list_elements`].
+#[cfg_attr(target_arch = "nvptx64", inline(always))]
+unsafe fn finish_outputs<F: Fold, S: Simt>(
+    simt: &S,
+    params: &Params,
+    (address, first_output): (u32, i64),
+    kept: Size,
+    thread: u32,
+) -> bool {
+    if params.per_thread.len != 0 {
+        // SAFETY: the caller's contract.
+        return unsafe { finish_box::<F, S>(simt, params, (address, first_output), kept, thread) };
+    }
+    let (job, size, lane_bits) = (&params.job, params.steps.size, params.job.team.lane_bits);
+    let (slot, member) = (thread >> lane_bits, thread & ((1 << lane_bits) - 1));
+    // A warp goes on for as long as its first lane does.
+    let end = kept.outer + (simt.lane_id() >> lane_bits);
+    let portion = Portion { member, members: 1 << lane_bits, line: 0, line_gap: 1 };
+    let (mut index, mut is_doubtful) = (slot, false);
+    while index < end {
+        let exists = (index < kept.outer) & params.crossing.holds(index, kept);
+        // Lanes with no output repeat the first, to keep the others company in the shuffles.
+        let (offset, output) = params.outputs.locate_small(if exists { index } else { 0 });
+        let mut state = F::identity();
+        // SAFETY: the box has arrived, and this is one of its outputs, which only member 0 writes.
+        unsafe {
+            absorb_box::<F, S, false>(
+                simt,
+                params,
+                (address + offset, job.first_position),
+                size,
+                portion,
+                &mut state,
+            );
+            state = merge_lanes::<F, S>(simt, lane_bits, state);
+            if exists & (member == 0) {
+                is_doubtful |= !job.emit::<F, S>(simt, first_output + output, &state, &job.options);
+            }
+        }
+        index += BLOCK >> lane_bits;
+    }
+    is_doubtful
 }

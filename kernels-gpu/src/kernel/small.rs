@@ -79,7 +79,7 @@ unsafe fn read<F: Fold, S: Simt>(
     unsafe { merge_block::<F, S>(simt, &TEAM, TEAM.seat(thread), state) }
 }
 
-/// The kernel. It needs no second launch: the block that finishes an output also recomputes it.
+/// The kernel. It never has a second launch.
 pub struct Small;
 
 impl Kernel for Small {
@@ -108,15 +108,14 @@ impl Kernel for Small {
             }
             let is_doubtful =
                 opaque(thread) == 0 && !job.emit::<F, S>(simt, output, &state, &job.options);
-            if F::MAY_DOUBT && simt.sync_threads_or(is_doubtful) {
+            job.settle::<F, S>(simt, Some(is_doubtful), || {
                 let state = read::<F::Exact, S>(simt, params, tile, (0, 1));
                 // Were this known to be the test above, LLVM would give thread 0 its own copy of every
                 // barrier between the two.
                 if opaque(thread) == 0 {
                     job.emit::<F::Exact, S>(simt, output, &state, &job.options);
-                    simt.atomic_add(job.doubts.tally, 1);
                 }
-            }
+            });
         }
     }
 }

@@ -58,24 +58,31 @@ impl Kernel for Strided {
 
     #[cfg_attr(target_arch = "nvptx64", inline(always))]
     unsafe fn run<F: Fold, S: Simt>(simt: &S, params: &Params) {
-        let (doubts, walker) = (&params.job.doubts, Walker::<false>::new(simt, params));
+        let walker = Walker::<false>::new(simt, params);
         for pass in 0..params.spread.passes {
-            // SAFETY: the caller's contract. Whether a block finishes outputs is the same for all its threads.
+            // SAFETY: the caller's contract.
             unsafe {
-                let is_doubtful = walker.pass::<Scalars, F, S>(simt, params, pass);
-                // A small input has no second launch: the block that finishes an output also recomputes it.
-                if F::MAY_DOUBT
-                    && doubts.flags_per_tile == 0
-                    && let Some(is_doubtful) = is_doubtful
-                    && simt.sync_threads_or(is_doubtful)
-                {
-                    Walker::<true>::new(simt, params)
-                        .pass::<Scalars, F::Exact, S>(simt, params, pass);
-                    if simt.thread_idx_x() == 0 {
-                        simt.atomic_add(doubts.tally, 1);
-                    }
-                }
+                settle::<F, S>(simt, params, pass, walker.pass::<Scalars, F, S>(simt, params, pass))
             }
         }
+    }
+}
+
+/// [`Job::settle`](super::Job::settle) for pass number `pass` of a walk.
+///
+/// # Safety
+/// As [`Walker::pass`].
+#[cfg_attr(target_arch = "nvptx64", inline(always))]
+pub(super) unsafe fn settle<F: Fold, S: Simt>(
+    simt: &S,
+    params: &Params,
+    pass: u32,
+    is_doubtful: Option<bool>,
+) {
+    // SAFETY: the caller's contract.
+    unsafe {
+        params.job.settle::<F, S>(simt, is_doubtful, || {
+            Walker::<true>::new(simt, params).pass::<Scalars, F::Exact, S>(simt, params, pass);
+        });
     }
 }

@@ -23,6 +23,20 @@ pub fn add_up(a: f64, b: f64) -> f64 {
     f64::from_bits(sum.high.to_bits().wrapping_add_signed(if sum.low > 0.0 { step } else { 0 }))
 }
 
+/// `a + b`, rounded towards -inf.
+#[inline(always)]
+pub fn add_down_f32(a: f32, b: f32) -> f32 {
+    -add_up_f32(-a, -b)
+}
+
+/// `a + b`, rounded towards +inf.
+#[inline(always)]
+pub fn add_up_f32(a: f32, b: f32) -> f32 {
+    let above = add_up(a.into(), b.into());
+    let nearest = above as f32;
+    if f64::from(nearest) < above { nearest.next_up() } else { nearest }
+}
+
 /// `a * b + c`, rounded towards -inf. The product must be exact.
 #[inline(always)]
 pub fn fma_down(a: f64, b: f64, c: f64) -> f64 {

@@ -128,7 +128,7 @@ fn absorb_both<T: Mean, M: Spread<Element = T::Element>>(
 ) {
     let mut copy = [Number::ZERO; MAX_BATCH];
     copy[..batch.len()].copy_from_slice(batch);
-    T::absorb(total, &mut copy[..batch.len()], positions, &options.with(TotalParams::MEAN));
+    T::absorb_beside(total, &mut copy[..batch.len()], positions, &options.with(TotalParams::MEAN));
     M::absorb(moments, batch, positions, &options.with(options.params.spread));
 }
 

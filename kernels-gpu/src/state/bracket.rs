@@ -11,7 +11,9 @@ use super::verdict::{Enclosure, Evidence, decide, precise_mean};
 use crate::dtype::DType;
 use crate::element::Element;
 use crate::fold::{Count, Fold, Kernels, Positions, fill_nans};
-use crate::math::{Double, add_down, add_up, fma, fma_down, fma_up, rarely, rounding};
+use crate::math::{
+    Double, add_down, add_down_f32, add_up, add_up_f32, fma, fma_down, fma_up, rarely, rounding,
+};
 use crate::number::Number;
 use crate::options::Options;
 
@@ -29,6 +31,23 @@ pub struct Bracket {
     pub high: f64,
     /// NaNs left out.
     pub skipped: u64,
+}
+
+impl Bracket {
+    #[inline(always)]
+    fn widen_and_add<const SQUARES: bool>(&mut self, batch: &[f32], params: &TotalParams) {
+        for &value in batch {
+            if SQUARES {
+                let value = f64::from(value);
+                self.low = fma_down(value, value, self.low);
+                self.high = fma_up(value, value, self.high);
+            } else {
+                let value = f64::from(value.abs_if(params.of_magnitudes.is_on()));
+                self.low = add_down(self.low, value);
+                self.high = add_up(self.high, value);
+            }
+        }
+    }
 }
 
 impl Evidence for Bracket {
@@ -125,17 +144,22 @@ where
         options: &Options<Self::Params>,
     ) {
         state.skipped = fill_nans(batch, 0.0, state.skipped, options);
-        for &value in &*batch {
-            if SQUARES {
-                let value = f64::from(value);
-                state.low = fma_down(value, value, state.low);
-                state.high = fma_up(value, value, state.high);
-            } else {
-                let value = f64::from(value.abs_if(options.params.of_magnitudes.is_on()));
-                state.low = add_down(state.low, value);
-                state.high = add_up(state.high, value);
+        if !SQUARES && E::SIZE <= 2 && batch.len() >= 8 {
+            // Floats of a few bits nearly always add up exactly in `f32`. Most cards are slow at `f64`,
+            // and all are slow at converting to it.
+            let term = |value: f32| value.abs_if(options.params.of_magnitudes.is_on());
+            let (low, high) =
+                batch[1..].iter().fold((term(batch[0]), term(batch[0])), |(low, high), &value| {
+                    (add_down_f32(low, term(value)), add_up_f32(high, term(value)))
+                });
+            if low == high {
+                (state.low, state.high) =
+                    (add_down(state.low, high.into()), add_up(state.high, high.into()));
+                return;
             }
+            rarely();
         }
+        state.widen_and_add::<SQUARES>(batch, &options.params);
     }
 
     #[inline]
@@ -170,6 +194,17 @@ where
 }
 
 impl<E: Element<Value = f32>> Mean for Total<E, false> {
+    #[inline]
+    fn absorb_beside(
+        state: &mut Bracket,
+        batch: &mut [f32],
+        _: Positions,
+        options: &Options<TotalParams>,
+    ) {
+        state.skipped = fill_nans(batch, 0.0, state.skipped, options);
+        state.widen_and_add::<false>(batch, &options.params);
+    }
+
     #[inline]
     fn precise_mean(state: &Bracket, count: Count, options: &Options<Self::Params>) -> Option<f64> {
         precise_mean(state, count, options)

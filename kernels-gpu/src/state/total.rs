@@ -3,7 +3,7 @@
 use bytemuck::{Pod, Zeroable};
 
 use crate::dtype::DType;
-use crate::fold::{Count, Fold};
+use crate::fold::{Count, Fold, Positions, Value};
 use crate::options::{Flag, Options};
 
 /// What a total adds, and what becomes of it. At most one `as_` flag is on.
@@ -40,6 +40,17 @@ impl TotalParams {
 
 /// A fold that sums its elements.
 pub trait Mean: Fold<Params = TotalParams> {
+    /// [`absorb`](Fold::absorb), beside another fold that converts each element to `f64` anyway.
+    #[inline(always)]
+    fn absorb_beside(
+        state: &mut Self::State,
+        batch: &mut [Value<Self>],
+        positions: Positions,
+        options: &Options<TotalParams>,
+    ) {
+        Self::absorb(state, batch, positions, options);
+    }
+
     /// The mean as an `f64`, at least as accurate as in the input's own type; `None` if in doubt.
     /// `options` asks for a mean.
     #[inline]
