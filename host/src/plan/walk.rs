@@ -90,7 +90,9 @@ impl Planner<'_> {
         let trips = runs.count.div_ceil(across) * loads.div_ceil(along * LOADS);
         let capacity = self.capacity(0);
         let parts = self.parts(outputs.count.div_ceil(slots), slots, trips, capacity);
-        let choices = (1..=parts.min(64)).flat_map(|few| [(few, parts / few), (parts / few, few)]);
+        // The smaller factor of a split is at most this, unless some of its parts have no run.
+        let most = parts.isqrt().min(runs.count.div_ceil(across));
+        let choices = (1..=most).flat_map(|few| [(few, parts / few), (parts / few, few)]);
         let (parts_along, parts_across) = choices
             .min_by_key(|&(parts_along, parts_across)| {
                 half_trips(along * parts_along, across * parts_across)
