@@ -1,9 +1,10 @@
 """Look for cliffs: time thousands of dense shapes on a GPU, and plot each one's share of the limit.
 
-Usage: python3 sweep.py TIME_CASES_BINARY OUT_FOLDER [--every N] [--seed N]
+Usage: python3 sweep.py TIME_CASES_BINARY OUT_FOLDER [--every N] [--seed N] [--candidates]
 
 Every input is 256 MiB or a little more. Bytes are input plus output, and the limit is the best
-read rate in the run. The folder gets sweep.jsonl, sweep.md and sweep.png.
+read rate in the run. The folder gets sweep.jsonl, sweep.md and sweep.png. With
+--candidates it gets only candidates.jsonl: several boxes for each view, for fit-weights.
 """
 
 import argparse
@@ -46,6 +47,8 @@ PRIMES = [
 ]
 LENGTHS = sorted({2**bits + step for bits in range(21) for step in (-1, 0, 1)} - {0} | {*PRIMES})
 FEW_LENGTHS = [2, 3, 8, 17, 32, 100, 256, 1000, 4097, 65536]
+# How many cheaper candidates the planner passes over, to reach each that is timed.
+CANDIDATE_RANKS = [0, 1, 2, 3, 5, 8, 13, 21]
 RANDOM_VIEWS = 100
 RANDOM_FAMILIES = ("random", "random, permuted")
 
@@ -174,6 +177,23 @@ def measure(binary: str, wanted: list[Case]) -> list[Case]:
     return [{**row, **wanted[int(row["name"])]} for row in rows]
 
 
+def candidates(binary: str, wanted: list[Case]) -> list[Case]:
+    """Times several boxes for each view that the planner reads in boxes."""
+    boxed = [
+        {**wanted[int(row["name"])], "view": view}
+        for view, row in enumerate(measure(binary, wanted))
+        if row["entry"].endswith(("_short", "_columns"))
+    ]
+    return measure(
+        binary,
+        [{**case, "force": {"passed_over": rank}} for case in boxed for rank in CANDIDATE_RANKS],
+    )
+
+
+def write_lines(rows: list[Case], path: Path) -> None:
+    path.write_text("".join(json.dumps(row) + "\n" for row in rows))
+
+
 def summarise(rows: list[Case], limit: float) -> str:
     lines = [
         f"{rows[0]['card']}: {len(rows)} cases, against {limit / 1e3:.0f} GB/s.\n",
@@ -225,14 +245,19 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("--every", type=int, default=1, help="time only one case in so many")
     parser.add_argument("--seed", type=int, default=0, help="for the random views")
+    parser.add_argument("--candidates", action="store_true", help="time boxes, for fit-weights")
     arguments = parser.parse_args()
 
-    rows = measure(arguments.binary, cases(arguments.every, arguments.seed))
+    wanted = cases(arguments.every, arguments.seed)
+    arguments.folder.mkdir(parents=True, exist_ok=True)
+    if arguments.candidates:
+        write_lines(candidates(arguments.binary, wanted), arguments.folder / "candidates.jsonl")
+        return
+    rows = measure(arguments.binary, wanted)
     limit = max(row["read"] / row["us"] for row in rows)
     for row in rows:
         row["share"] = (row["read"] + row["written"]) / row["us"] / limit
-    arguments.folder.mkdir(parents=True, exist_ok=True)
-    (arguments.folder / "sweep.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    write_lines(rows, arguments.folder / "sweep.jsonl")
     (arguments.folder / "sweep.md").write_text(summary := summarise(rows, limit))
     print(summary)
     plot(rows, arguments.folder / "sweep.png")

@@ -2,7 +2,7 @@
 
 pub use crate::backend::Trace;
 use crate::plan::{Chip, Explanation, Plan};
-pub use crate::plan::{Kernel, Strategy, Tuning};
+pub use crate::plan::{Kernel, Strategy, Tuning, Weights};
 use crate::problem::{Placement, Problem};
 use crate::{DType, Device, Layout, Partial, Reduction, Result, Tensor, TensorView};
 
@@ -38,6 +38,17 @@ pub fn explain_with(
     let problem = Problem::new(dtype, layout, reduction)?;
     let plan = Plan::new(&problem, Chip::H100, &strategy)?;
     Ok(Explanation { problem: &problem, plan: &plan }.to_string())
+}
+
+/// What each of `weights` would price the box at that `strategy` chooses, if there is one.
+pub fn box_prices(
+    dtype: DType,
+    layout: &Layout,
+    reduction: &Reduction,
+    strategy: Strategy,
+    weights: &[Weights],
+) -> Result<Option<Vec<f64>>> {
+    Ok(crate::plan::prices(&Problem::new(dtype, layout, reduction)?, &strategy, weights))
 }
 
 /// The name of every entry.

@@ -2,23 +2,21 @@
 //!
 //! It reads a JSON array of cases from standard input, and writes a line of JSON for each.
 
+#[path = "../case.rs"]
+mod case;
 #[path = "../../reductions/data.rs"]
 mod data;
 
-use std::error::Error;
 use std::time::Instant;
 
+use case::{Case, Result};
 use rayon::prelude::*;
-use serde::Deserialize;
 use serde_json::json;
+use warpfold::DType;
 use warpfold::gpu::cust::prelude::{
     CopyDestination, DeviceBuffer, Event, EventFlags, Stream, StreamFlags,
 };
 use warpfold::gpu::{Gpu, Plan, Workspace};
-use warpfold::testing::{Kernel, Strategy, Tuning};
-use warpfold::{DType, Layout, Op, Reduction};
-
-type Result<T> = std::result::Result<T, Box<dyn Error + Send + Sync>>;
 
 /// Launches take turns over this much input, so that none finds its own in L2.
 const POOL_BYTES: usize = 2 << 30;
@@ -26,65 +24,6 @@ const POOL_BYTES: usize = 2 << 30;
 const PATTERN_BYTES: usize = 32 << 20;
 const BATCHES: usize = 3;
 const LAUNCHES: usize = 4;
-
-/// A view of random data, a reduction, and any choices to force on the planner.
-#[derive(Deserialize)]
-struct Case {
-    name: String,
-    op: String,
-    dtype: String,
-    shape: Vec<usize>,
-    axes: Vec<isize>,
-    strides: Option<Vec<isize>>,
-    #[serde(default)]
-    offset: usize,
-    /// Fills the input with values whose sums all need the exact slow path.
-    #[serde(default)]
-    doubtful: bool,
-    #[serde(default)]
-    force: Forced,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Forced {
-    kernel: Option<String>,
-    parts: Option<u32>,
-    box_bytes: Option<u32>,
-    box_outputs: Option<u64>,
-    #[serde(default)]
-    passed_over: usize,
-    resident_blocks: Option<u32>,
-    loads_per_thread: Option<u64>,
-    loads_per_block_thread: Option<u64>,
-}
-
-impl Forced {
-    fn strategy(&self) -> Strategy {
-        let kernels =
-            [("rows", Kernel::Rows), ("boxes", Kernel::Boxes), ("strided", Kernel::Strided)];
-        let kernel = kernels.into_iter().find(|(name, _)| self.kernel.as_deref() == Some(name));
-        let usual = Tuning::default();
-        let tuning = Tuning {
-            box_outputs: self.box_outputs,
-            passed_over: self.passed_over,
-            resident_blocks: self.resident_blocks,
-            loads_per_thread: self.loads_per_thread.unwrap_or(usual.loads_per_thread),
-            loads_per_block_thread: self
-                .loads_per_block_thread
-                .unwrap_or(usual.loads_per_block_thread),
-            ..usual
-        };
-        Strategy {
-            kernel: kernel.map(|(_, kernel)| kernel),
-            parts: self.parts,
-            fan_in: None,
-            box_bytes: self.box_bytes,
-            tuning,
-            may_fall_back: false,
-        }
-    }
-}
 
 struct Prepared<'a> {
     case: &'a Case,
@@ -94,20 +33,8 @@ struct Prepared<'a> {
 
 impl Case {
     fn prepare(&self, gpu: &Gpu) -> Result<Prepared<'_>> {
-        let op = Op::from_name(&self.op).ok_or("unknown op")?;
-        let dtype = DType::from_name(&self.dtype).ok_or("unknown type")?;
-        let dense = Layout::c_order(&self.shape)?;
-        let layout = Layout::new(
-            &self.shape,
-            self.strides.as_deref().unwrap_or(dense.strides()),
-            self.offset,
-        )?;
-        let plan = gpu.plan_with(
-            dtype,
-            &layout,
-            &Reduction::new(op).axes(self.axes.clone()),
-            &self.force.strategy(),
-        )?;
+        let (dtype, layout, reduction) = self.request()?;
+        let plan = gpu.plan_with(dtype, &layout, &reduction, &self.force.strategy())?;
         Ok(Prepared { case: self, dtype, plan })
     }
 }

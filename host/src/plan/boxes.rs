@@ -1,5 +1,5 @@
-//! Plans for the short and columns kernels. Each [candidate](super::candidates) is
-//! [priced](super::cost), and the cheapest wins, so that no layout needs a rule of its own.
+//! Plans for the short and columns kernels: the parameters of the candidate that the
+//! [search](super::search) chooses.
 
 use bytemuck::Zeroable;
 use warpfold_kernels::index::{Axes, Axis};
@@ -7,37 +7,44 @@ use warpfold_kernels::kernel::Kind;
 use warpfold_kernels::kernel::boxes::{self, Copying, Runs};
 use warpfold_kernels::kernel::per_thread::PerThread;
 
-use super::candidates::Candidate;
-use super::{Launch, Params, Planner};
+use super::candidates::{Candidate, Shape};
+use super::cost::Weights;
+use super::{Chip, Launch, Params, Planner, Strategy};
 use crate::Result;
+use crate::problem::Problem;
 
-impl Planner<'_> {
+/// What each of `weights` would price the box at that `strategy` chooses. `None` if it has none.
+pub(crate) fn prices(
+    problem: &Problem,
+    strategy: &Strategy,
+    weights: &[Weights],
+) -> Option<Vec<f64>> {
+    let chosen = Planner::new(problem, Chip::H100, strategy, Kind::Columns)?.choose_box()?;
+    Some(weights.iter().map(|weights| chosen.price(weights).cycles).collect())
+}
+
+impl<'a> Planner<'a> {
     /// `None` if an output's elements fill more boxes than a kernel can count.
     pub(super) fn boxes(&self) -> Option<Result<Launch>> {
-        // Forcing a split forces the columns kernel, and forcing none the short one, if it can run.
-        let short = Self::new(self.problem, self.chip, self.strategy, Kind::Short)
-            .filter(|_| self.strategy.parts.is_none_or(|parts| parts == 1));
-        let mut candidates: Vec<_> = short.iter().flat_map(Self::candidates).collect();
-        if candidates.is_empty() || self.strategy.parts.is_none() {
-            candidates.extend(self.candidates());
-        }
-        candidates.retain(|candidate| i32::try_from(candidate.reduced.count()).is_ok());
-        let mut priced: Vec<_> =
-            candidates.iter().map(|candidate| (candidate.cycles(), candidate)).collect();
-        priced.sort_by(|a, b| a.0.total_cmp(&b.0));
-        let (_, chosen) = priced[self.strategy.tuning.passed_over.checked_rem(priced.len())?];
-        Some(chosen.planner.launch_candidate(chosen))
+        self.choose_box().map(|chosen| chosen.planner.launch_candidate(&chosen))
+    }
+
+    fn choose_box(&self) -> Option<Candidate<'a>> {
+        let mut found = self.search();
+        let rank = self.strategy.tuning.passed_over.checked_rem(found.len())?;
+        Some(found.swap_remove(rank).1)
     }
 
     fn launch_candidate(&self, candidate: &Candidate) -> Result<Launch> {
-        let Candidate { kept, reduced, staging, line, team, parts, .. } = candidate;
-        let first_reduced = kept.inside.len();
+        let Candidate { line, team, .. } = candidate;
+        let Shape { kept, reduced, staging, parts } = &*candidate.shape;
+        let first_reduced = kept.inside().len();
         let lines: Vec<Axis> = (first_reduced..staging.axes.len())
             .filter(|index| index != line)
             .map(|index| staging.axes[index])
             .collect();
         let (lines, line_axis) = (Axes::new(&lines), staging.axes[*line]);
-        let piece = kept.inside[kept.cut()].extent;
+        let piece = kept.inside()[kept.cut()].extent;
         let tile_size = |extent: u64| {
             let outputs = kept.len() / piece * extent;
             staging.size(kept.cut(), extent, outputs, outputs)
@@ -69,10 +76,14 @@ impl Planner<'_> {
             per_thread: candidate.per_thread.unwrap_or(PerThread::zeroed()),
             tiles: kept.boxes(tile_size),
             steps: reduced.boxes(step_size),
-            outputs: Axes::new(&candidate.outputs()),
+            outputs: Axes::new(&Vec::from_iter(candidate.outputs())),
             layers_take_lines: candidate.layers_take_lines.into(),
             crossing: kept.crossing(),
-            lines: if candidate.per_thread.is_some() { candidate.elements().0 } else { lines },
+            lines: if candidate.per_thread.is_some() {
+                Axes::new(&candidate.elements().0)
+            } else {
+                lines
+            },
             runs: Runs::new(&staging.runs),
         };
         self.launch(kept.count(), candidate.shared_bytes(), Params::Boxes(params))

@@ -1,7 +1,7 @@
-//! The geometry of the columns kernel: which part of each axis a box holds, and where it lies in
+//! The geometry of the short and columns kernels: which part of each axis a box holds, and where it lies in
 //! shared memory.
 
-use warpfold_kernels::index::{Axes, Axis, Divisor};
+use warpfold_kernels::index::{Axes, Axis, Divisor, MAX_AXES};
 use warpfold_kernels::kernel::boxes::{Boxes, Crossing, RunAxis, Size};
 
 use super::{SECTOR, VECTOR};
@@ -15,11 +15,14 @@ const CONCURRENT_BLOCKS: u64 = 256;
 /// How a box covers the axes of one kind: the innermost ones whole, then a piece of one more.
 #[derive(Clone, Debug)]
 pub(super) struct Cover {
+    /// Those in the box, with the extents it holds of them, and then those outside.
     axes: Vec<Axis>,
-    /// The axes in the box, with the extents it holds of them. The last is the one that is cut.
-    pub inside: Vec<Axis>,
+    /// How many are in the box. The last of them is the one that is cut.
+    held: usize,
+    /// The whole extent of that axis, and its pieces.
+    whole: u64,
     pieces: u64,
-    /// If a second axis is cut: its index in `inside`, and its whole extent.
+    /// If a second axis is cut: its index, and its whole extent.
     crossed: Option<(usize, u64)>,
     /// How many of the axes outside the box are counted before the one that is cut.
     early: usize,
@@ -39,51 +42,47 @@ fn piece(axis: &Axis, room: u64, granule: u64) -> Axis {
 impl Cover {
     /// Covers at most `limit` coordinates. The axis that is cut has pieces of whole `granule`s if it can.
     pub fn new(axes: &[Axis], limit: u64, granule: impl Fn(&Axis) -> u64) -> Self {
-        let mut cover =
-            Self { axes: axes.to_vec(), inside: Vec::new(), pieces: 1, crossed: None, early: 0 };
-        let mut room = limit.max(1);
-        for axis in axes {
-            if axis.extent > room {
-                let piece = piece(axis, room, granule(axis));
-                cover.inside.push(piece);
-                return Self { pieces: axis.extent.div_ceil(piece.extent), ..cover };
-            }
-            cover.inside.push(*axis);
-            room /= axis.extent;
+        let mut axes = if axes.is_empty() { vec![Axis::UNIT] } else { axes.to_vec() };
+        let (mut cut, mut room) = (0, limit.max(1));
+        while cut + 1 < axes.len() && axes[cut].extent <= room {
+            (cut, room) = (cut + 1, room / axes[cut].extent);
         }
-        if cover.inside.is_empty() {
-            cover.inside.push(Axis::UNIT);
+        let whole = axes[cut].extent;
+        if whole > room {
+            axes[cut] = piece(&axes[cut], room, granule(&axes[cut]));
         }
-        cover
+        let pieces = whole.div_ceil(axes[cut].extent);
+        Self { axes, held: cut + 1, whole, pieces, crossed: None, early: 0 }
     }
 
     /// As [`new`](Self::new), after the result's innermost axes: at most `width` coordinates of them.
     pub fn crossed(axes: &[Axis], width: u64, limit: u64, granule: impl Fn(&Axis) -> u64) -> Self {
-        let (mut rest, mut leading, mut crossed) = (axes.to_vec(), Vec::new(), None);
+        let (mut axes, mut leading, mut crossed) = (axes.to_vec(), 0, None);
         let mut room = width.min(limit);
         while room > 1
-            && let Some(next) = (0..rest.len()).min_by_key(|&index| rest[index].step.index.abs())
+            && let Some(next) =
+                (leading..axes.len()).min_by_key(|&index| axes[index].step.index.abs())
         {
-            if rest[next].extent > room {
+            let axis = axes[next];
+            axes[leading..=next].rotate_right(1);
+            if axis.extent > room {
                 // An axis that also comes next in memory needs no cut of its own.
-                if next > 0 {
-                    let whole = rest.remove(next);
-                    crossed = Some((leading.len(), whole.extent));
-                    leading.push(piece(&whole, room, 4));
+                if next > leading {
+                    (axes[leading], crossed) =
+                        (piece(&axis, room, 4), Some((leading, axis.extent)));
                 }
                 break;
             }
-            room /= rest[next].extent;
-            leading.push(rest.remove(next));
+            (leading, room) = (leading + 1, room / axis.extent);
         }
-        Self { crossed, ..Self::new(&[leading, rest].concat(), limit, granule) }
+        Self { crossed, ..Self::new(&axes, limit, granule) }
     }
 
     /// The same boxes, in an order that brings together those whose outputs share sectors: the
     /// result's innermost axes, if they are outside the box and short, are counted first.
     pub fn with_neighbours_together(mut self, output_size: u64) -> Self {
-        let (first, mut blocks) = (self.inside.len(), self.crossing_pieces());
-        let cut = self.inside[self.cut()].step.index.unsigned_abs();
+        let (first, mut blocks) = (self.held, self.crossing_pieces());
+        let cut = self.axes[self.cut()].step.index.unsigned_abs();
         while let Some(next) = (first + self.early..self.axes.len())
             .min_by_key(|&index| self.axes[index].step.index.abs())
         {
@@ -101,23 +100,22 @@ impl Cover {
 
     /// Whether the box takes the axes in memory's order.
     pub fn follows_memory(&self) -> bool {
-        self.inside.is_sorted_by_key(memory_order)
+        self.inside().is_sorted_by_key(memory_order)
     }
 
     /// Outputs in one piece of the crossing, if there is one.
     pub fn crossing_len(&self) -> Option<u64> {
-        self.crossed
-            .map(|(index, _)| self.inside[..=index].iter().map(|axis| axis.extent).product())
+        self.crossed.map(|(index, _)| self.axes[..=index].iter().map(|axis| axis.extent).product())
     }
 
     fn crossing_pieces(&self) -> u64 {
-        self.crossed.map_or(1, |(index, whole)| whole.div_ceil(self.inside[index].extent))
+        self.crossed.map_or(1, |(index, whole)| whole.div_ceil(self.axes[index].extent))
     }
 
     /// The kernel's form of the first cut. A cover that is not crossed has one piece: the whole box.
     pub fn crossing(&self) -> Crossing {
         let (piece, whole) =
-            self.crossed.map_or((Axis::UNIT, 1), |(index, whole)| (self.inside[index], whole));
+            self.crossed.map_or((Axis::UNIT, 1), |(index, whole)| (self.axes[index], whole));
         let len = self.crossing_len().unwrap_or(self.len());
         let (pieces, tiles) = (self.crossing_pieces(), self.count_for_each_piece());
         // Neighbours share sectors, so both kinds should run before L2 has let those go.
@@ -137,11 +135,15 @@ impl Cover {
 
     /// Coordinates in one box.
     pub fn len(&self) -> u64 {
-        self.inside.iter().map(|axis| axis.extent).product()
+        self.inside().iter().map(|axis| axis.extent).product()
+    }
+
+    pub fn inside(&self) -> &[Axis] {
+        &self.axes[..self.held]
     }
 
     fn outside(&self) -> &[Axis] {
-        self.axes.get(self.inside.len()..).unwrap_or_default()
+        &self.axes[self.held..]
     }
 
     /// Boxes in all.
@@ -153,21 +155,20 @@ impl Cover {
         self.pieces * self.outside().iter().map(|axis| axis.extent).product::<u64>()
     }
 
-    /// The index in `inside` of the axis that is cut.
+    /// The index of the axis that is cut.
     pub fn cut(&self) -> usize {
-        self.inside.len() - 1
+        self.held - 1
     }
 
     /// The kernel's form. `size` gives that of a box which holds so much of the cut axis.
     pub fn boxes(&self, size: impl Fn(u64) -> Size) -> Boxes {
-        let piece = self.inside[self.cut()];
-        let whole = self.axes.get(self.cut()).map_or(1, |axis| axis.extent);
+        let piece = self.axes[self.cut()];
         Boxes {
             count: Divisor::new(self.count_for_each_piece()),
             pieces: Divisor::new(self.pieces),
             piece_step: piece.step.times(piece.extent),
             size: size(piece.extent),
-            last_size: size(whole - (self.pieces - 1) * piece.extent),
+            last_size: size(self.whole - (self.pieces - 1) * piece.extent),
             outside: Axes::new(self.outside()),
         }
     }
@@ -188,8 +189,8 @@ pub(super) struct Staging {
     pub alignment: u64,
     /// Bytes of global memory from the first element to the end of the last.
     pub span: u64,
-    /// For each of `axes`, whether it lies within a run.
-    within_run: Vec<bool>,
+    /// A bit for each of `axes` that lies within a run.
+    within_run: u64,
     /// The one of `axes` that is outermost in `runs`.
     outermost: Option<usize>,
 }
@@ -203,20 +204,21 @@ impl Staging {
         max_run_axes: usize,
         is_columnar: bool,
     ) -> Self {
-        let mut order: Vec<usize> = (0..axes.len())
-            .filter(|&index| axes[index].extent > 1 && axes[index].step.data > 0)
-            .collect();
+        let mut order: [usize; 2 * MAX_AXES] = std::array::from_fn(|index| index);
+        let order = &mut order[..axes.len()];
         order.sort_by_key(|&index| memory_order(&axes[index]));
         let (mut run_bytes, mut used, mut span) = (element_size, element_size, element_size);
-        let (mut runs, mut within_run, mut run_axes, mut outermost) =
-            (Vec::new(), vec![false; axes.len()], 0, None);
-        for index in order {
+        let (mut runs, mut within_run, mut run_axes, mut outermost) = (Vec::new(), 0, 0, None);
+        for &mut index in order {
             let Axis { extent, step } = &mut axes[index];
+            if *extent == 1 || step.data == 0 {
+                continue;
+            }
             let stride = step.data as u64;
             span += (*extent - 1) * stride;
             // A gap of less than a sector is fetched anyway.
             if runs.is_empty() && run_axes < max_run_axes && stride < run_bytes + SECTOR {
-                (within_run[index], run_axes) = (true, run_axes + 1);
+                (within_run, run_axes) = (within_run | 1 << index, run_axes + 1);
                 (run_bytes, used) = (span, span);
             } else {
                 // Runs are copied in whole vectors, which must not overlap wherever the box starts.
@@ -263,8 +265,11 @@ impl Staging {
         } else {
             self.run_count()
         };
-        let spared =
-            if self.within_run[index] { (axis.extent - extent) * axis.step.data as u64 } else { 0 };
+        let spared = if self.within_run >> index & 1 == 1 {
+            (axis.extent - extent) * axis.step.data as u64
+        } else {
+            0
+        };
         Size {
             inner: inner as u32,
             outer: outer as u32,

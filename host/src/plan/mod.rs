@@ -1,6 +1,7 @@
 //! The planner: a pure function from a problem to launches. It knows nothing of CUDA, and never
 //! copies or transposes the input.
 
+mod banks;
 mod boxes;
 mod candidates;
 mod cost;
@@ -8,12 +9,15 @@ mod explain;
 mod geometry;
 mod per_thread;
 mod recompute;
+mod search;
 mod small;
 mod split;
 mod tuning;
 mod walk;
 
+pub(crate) use boxes::prices;
 use bytemuck::Zeroable;
+pub use cost::Weights;
 pub(crate) use explain::Explanation;
 pub use tuning::{Kernel, Strategy, Tuning};
 use warpfold_kernels::collective::{Split, Team, partial_bytes};

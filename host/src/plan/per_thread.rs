@@ -8,6 +8,7 @@ use warpfold_kernels::options::Options;
 use warpfold_kernels::simt::WARP;
 
 use super::MAX_SHARED_BYTES;
+use super::banks::{conflicts, fewest_conflicts, lane_offsets};
 use super::candidates::{Candidate, THREADS};
 use crate::problem::in_index_order;
 
@@ -21,10 +22,11 @@ impl Candidate<'_> {
             return None;
         }
         let (elements, origin) = self.elements();
-        let outermost = self.outputs().pop().unwrap_or(Axis::UNIT);
-        let inner = self.kept.len() / outermost.extent;
+        let elements = Axes::new(&elements);
+        let outermost = self.outputs().last().unwrap_or(Axis::UNIT);
+        let inner = self.shape.kept.len() / outermost.extent;
         // Only the first lap is tested against the crossing, so laps cannot run along that.
-        let coordinates = if self.kept.crossing_len().is_some_and(|len| len > inner) {
+        let coordinates = if self.shape.kept.crossing_len().is_some_and(|len| len > inner) {
             outermost.extent
         } else {
             let choices =
@@ -35,7 +37,7 @@ impl Candidate<'_> {
                     * (1 + outermost.extent.div_ceil(coordinates))
             })?
         };
-        let per_thread = PerThread {
+        let mut per_thread = PerThread {
             len: elements.count as u32,
             origin: origin as u32,
             head: [1, 2].map(|position| elements.locate_small(position).0),
@@ -43,17 +45,33 @@ impl Candidate<'_> {
             lap: (inner * coordinates) as u32,
             lap_step: outermost.step.times(coordinates),
         };
-        let batches = per_thread.len / batch(self.planner.entry.work);
-        let shifts = WARP.ilog2().saturating_sub(batches.max(1).ilog2())..=WARP.ilog2();
-        let staggered = shifts.rev().map(|shift| {
-            // Struct update syntax here crashes rustc 1.95.
-            let mut per_thread = per_thread;
-            per_thread.stagger_shift = shift;
-            Self { per_thread: Some(per_thread), has_vector_lines: false, ..self.clone() }
+        let (batch, size) = (batch(self.planner.entry.work), self.planner.problem.element_size());
+        let starts = lane_offsets(self.outputs().map(|axis| (axis.extent, axis.step.data as u64)));
+        let staggers = (0..=(per_thread.len / batch).clamp(1, WARP).ilog2()).map(|bits| {
+            let shift = WARP.ilog2() - bits;
+            let stagger = |lane: usize| elements.locate_small((lane as u32 >> shift) * batch).0;
+            let offsets = std::array::from_fn(|lane| {
+                starts[lane].wrapping_add(per_thread.origin).wrapping_add(stagger(lane))
+            });
+            (conflicts(&offsets, size), shift)
         });
-        staggered
-            .min_by_key(Self::bank_conflicts)
-            .filter(|best| best.shared_bytes() <= MAX_SHARED_BYTES)
+        let mut best = (u64::MAX, 0);
+        for stagger in staggers {
+            if stagger.0 < best.0 {
+                best = stagger;
+            }
+            if best.0 == fewest_conflicts(size) {
+                break;
+            }
+        }
+        per_thread.stagger_shift = best.1;
+        let variant = Self {
+            per_thread: Some(per_thread),
+            has_vector_lines: false,
+            conflicts: best.0,
+            ..self.clone()
+        };
+        (variant.shared_bytes() <= MAX_SHARED_BYTES).then_some(variant)
     }
 
     /// Whether the options are those that the kernel has compiled in. A partial result is ruled out
@@ -69,9 +87,9 @@ impl Candidate<'_> {
     }
 
     /// An output's elements in order of position, and the offset of the first in shared memory.
-    pub(super) fn elements(&self) -> (Axes, i64) {
-        let mut axes = self.staging.axes[self.kept.inside.len()..].to_vec();
+    pub(super) fn elements(&self) -> (Vec<Axis>, i64) {
+        let mut axes = self.shape.staging.axes[self.shape.kept.inside().len()..].to_vec();
         let origin = in_index_order(&mut axes);
-        (Axes::new(&axes), origin)
+        (axes, origin)
     }
 }
