@@ -32,16 +32,39 @@ pub(super) fn fewest_conflicts(bytes: u64) -> u64 {
 pub(super) fn conflicts(offsets: &[u32; LANES], bytes: u64) -> u64 {
     let word_bits = bytes.max(4).ilog2();
     let banks = (BANK_ROW >> word_bits) as usize;
-    let most_in_one_bank = |offsets: &[u32]| {
-        let (mut counts, mut rows) = ([0_u8; LANES], [0_u64; LANES]);
-        for offset in offsets {
-            // Lanes that read one word share a cycle. A prime seldom confuses two rows of words.
-            let row = 1 << (offset / BANK_ROW as u32 % 61);
-            let bank = (offset >> word_bits) as usize & (banks - 1);
-            counts[bank] += u8::from(rows[bank] & row == 0);
-            rows[bank] |= row;
+    let most_in_one_bank = |words: &[u32]| {
+        let mut counts = [0_u8; LANES];
+        for (lane, word) in words.iter().enumerate() {
+            // Lanes that read one word share a cycle.
+            let count = &mut counts[*word as usize & (banks - 1)];
+            if *count == 0 || (words[lane - 1] != *word && !words[..lane].contains(word)) {
+                *count += 1;
+            }
         }
         u64::from(counts.into_iter().fold(0, u8::max))
     };
-    offsets.chunks(banks).map(most_in_one_bank).sum()
+    offsets.map(|offset| offset >> word_bits).chunks(banks).map(most_in_one_bank).sum()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn conflicts_follow_from_the_strides() {
+        for (axes, bytes, cycles) in [
+            (&[(32, 4)][..], 4, 1),
+            (&[(32, 1)], 1, 1),
+            (&[(32, 128)], 4, 32),
+            (&[(32, 960)], 2, 16),
+            (&[(32, 976)], 2, 4),
+            (&[(32, 16)], 16, 4),
+            (&[(32, 64)], 16, 16),
+            (&[(3, 128)], 4, 3),
+            // Lanes that are far apart share words.
+            (&[(4, 64), (4, 16), (16, 1)], 1, 2),
+        ] {
+            assert_eq!(conflicts(&lane_offsets(axes.iter().copied()), bytes), cycles, "{axes:?}");
+        }
+    }
 }

@@ -45,33 +45,37 @@ impl Candidate<'_> {
             lap: (inner * coordinates) as u32,
             lap_step: outermost.step.times(coordinates),
         };
-        let (batch, size) = (batch(self.planner.entry.work), self.planner.problem.element_size());
-        let starts = lane_offsets(self.outputs().map(|axis| (axis.extent, axis.step.data as u64)));
-        let staggers = (0..=(per_thread.len / batch).clamp(1, WARP).ilog2()).map(|bits| {
-            let shift = WARP.ilog2() - bits;
-            let stagger = |lane: usize| elements.locate_small((lane as u32 >> shift) * batch).0;
-            let offsets = std::array::from_fn(|lane| {
-                starts[lane].wrapping_add(per_thread.origin).wrapping_add(stagger(lane))
-            });
-            (conflicts(&offsets, size), shift)
-        });
-        let mut best = (u64::MAX, 0);
-        for stagger in staggers {
-            if stagger.0 < best.0 {
-                best = stagger;
-            }
-            if best.0 == fewest_conflicts(size) {
-                break;
-            }
-        }
-        per_thread.stagger_shift = best.1;
+        let conflicts;
+        (conflicts, per_thread.stagger_shift) = self.stagger(&elements, per_thread.origin);
         let variant = Self {
             per_thread: Some(per_thread),
             has_vector_lines: false,
-            conflicts: best.0,
+            conflicts,
             ..self.clone()
         };
         (variant.shared_bytes() <= MAX_SHARED_BYTES).then_some(variant)
+    }
+
+    /// The fewest conflicts that staggering the lanes gives, and the largest shift that gives them.
+    fn stagger(&self, elements: &Axes, origin: u32) -> (u64, u32) {
+        let (batch, size) = (batch(self.planner.entry.work), self.planner.problem.element_size());
+        let starts = lane_offsets(self.outputs().map(|axis| (axis.extent, axis.step.data as u64)));
+        let batches = (elements.count as u32 / batch).clamp(1, WARP);
+        let mut best = (u64::MAX, 0);
+        for shift in (WARP.ilog2() - batches.ilog2()..=WARP.ilog2()).rev() {
+            let offsets = std::array::from_fn(|lane| {
+                let (stagger, _) = elements.locate_small((lane as u32 >> shift) * batch);
+                starts[lane].wrapping_add(origin).wrapping_add(stagger)
+            });
+            let conflicts = conflicts(&offsets, size);
+            if conflicts < best.0 {
+                best = (conflicts, shift);
+            }
+            if conflicts == fewest_conflicts(size) {
+                break;
+            }
+        }
+        best
     }
 
     /// Whether the options are those that the kernel has compiled in. A partial result is ruled out

@@ -80,7 +80,8 @@ pub struct Tuning {
     pub multiprocessors: Option<u32>,
     /// The only number of outputs in a box to consider.
     pub box_outputs: Option<u64>,
-    /// How many cheaper boxes to pass over, wrapping round: tests reach those that a new price might choose.
+    /// How many cheaper boxes to pass over, wrapping round. Any but 0 also widens the search, so that
+    /// tests reach the boxes that a new price might choose.
     pub passed_over: usize,
 }
 

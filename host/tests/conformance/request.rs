@@ -126,7 +126,17 @@ pub fn planned() -> Strategy {
 /// `kernel` over `parts` blocks, with small boxes and a narrow merge tree if that is more than one.
 pub fn forced(kernel: Kernel, parts: u32) -> Strategy {
     let box_bytes = (parts > 1).then_some(512);
-    Strategy { kernel: Some(kernel), parts: Some(parts), fan_in: Some(4), box_bytes, ..planned() }
+    // A small input has boxes as large as a large one's only if there is no chip to fill.
+    let multiprocessors = (kernel == Kernel::Boxes).then_some(1);
+    let tuning = Tuning { multiprocessors, ..Tuning::default() };
+    Strategy {
+        kernel: Some(kernel),
+        parts: Some(parts),
+        fan_in: Some(4),
+        box_bytes,
+        tuning,
+        ..planned()
+    }
 }
 
 /// `strategy`, with none of the short cuts for small inputs.
