@@ -2,10 +2,15 @@
 
 use std::ops::Range;
 
+use smallvec::SmallVec;
+
 use crate::{Error, Result};
 
 /// No count or offset may pass this many elements, so that it fits an `isize` in bytes too.
 pub(crate) const LIMIT: usize = isize::MAX as usize / 256;
+
+/// A value for each axis. The usual ranks need no allocation, which a small call would notice.
+pub(crate) type PerAxis<T> = SmallVec<[T; 6]>;
 
 /// A shape, with strides and an offset counted in elements. Strides may be negative or zero.
 ///
@@ -20,8 +25,8 @@ pub(crate) const LIMIT: usize = isize::MAX as usize / 256;
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Layout {
-    shape: Vec<usize>,
-    strides: Vec<isize>,
+    shape: PerAxis<usize>,
+    strides: PerAxis<isize>,
     offset: usize,
 }
 
@@ -75,7 +80,7 @@ impl Layout {
 
     /// A layout that must pass [`check`](Self::check) before it is used.
     pub(crate) fn unchecked(shape: &[usize], strides: &[isize], offset: usize) -> Self {
-        Self { shape: shape.to_vec(), strides: strides.to_vec(), offset }
+        Self { shape: PerAxis::from_slice(shape), strides: PerAxis::from_slice(strides), offset }
     }
 
     pub(crate) fn check(&self) -> Result<()> {
@@ -83,7 +88,7 @@ impl Layout {
             self.shape.iter().fold(1_usize, |count, &extent| count.saturating_mul(extent.max(1)));
         let (before, after) = self.reach();
         if count > LIMIT || self.offset.saturating_add(after) > LIMIT {
-            return Err(Error::TooLarge { shape: self.shape.clone() });
+            return Err(Error::TooLarge { shape: self.shape.to_vec() });
         }
         if before > self.offset {
             return Err(Error::BeforeBuffer { elements: before - self.offset });
@@ -118,7 +123,7 @@ impl Layout {
 }
 
 /// Strides for axes given innermost first. They saturate, for `check` to refuse.
-pub(crate) fn dense_strides<'a>(extents: impl Iterator<Item = &'a usize>) -> Vec<isize> {
+pub(crate) fn dense_strides<'a>(extents: impl Iterator<Item = &'a usize>) -> PerAxis<isize> {
     let mut next = 1_isize;
     extents
         .map(|&extent| {

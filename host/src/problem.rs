@@ -8,6 +8,7 @@ use warpfold_kernels::fold::Count;
 use warpfold_kernels::index::{Axis, Offset};
 
 use crate::computation::Computation;
+use crate::layout::PerAxis;
 use crate::{DType, Error, Layout, Reduction, Result, Tensor};
 
 #[derive(Clone, Debug)]
@@ -47,7 +48,7 @@ impl Problem {
             dtype,
             layout,
             reduction,
-            Placement { origin: &vec![0; shape.len()], whole_shape: shape },
+            Placement { origin: &PerAxis::from_elem(0, shape.len()), whole_shape: shape },
         )?;
         problem.computation.check_elements(problem.empty_axis)?;
         Ok(problem)
@@ -85,7 +86,7 @@ impl Problem {
     ) -> Result<Self> {
         layout.check()?;
         let shape = layout.shape();
-        let is_reduced = reduction.reduced_axes(shape.len())?;
+        let is_reduced = reduction.is_reduced(shape.len())?;
         let computation = Computation::new(reduction, dtype)?;
 
         // Last axis first, so that each index is the product of the extents already passed. Outputs

@@ -3,6 +3,7 @@
 use warpfold_kernels::operation::Operation;
 
 use crate::custom::CustomOp;
+use crate::layout::PerAxis;
 use crate::{DType, Error, Op, Result};
 
 /// An op, the axes it runs over, and its options. Options that do not concern the op are ignored.
@@ -99,7 +100,7 @@ impl Reduction {
 
     pub(crate) fn operation(&self) -> Result<&'static Operation> {
         let custom = self.custom.map(|custom| &custom.operation);
-        custom.or(self.op.operation()).ok_or(Error::BadCustomOp {
+        custom.or(self.op.operation()).ok_or_else(|| Error::BadCustomOp {
             name: "Op::Custom",
             problem: "only stands for others; use `Reduction::custom`".into(),
         })
@@ -107,7 +108,11 @@ impl Reduction {
 
     /// For each axis of a tensor of rank `rank`, whether it is reduced.
     pub fn reduced_axes(&self, rank: usize) -> Result<Vec<bool>> {
-        let mut reduced = vec![self.axes.is_none(); rank];
+        self.is_reduced(rank).map(PerAxis::into_vec)
+    }
+
+    pub(crate) fn is_reduced(&self, rank: usize) -> Result<PerAxis<bool>> {
+        let mut reduced = PerAxis::from_elem(self.axes.is_none(), rank);
         for &axis in self.axes.iter().flatten() {
             let index = if axis < 0 { rank.checked_add_signed(axis) } else { Some(axis as usize) };
             let index =
@@ -121,7 +126,7 @@ impl Reduction {
 
     /// The shape of the result for an input of shape `shape`.
     pub fn result_shape(&self, shape: &[usize]) -> Result<Vec<usize>> {
-        let axes = shape.iter().zip(self.reduced_axes(shape.len())?);
+        let axes = shape.iter().zip(self.is_reduced(shape.len())?);
         let kept = axes.filter_map(
             |(&extent, reduced)| if reduced { self.keepdims.then_some(1) } else { Some(extent) },
         );

@@ -45,12 +45,15 @@ impl Gpu {
     }
 
     pub(crate) fn prepare(&self, problem: Problem, strategy: &Strategy) -> Result<Plan> {
-        let plan = plan::Plan::new(&problem, self.chip(), strategy)?;
         let _entered = self.enter()?;
-        let functions = plan
-            .entries()
-            .into_iter()
-            .map(|name| self.modules().function(problem.computation.fold.ptx, name))
+        self.load(problem, strategy)
+    }
+
+    /// As [`prepare`](Self::prepare), if this GPU is current.
+    pub(super) fn load(&self, problem: Problem, strategy: &Strategy) -> Result<Plan> {
+        let plan = plan::Plan::new(&problem, self.chip(), strategy)?;
+        let functions = (plan.launches.iter())
+            .map(|launch| self.modules().function(problem.computation.fold.ptx, launch.entry.name))
             .collect::<Result<_>>()?;
         Ok(Plan { gpu: self.clone(), problem, plan, functions })
     }

@@ -16,6 +16,8 @@ const LEGACY_STREAM: usize = 1;
 /// for that: the driver gives it to a new stream while the work of a destroyed one is still pending.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Queue {
+    /// The legacy default stream, which is never destroyed or captured.
+    Legacy,
     /// A stream, by a number that no other ever has.
     Stream { id: u64 },
     /// Whichever stream has this handle, since drivers before 525 have no such numbers. Its launches
@@ -38,21 +40,15 @@ impl Queue {
     unsafe fn query(stream: CUstream) -> Result<Self, Failure> {
         const NOT_CAPTURING: c_int = 0;
         const CAPTURING: c_int = 1;
-        let (mut status, mut id, mut graph) = (NOT_CAPTURING, 0, ptr::null_mut());
-        if stream.addr() > LEGACY_STREAM {
-            let none = ptr::null_mut();
-            // SAFETY: the caller's contract, and it writes one value through each pointer.
-            unsafe {
-                driver::cuStreamGetCaptureInfo_v2(
-                    stream,
-                    &mut status,
-                    &mut id,
-                    &mut graph,
-                    none,
-                    none,
-                )
-            }?;
+        if stream.addr() <= LEGACY_STREAM {
+            return Ok(Self::Legacy);
         }
+        let (mut status, mut id, mut graph) = (NOT_CAPTURING, 0, ptr::null_mut());
+        let none = ptr::null_mut();
+        // SAFETY: the caller's contract, and it writes one value through each pointer.
+        unsafe {
+            driver::cuStreamGetCaptureInfo_v2(stream, &mut status, &mut id, &mut graph, none, none)
+        }?;
         match status {
             // SAFETY: as above.
             NOT_CAPTURING => match output(|id| unsafe { driver::cuStreamGetId(stream, id) }) {

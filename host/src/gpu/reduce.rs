@@ -12,16 +12,20 @@ use lru::{DefaultHasher, LruCache};
 use super::queue::Queue;
 use super::status::failed;
 use super::{Gpu, Plan, buffers, driver, lock};
+use crate::plan::Strategy;
+use crate::problem::Problem;
 use crate::{DType, Layout, Reduction, Result};
 
-const MAX_PLANS: NonZero<usize> = NonZero::new(4096).unwrap();
+/// A plan takes a few KiB. With many more, a program whose shapes keep changing would spend longer
+/// fetching memory for each new one than making it.
+const MAX_PLANS: NonZero<usize> = NonZero::new(256).unwrap();
 
 impl Gpu {
     /// Enqueues `reduction` of the tensor in `input` on `stream`, and returns at once. The result
     /// goes to the start of `output`, in C order. The rules for the buffers are [`Plan::launch`]'s.
     ///
     /// The first call that needs a kernel compiles it, and the first on a stream allocates a
-    /// workspace. A GPU keeps its 4,096 latest plans, and the workspaces of its 128 latest streams.
+    /// workspace. A GPU keeps its 256 latest plans, and the workspaces of its 128 latest streams.
     /// A CUDA graph that captures the call holds a workspace of its own until it is destroyed.
     pub fn reduce<T: DeviceCopy, U: DeviceCopy>(
         &self,
@@ -101,6 +105,7 @@ impl Plans {
         Self { hasher: DefaultHasher::default(), latest: Mutex::new(LruCache::new(MAX_PLANS)) }
     }
 
+    /// `gpu` must be current.
     fn get(
         &self,
         gpu: &Gpu,
@@ -128,7 +133,7 @@ impl Plans {
             return Ok(kept.clone());
         }
         // This may compile a kernel, so it holds no lock.
-        let plan = gpu.plan(dtype, layout, reduction)?;
+        let plan = gpu.load(Problem::new(dtype, layout, reduction)?, &Strategy::default())?;
         let planned =
             Arc::new(Planned { dtype, layout: layout.clone(), reduction: reduction.clone(), plan });
         lock(&self.latest).put(key, planned.clone());

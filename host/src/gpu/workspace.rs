@@ -62,7 +62,7 @@ impl Workspace {
     /// Whether launches in `queue` may use it. When a graph runs is up to whoever captures it.
     pub(super) fn claim(&mut self, queue: Queue) -> bool {
         let owner = match queue {
-            Queue::Stream { .. } => &mut self.owner,
+            Queue::Legacy | Queue::Stream { .. } => &mut self.owner,
             Queue::Handle(_) => return false,
             Queue::Capture { id, .. } => {
                 self.captor

@@ -79,6 +79,23 @@ fn a_workspace_serves_only_its_first_stream() {
 }
 
 #[test]
+fn both_handles_of_the_default_stream_share_one_workspace_and_need_no_event() {
+    let mut job = Job::new();
+    let (other, before) = (job.reduce(&stream()), job.driver.notes());
+    let [null, legacy] = [0, 1].map(|handle| {
+        let (input, output) =
+            (job.input.as_device_ptr().as_raw(), job.output.as_device_ptr().as_raw());
+        let (sum, stream) = (Reduction::new(Op::Sum), ptr::without_provenance_mut(handle));
+        // SAFETY: the buffers suit the layout, and outlive the work.
+        unsafe { job.driver.gpu.reduce_raw(input, DType::F32, &job.layout, &sum, output, stream) }
+            .unwrap();
+        job.used()
+    });
+    assert!(null == legacy && null != other);
+    assert_eq!(job.driver.notes().event_records, before.event_records);
+}
+
+#[test]
 fn streams_with_one_handle_share_nothing_and_hoard_nothing() {
     let mut job = Job::new();
     let (lasting, before) = (stream(), job.driver.notes());
