@@ -1,51 +1,76 @@
-"""Prints the host time of a repeated call on a small CUDA PyTorch tensor, and of its parts."""
+"""Prints the time of small calls beside PyTorch's and NumPy's, in microseconds."""
 
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import Any
 
+import numpy as np
 import torch
 
 import warpfold
-from warpfold._native import Array, Reduction
 
-# Few enough that the launch queue never fills, which would make the host wait for the GPU.
-CALLS = 200
-ROUNDS = 25
+Call = Callable[[Any], object]
 
-
-def report(name: str, call: Callable[[], object]) -> None:
-    rounds = []
-    for _ in range(ROUNDS):
-        torch.cuda.synchronize()
-        start = time.perf_counter()
-        for _ in range(CALLS):
-            call()
-        rounds.append((time.perf_counter() - start) / CALLS)
-    print(f"{statistics.median(rounds) * 1e6:7.2f} us  {name}")
+# Few enough that the launch queue never fills.
+CALLS_IN_A_ROUND = 100
 
 
-def main() -> None:
-    print(torch.cuda.get_device_name(), "PyTorch", torch.__version__)
-    x, to_dlpack = torch.randn(32, 256, device="cuda"), torch.utils.dlpack.to_dlpack
-    report("warpfold.sum(x, axis=1)", lambda: warpfold.sum(x, axis=1))
-    report("warpfold.sum(x)", lambda: warpfold.sum(x))
-    report("warpfold.argmax(x, axis=0)", lambda: warpfold.argmax(x, axis=0))
-    report("warpfold.var(x, axis=1)", lambda: warpfold.var(x, axis=1))
+def compare(
+    name: str, ours: Call, theirs: Call, inputs: Sequence[Any], wait: Callable[[], None]
+) -> None:
+    """Times a call on each input, in rounds that end with `wait`. The two sides take turns."""
+    rounds: tuple[list[float], list[float]] = [], []
+    for first in range(0, len(inputs), CALLS_IN_A_ROUND):
+        some = inputs[first : first + CALLS_IN_A_ROUND]
+        for call, times in zip((ours, theirs), rounds, strict=True):
+            start = time.perf_counter()
+            for x in some:
+                call(x)
+            wait()
+            times.append((time.perf_counter() - start) / len(some) * 1e6)
+    medians = [statistics.median(times) for times in rounds]
+    print(f"{medians[0]:8.2f} {medians[1]:8.2f}  {name}")
+
+
+def on_gpu() -> None:
+    def row(name: str, ours: Call, theirs: Call, inputs: Sequence[Any]) -> None:
+        compare(name, ours, theirs, inputs, torch.cuda.synchronize)
+
+    print(f"warpfold  PyTorch  {torch.__version__}, {torch.cuda.get_device_name()}")
+    same = [torch.randn(32, 256, device="cuda")] * 5000
+    row("sum(x, 1)", lambda x: warpfold.sum(x, 1), lambda x: x.sum(1), same)
+    row("sum(x)", warpfold.sum, torch.sum, same)
+    row("argmax(x, 0)", lambda x: warpfold.argmax(x, 0), lambda x: x.argmax(0), same)
     with torch.cuda.stream(torch.cuda.Stream()):
-        report("warpfold.sum(x, axis=1), side stream", lambda: warpfold.sum(x, axis=1))
-    report("torch.sum(x, dim=1)", lambda: torch.sum(x, dim=1))
+        row("sum(x, 1), side stream", lambda x: warpfold.sum(x, 1), lambda x: x.sum(1), same)
+    big = torch.randn(4096, 4096, device="cuda")
+    row(
+        "sum(big[:n, :1000], 0), each n once",
+        lambda n: warpfold.sum(big[:n, :1000], 0),
+        lambda n: big[:n, :1000].sum(0),
+        range(1, 3001),
+    )
 
-    reduction = Reduction("sum", False, 1, False, None, 0, False)
-    source, output, stream = Array(to_dlpack(x)), x.new_empty(32), torch.cuda.current_stream()
-    capsule = to_dlpack(output)
-    report("part: borrow", lambda: Array(to_dlpack(x)))
-    report("part: allocate", lambda: x.new_empty([32], dtype=torch.float32))
-    report("part: record_stream", lambda: x.record_stream(stream))
-    report("part: launch", lambda: reduction.run_into(source, capsule, 0))
-    report("unused: Tensor.__dlpack__", lambda: x.__dlpack__(stream=1))
-    report("unused: torch.cuda.current_stream", lambda: torch.cuda.current_stream(0))
+
+def on_cpu() -> None:
+    def row(name: str, x: np.ndarray[Any, Any], axis: int | None = None) -> None:
+        ours, theirs = getattr(warpfold, name), getattr(np, name)
+        label = f"{name} of {x.shape} {x.dtype}, axis {axis}"
+        compare(
+            label, lambda x: ours(x, axis), lambda x: theirs(x, axis), [x] * 20000, lambda: None
+        )
+
+    print(f"warpfold    NumPy  {np.__version__}")
+    x = np.random.default_rng(0).standard_normal(10, np.float32)
+    for name in ("sum", "max", "argmax", "mean", "var"):
+        row(name, x)
+    row("sum", x.reshape(2, 5), 1)
+    row("any", x > 0)
+    row("sum", x > 0)
 
 
 if __name__ == "__main__":
-    main()
+    if torch.cuda.is_available():
+        on_gpu()
+    on_cpu()

@@ -1,17 +1,22 @@
 //! Memory that a Python object owns.
 
+use std::mem::MaybeUninit;
 use std::slice;
 
 use dlpk::sys::DLDeviceType::{kDLCPU, kDLCUDA, kDLCUDAHost, kDLCUDAManaged};
-use dlpk::sys::{DLManagedTensor, DLManagedTensorVersioned, DLPACK_MAJOR_VERSION, DLTensor};
+use dlpk::sys::DLTensor;
+use numpy::{PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMethods};
 use pyo3::exceptions::PyBufferError;
-use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
-use warpfold::{DType, Layout, TensorView};
+use smallvec::SmallVec;
+use warpfold::{DType, Layout, Op, Reduction, TensorView};
 
-use crate::dtype;
 use crate::error::exception;
+use crate::{cpu, dlpack, dtype, ndarray};
+
+/// A value for each axis, with no allocation at the usual ranks.
+pub type PerAxis<T> = SmallVec<[T; 6]>;
 
 /// A borrowed array, which keeps its owner alive.
 #[pyclass(frozen, module = "warpfold._native")]
@@ -27,12 +32,16 @@ pub struct Array {
 
 #[pymethods]
 impl Array {
-    /// Borrows what a DLPack capsule describes. The capsule is held and not consumed, so its own
-    /// destructor releases the memory.
+    /// Borrows what a DLPack capsule describes, or an array whose class has DLPack's C exchange API.
+    /// A capsule is held and not consumed, so its own destructor releases the memory.
     #[new]
-    pub fn from_capsule(capsule: &Bound<PyCapsule>) -> PyResult<Self> {
-        let tensor = tensor_in(capsule)?;
-        // SAFETY: the capsule keeps the tensor valid. Enums are read as integers, because a newer
+    pub fn from_dlpack(source: &Bound<PyAny>) -> PyResult<Self> {
+        let mut room = MaybeUninit::uninit();
+        let tensor = match source.cast::<PyCapsule>() {
+            Ok(capsule) => dlpack::tensor_in(capsule)?,
+            Err(_) => dlpack::exchange(source, &mut room)?,
+        };
+        // SAFETY: the source keeps the tensor valid. Enums are read as integers, because a newer
         // producer may use values that they lack.
         unsafe {
             let gpu = match (&raw const (*tensor).device.device_type).cast::<u32>().read() {
@@ -52,29 +61,34 @@ impl Array {
             let list = |values: *mut i64| {
                 (!values.is_null()).then(|| slice::from_raw_parts(values, ndim as usize).iter())
             };
-            let shape: Vec<_> = list(shape).into_iter().flatten().map(|&n| n as usize).collect();
+            let shape: PerAxis<_> =
+                list(shape).into_iter().flatten().map(|&n| n as usize).collect();
             // CuPy 14.2 divides a negative byte stride as unsigned. Going through bytes again
             // restores it, and leaves every stride that could be real as it is.
             let size = dtype.size() as isize;
             let stride = |&n: &i64| (n as isize).wrapping_mul(size) / size;
             let strides = list(strides).map(|strides| strides.map(stride).collect());
             let first = data.expose_provenance().wrapping_add(byte_offset as usize);
-            Self::new(capsule, first, dtype, &shape, strides, gpu)
+            Self::new(source, first, dtype, &shape, strides, gpu)
         }
     }
 
-    /// Borrows a NumPy array of native byte order, whose strides are whole elements. NumPy's own
-    /// DLPack export refuses bfloat16 and the 8-bit floats.
+    /// Borrows a `numpy.ndarray`. It gives `None` for any other class, and for what a layout cannot
+    /// describe: swapped bytes, and strides that are not whole elements, as in a field of records.
     #[staticmethod]
-    fn from_numpy(array: &Bound<PyAny>, dtype: &str) -> PyResult<Self> {
-        let (py, dtype) = (array.py(), dtype::from_name(dtype)?);
-        let interface = array.getattr(intern!(py, "__array_interface__"))?;
-        let (first, _read_only): (usize, bool) =
-            interface.get_item(intern!(py, "data"))?.extract()?;
-        let shape: Vec<usize> = interface.get_item(intern!(py, "shape"))?.extract()?;
-        let bytes: Option<Vec<isize>> = interface.get_item(intern!(py, "strides"))?.extract()?;
-        let strides = bytes.map(|bytes| bytes.iter().map(|n| n / dtype.size() as isize).collect());
-        Self::new(array, first, dtype, &shape, strides, None)
+    fn from_numpy(array: &Bound<PyAny>) -> PyResult<Option<Self>> {
+        let Ok(array) = array.cast_exact::<PyUntypedArray>() else { return Ok(None) };
+        let descriptor = array.dtype();
+        let dtype = dtype::from_numpy(&descriptor)?;
+        let size = dtype.size() as isize;
+        if descriptor.is_native_byteorder() == Some(false)
+            || array.strides().iter().any(|bytes| bytes % size != 0)
+        {
+            return Ok(None);
+        }
+        let strides = array.strides().iter().map(|bytes| bytes / size).collect();
+        Self::new(array, ndarray::address(array), dtype, array.shape(), Some(strides), None)
+            .map(Some)
     }
 
     /// Whether every element is among the `bytes` bytes at `address`.
@@ -96,7 +110,7 @@ impl Array {
         first: usize,
         dtype: DType,
         shape: &[usize],
-        strides: Option<Vec<isize>>,
+        strides: Option<PerAxis<isize>>,
         gpu: Option<u32>,
     ) -> PyResult<Self> {
         let layout = match strides {
@@ -116,6 +130,18 @@ impl Array {
         Ok(Self { _owner: owner.clone().unbind(), start, dtype, layout, gpu })
     }
 
+    /// Whether it is of bools in host memory, and some byte is neither 0 nor 1.
+    pub fn has_stray_bools(&self, py: Python) -> PyResult<bool> {
+        if self.dtype != DType::Bool || self.layout.is_empty() {
+            return Ok(false);
+        }
+        let (_owner, layout) = (self._owner.clone_ref(py), self.layout.clone());
+        let (bytes, mut greatest) = (Self { _owner, dtype: DType::U8, layout, ..*self }, [0]);
+        let max = Reduction::new(Op::Max);
+        cpu::run(py, &bytes, |cpu, view| cpu.reduce_into_bytes(view, &max, &mut greatest))?;
+        Ok(greatest[0] > 1)
+    }
+
     /// The array, if it is in host memory.
     pub fn view(&self) -> PyResult<TensorView<'_>> {
         if let Some(gpu) = self.gpu {
@@ -125,22 +151,5 @@ impl Array {
         // SAFETY: the owner keeps the memory. As with NumPy's own functions, the caller must not
         // write to it from another thread meanwhile.
         Ok(unsafe { TensorView::from_raw_parts(start, self.dtype, self.layout.clone()) })
-    }
-}
-
-fn tensor_in(capsule: &Bound<PyCapsule>) -> PyResult<*const DLTensor> {
-    if capsule.is_valid_checked(Some(c"dltensor")) {
-        let managed = capsule.pointer_checked(Some(c"dltensor"))?.cast::<DLManagedTensor>();
-        // SAFETY: the name says what the capsule holds.
-        return Ok(unsafe { &raw const (*managed.as_ptr()).dl_tensor });
-    }
-    let managed = capsule.pointer_checked(Some(c"dltensor_versioned"))?;
-    let managed = managed.cast::<DLManagedTensorVersioned>().as_ptr();
-    // SAFETY: as above. Every version starts with its number, and only then is the rest used.
-    unsafe {
-        match (*managed).version.major {
-            DLPACK_MAJOR_VERSION => Ok(&raw const (*managed).dl_tensor),
-            major => Err(PyBufferError::new_err(format!("DLPack {major} is not supported"))),
-        }
     }
 }

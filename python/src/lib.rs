@@ -1,10 +1,12 @@
-//! `warpfold._native`: reductions of borrowed memory. It knows DLPack and NumPy's array interface,
-//! and no framework: `warpfold/_kinds` picks streams and allocates results.
+//! `warpfold._native`: reductions of borrowed memory. It knows DLPack and NumPy, and no
+//! framework: `warpfold/_kinds` picks streams and allocates their results.
 
 mod array;
 mod cpu;
+mod dlpack;
 mod dtype;
 mod error;
+mod ndarray;
 mod owned;
 mod reduction;
 
@@ -12,6 +14,8 @@ mod reduction;
 mod _native {
     #[pymodule_export]
     use crate::array::Array;
+    #[pymodule_export]
+    use crate::dtype::dtype_named;
     #[pymodule_export]
     use crate::error::ResultTypeError;
     #[pymodule_export]

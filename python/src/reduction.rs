@@ -2,9 +2,10 @@
 
 use std::{ptr, slice};
 
+use numpy::PyUntypedArrayMethods;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use pyo3::types::{PyByteArray, PyBytes, PyCapsule, PyInt};
+use pyo3::types::{PyByteArray, PyBytes, PyInt, PyString, PyTuple};
 use warpfold::gpu::cust::sys::CUstream;
 use warpfold::gpu::{Allocation, Gpu};
 use warpfold::{DType, Layout, Op, Partial};
@@ -12,10 +13,10 @@ use warpfold::{DType, Layout, Op, Partial};
 use crate::array::Array;
 use crate::error::exception;
 use crate::owned::{Memory, Owned};
-use crate::{cpu, dtype};
+use crate::{cpu, dtype, ndarray};
 
-/// A shape, and the name of an element type.
-type Description = (Vec<usize>, &'static str);
+/// A shape, the name of an element type, and strides in elements.
+type Description<'py> = (Bound<'py, PyTuple>, Bound<'py, PyString>, Bound<'py, PyTuple>);
 
 /// The handle that CUDA and DLPack give to the legacy default stream.
 const LEGACY_STREAM: usize = 1;
@@ -60,25 +61,42 @@ impl Reduction {
         Ok((0..rank).filter(|&axis| reduced[axis]).collect())
     }
 
+    /// Whether `input` has bools that it would take for numbers above 1. Kernels read a bool as its
+    /// byte, and a mask that NumPy made with `view(bool)` may hold any byte.
+    fn would_misread(&self, py: Python, input: &Array) -> PyResult<bool> {
+        let only_tests_for_zero = matches!(self.0.op(), Op::Any | Op::All | Op::CountNonzero);
+        Ok(!only_tests_for_zero && input.has_stray_bools(py)?)
+    }
+
     /// The type of the result for elements of type `input`.
-    fn result_dtype(&self, input: &str) -> PyResult<&'static str> {
-        self.0.result_dtype(dtype::from_name(input)?).map(dtype::name).map_err(exception)
+    fn result_dtype<'py>(&self, py: Python<'py>, input: &str) -> PyResult<Bound<'py, PyString>> {
+        Ok(dtype::name(py, self.0.result_dtype(dtype::from_name(input)?).map_err(exception)?))
     }
 
-    /// The shape and type of the result for `input`.
-    fn describe(&self, input: &Array) -> PyResult<Description> {
+    /// The shape, type and strides of the result for `input`.
+    fn describe<'py>(&self, py: Python<'py>, input: &Array) -> PyResult<Description<'py>> {
         let (dtype, shape) = self.result(input).map_err(exception)?;
-        Ok((shape, dtype::name(dtype)))
+        let layout = Layout::c_order(&shape).map_err(exception)?;
+        Ok((PyTuple::new(py, shape)?, dtype::name(py, dtype), PyTuple::new(py, layout.strides())?))
     }
 
-    /// Reduces `input` into a new, dense array on the same device, given as a DLPack capsule. Its
-    /// elements may be of any type of the right size, because NumPy cannot export bfloat16. On a
+    /// Reduces host memory into a new NumPy array, or a scalar at rank 0.
+    fn run_to_numpy<'py>(&self, py: Python<'py>, input: &Array) -> PyResult<Bound<'py, PyAny>> {
+        let (dtype, shape) = self.result(input).map_err(exception)?;
+        let result = ndarray::empty(&shape, dtype::to_numpy(py, dtype)?)?;
+        let bytes = result.len() * dtype.size();
+        // SAFETY: the array is new, dense, and of that size.
+        unsafe { self.run_on_cpu(py, input, ndarray::address(&result), bytes) }?;
+        ndarray::scalar_at_rank_zero(result)
+    }
+
+    /// Reduces `input` into a new, dense array on the same device, given as for `Array`. On a
     /// GPU it only enqueues, and the caller keeps both arrays until `stream` has got that far.
-    fn run_into(&self, input: &Array, output: &Bound<PyCapsule>, stream: usize) -> PyResult<()> {
-        let (py, output) = (output.py(), Array::from_capsule(output)?);
+    fn run_into(&self, input: &Array, output: &Bound<PyAny>, stream: usize) -> PyResult<()> {
+        let (py, output) = (output.py(), Array::from_dlpack(output)?);
         let (dtype, shape) = self.result(input).map_err(exception)?;
-        let offered = (output.gpu, output.dtype.size(), output.layout.shape());
-        if offered != (input.gpu, dtype.size(), &shape[..]) {
+        let offered = (output.gpu, output.dtype, output.layout.shape());
+        if offered != (input.gpu, dtype, &shape[..]) {
             return Err(PyValueError::new_err("the output does not suit the result"));
         }
         if let Some(ordinal) = input.gpu {

@@ -88,6 +88,9 @@ def test_empty_and_rank_zero():
         (lambda: warpfold.max([]), ValueError, "no elements"),
         (lambda: warpfold.nanargmax([np.nan]), ValueError, "NaN"),
         (lambda: warpfold.sum([1j]), TypeError, "complex128"),
+        (lambda: warpfold.sum(np.zeros(1, ml_dtypes.int4)), TypeError, "support int4"),
+        (lambda: warpfold.sum(np.zeros(1, "m8[s]")), TypeError, "support timedelta64"),
+        (lambda: warpfold.sum(np.zeros(1, "f4,f4")), TypeError, "support void64"),
         (lambda: warpfold.sum(["a"]), TypeError, "does not support"),
         (lambda: warpfold.sum([1.5], dtype=int), TypeError, "cannot give"),
         (lambda: warpfold.sum([1], out=np.zeros(2)), ValueError, "out has shape"),
@@ -137,6 +140,22 @@ def test_any_nonzero_byte_of_a_bool_is_true():
     assert warpfold.sum(np.tile(mask, 2**23)) == 2**24
     assert warpfold.argmax(mask) == 0
     assert warpfold.var(mask) == pytest.approx(2 / 9)
+    assert warpfold.sum(mask[1, ...]) == 1
+
+
+@pytest.mark.parametrize("name", ["any", "all", "count_nonzero", "min", "max"])
+def test_bytes_viewed_as_bools_on_every_path(name):
+    rng = np.random.default_rng(3)
+    for shape in [(1, 1), (3, 5), (2, 1000), (1000, 2), (700, 700)]:
+        # No two of the bytes share a bit, and the last choice makes `all` true.
+        for choices in ([0, 2, 4, 128], [0] * 999 + [2], [1, 2, 4, 128]):
+            raw = rng.choice(np.uint8(choices), shape)
+            for axis in (None, 0, 1):
+                ours, theirs = getattr(warpfold, name), getattr(np, name)
+                assert (
+                    ours(raw.view(bool), axis).tobytes()
+                    == np.asarray(theirs(raw != 0, axis)).tobytes()
+                )
 
 
 class Variable:

@@ -1,7 +1,7 @@
 """What PyTorch cannot see warpfold do is refused, and the rest is accepted."""
 
 import pytest
-from libraries import need_torch
+from libraries import need_torch, run_python
 
 import warpfold
 
@@ -119,7 +119,35 @@ def test_subclasses(x):
     for tensor in (Wrapper(x), Wrapper(x)[1:]):
         with pytest.raises(TypeError, match="cannot see into a Wrapper"):
             warpfold.sum(tensor)
-    assert warpfold.sum(x.as_subclass(Labelled)[1:]).item() == 8
+    total = warpfold.sum(x.as_subclass(Labelled)[1:])
+    assert (type(total), total.item()) == (Labelled, 8)
+
+
+def test_a_result_is_like_pytorchs_own(x):
+    def traits(tensor):
+        resizable = tensor.untyped_storage().resizable()
+        return tensor.shape, tensor.stride(), tensor.device, tensor.is_inference(), resizable
+
+    cube = x.expand(2, 4, 3).contiguous()
+    for mode in (torch.enable_grad, torch.inference_mode):
+        for tensor, axis in [(cube, 1), (cube, (0, 1, 2)), (cube[:, :0], 0)]:
+            for keep in (False, True):
+                with mode():
+                    ours = warpfold.sum(tensor, axis, keepdims=keep)
+                    assert traits(ours) == traits(tensor.sum(axis, keepdim=keep))
+    weights = torch.nn.Parameter(x.clone())
+    warpfold.sum(cube, (0, 1)).mul_(weights).sum().backward()
+    assert weights.grad.tolist() == [8, 40, 24]
+
+
+def test_a_pytorch_from_before_the_exchange_api(x):
+    printed = run_python(f"""
+        import torch, warpfold
+        if hasattr(torch.Tensor, "__dlpack_c_exchange_api__"):
+            del torch.Tensor.__dlpack_c_exchange_api__
+        print(*warpfold.sum(torch.arange(8, device="{x.device}").view(2, 4)[:, 1:], 0).tolist())
+    """)
+    assert printed == ["6", "8", "10"]
 
 
 def test_tensors_without_dense_memory(x):

@@ -9,8 +9,8 @@ import numpy as np
 from dask.core import flatten
 
 from . import _conversions
-from ._kinds.numpy import as_array, borrow, dtype_named
-from ._native import Reduction
+from ._kinds.numpy import as_array, borrow
+from ._native import Reduction, dtype_named
 from ._request import Arguments, Request
 
 
@@ -38,7 +38,7 @@ class _DaskArrays:
 def _run(a: Any, request: Request, fields: int, extra: Any) -> Any:
     # This also checks the request, so that a bad one fails now and not on a worker.
     reduction = Reduction(*request)
-    dtype = dtype_named(reduction.describe(borrow(a._meta))[1])
+    dtype = dtype_named(reduction.describe(borrow(a._meta, reduction))[1])
     if fields:
         # Dask has no place for a trailing axis of fields, so they travel as one record.
         dtype = np.dtype([(f"f{field}", dtype) for field in range(fields)])
@@ -82,12 +82,12 @@ def _to_partial(
     origin, whole = [0] * chunk.ndim, list(chunk.shape)
     for axis in axes if _gives_indices(request) else ():
         origin[axis], whole[axis] = place["array-location"][axis][0], place["shape"][axis]
-    state = reduction.partial(borrow(chunk), origin, whole)
+    state = reduction.partial(borrow(chunk, reduction), origin, whole)
     if extra is None or any(place["chunk-location"][axis] for axis in axes):
         return state
     # Each output has one first chunk, which brings the extra element.
     shape = [1 if axis in axes else extent for axis, extent in enumerate(chunk.shape)]
-    extras = borrow(np.full(shape, extra, declared))
+    extras = borrow(np.full(shape, extra, declared), reduction)
     return Reduction.merge([state, reduction.partial(extras, origin, shape)])
 
 

@@ -7,11 +7,10 @@ from typing import Any
 
 import cupy
 
-from .._native import Array, Reduction
+from .._native import Array, Reduction, dtype_named
 from .._request import Request
 from .dlpack import LEGACY_STREAM
 from .kind import NumPyLike
-from .numpy import dtype_named
 
 # The events of the latest calls. The limit stops a loop that runs ahead of the GPU from hoarding
 # memory.
@@ -45,7 +44,7 @@ class CuPy(NumPyLike):
             stream = cupy.cuda.get_current_stream()
             handle = stream.ptr or LEGACY_STREAM
             source = Array(a.__dlpack__(stream=handle))
-            shape, dtype = reduction.describe(source)
+            shape, dtype, _ = reduction.describe(source)
             result = cupy.empty(shape, dtype_named(dtype))
             reduction.run_into(source, result.__dlpack__(stream=handle), handle)
             _hold(stream, a, result)

@@ -47,13 +47,13 @@ class DLPack(Kind):
 
     def reduce(self, a: Any, reduction: Reduction) -> Any:
         if (capsule := _export_or_none(a)) is None:
-            return numpy.reduce_borrowed(numpy.borrow(a), reduction)
+            return np.asarray(numpy.KIND.reduce(a, reduction))
         source = Array(capsule)
         if hasattr(a, "__array_namespace__"):
             return a.__array_namespace__().from_dlpack(reduction.run_and_wait(source))
         if _is_on_gpu(a) or reduction.describe(source)[1] == "bfloat16":
             return reduction.run_and_wait(source)
-        return numpy.reduce_borrowed(source, reduction)
+        return np.asarray(reduction.run_to_numpy(source))
 
     def reduce_with_conversions(self, a: Any, request: Request, initial: Any) -> Any:
         if _export_or_none(a) is None:

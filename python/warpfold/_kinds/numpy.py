@@ -1,13 +1,11 @@
 """NumPy arrays, and whatever NumPy can make one of."""
 
-import importlib
-from functools import cache
 from typing import Any
 
 import numpy as np
 
-from .._native import Array, Reduction
-from .._request import Request, dtype_name
+from .._native import Array, Reduction, dtype_named
+from .._request import Request
 from .kind import NumPyLike
 
 _MASKED = "warpfold ignores masks: fill with NaN and use a nan* function"
@@ -32,48 +30,21 @@ def _without_masks(a: Any) -> Any:
     return a
 
 
-def borrow(a: Any) -> Array:
-    a = as_array(a)
-    name = dtype_name(a.dtype)
-    # Swapped bytes, and a field of packed records, are the two things that a view cannot describe.
-    if not a.dtype.isnative or any(stride % (a.itemsize or 1) for stride in a.strides):
-        a = a.astype(a.dtype.newbyteorder("="), order="C")
-    # The kernels read a bool as its byte, and a mask made with `view(bool)` may hold any byte.
-    if name == "bool" and _greatest(a.view(np.uint8)) > 1:
-        a = np.asarray(a.view(np.uint8) != 0)
-    return Array.from_numpy(a, name)
-
-
-def _greatest(a: np.ndarray[Any, Any]) -> Any:
-    """NumPy starts sooner, but has one thread and ignores Ctrl-C."""
-    if a.size < 2**24:
-        return a.max(initial=0)
-    return reduce_borrowed(borrow(a), Reduction("max", False, None, False, None, 0, False))
-
-
-@cache
-def dtype_named(name: str) -> np.dtype[Any]:
-    if name == "bfloat16":
-        try:
-            importlib.import_module("ml_dtypes")
-        except ImportError as error:
-            raise TypeError("NumPy has no bfloat16 without the ml_dtypes package") from error
-    return np.dtype(name)
-
-
-def reduce_borrowed(source: Array, reduction: Reduction) -> np.ndarray[Any, Any]:
-    """The result for host memory as an array, even at rank 0."""
-    shape, name = reduction.describe(source)
-    result = np.empty(shape, dtype_named(name))
-    exportable = result.view(np.uint16) if name == "bfloat16" else result
-    reduction.run_into(source, exportable.__dlpack__(), 0)
-    return result
+def borrow(a: Any, reduction: Reduction) -> Array:
+    """`a`, or a copy if `reduction` cannot read it where it lies."""
+    while (source := Array.from_numpy(a)) is None or reduction.would_misread(source):
+        if type(a) is not np.ndarray:
+            a = as_array(a)
+        elif a.dtype == bool:
+            a = a.view(np.uint8) != 0
+        else:
+            a = a.astype(a.dtype.newbyteorder("="), order="C")
+    return source
 
 
 class NumPy(NumPyLike):
     def reduce(self, a: Any, reduction: Reduction) -> Any:
-        result = reduce_borrowed(borrow(a), reduction)
-        return result if result.ndim else result[()]
+        return reduction.run_to_numpy(borrow(a, reduction))
 
     def reduce_with_conversions(self, a: Any, request: Request, initial: Any) -> Any:
         return super().reduce_with_conversions(as_array(a), request, initial)
@@ -82,7 +53,7 @@ class NumPy(NumPyLike):
         return a.astype(dtype_named(dtype), copy=False)
 
     def split(self, result: Any, fields: int) -> tuple[Any, ...]:
-        return tuple(np.moveaxis(result, -1, 0))
+        return tuple(result.transpose(-1, *range(result.ndim - 1)))
 
 
 KIND = NumPy(np)

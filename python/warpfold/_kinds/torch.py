@@ -10,14 +10,17 @@ import torch
 from torch import _C, Tensor
 from torch.autograd import forward_ad
 from torch.compiler import is_dynamo_compiling
-
-# `Tensor.__dlpack__` would double the cost of a call, and has nothing to order when the work goes
-# on PyTorch's current stream.
 from torch.utils.dlpack import to_dlpack
 
 from .._native import Array, Reduction
 from .._request import FLOATS
 from .kind import NumPyLike
+
+# What `Array` takes: from PyTorch 2.10, the tensor itself. `Tensor.__dlpack__` would double the cost
+# of a call, and has nothing to order when the work goes on PyTorch's current stream.
+_export = (lambda a: a) if hasattr(Tensor, "__dlpack_c_exchange_api__") else to_dlpack
+# PyTorch's stubs lack its allocators, and an older one cannot import it by name.
+_guards: Any = _C._dynamo.guards
 
 # By GPU and handle. `torch.cuda.current_stream` is slow.
 _streams: dict[tuple[int, int], Any] = {}
@@ -35,11 +38,12 @@ class Torch(NumPyLike):
         if a.is_neg():
             a = a.resolve_neg()
         source = _borrow(a)
-        shape, dtype = reduction.describe(source)
+        shape, dtype, strides = reduction.describe(source)
         if (a.requires_grad or forward_ad._current_level >= 0) and dtype in FLOATS:
             _refuse_gradient(a)
-        result = a.new_empty(shape, dtype=getattr(torch, dtype))
-        reduction.run_into(source, to_dlpack(result), _use_on_stream(a) if a.is_cuda else 0)
+        gpu = a.get_device()
+        result = _new_empty(a, gpu, shape, strides, getattr(torch, dtype))
+        reduction.run_into(source, _export(result), _use_on_stream(a, gpu) if gpu >= 0 else 0)
         return result
 
     def astype(self, a: Any, dtype: str) -> Any:
@@ -70,7 +74,7 @@ def _borrow(a: Any) -> Array:
         )
     try:
         storage = a.untyped_storage()
-        address, source = storage.data_ptr(), Array(to_dlpack(a))
+        address, source = storage.data_ptr(), Array(_export(a))
     except RuntimeError as error:
         raise TypeError(
             "warpfold needs a dense tensor with memory of its own, not one that is sparse, "
@@ -95,9 +99,21 @@ def _refuse_gradient(a: Any) -> None:
     )
 
 
-def _use_on_stream(a: Any) -> int:
+def _new_empty(
+    a: Any, gpu: int, shape: tuple[int, ...], strides: tuple[int, ...], dtype: Any
+) -> Any:
+    """As `a.new_empty`. The allocators of `torch.compile`'s code take a third of its time, but
+    make only plain tensors, and only on the current GPU."""
+    if type(a) is Tensor:
+        if gpu < 0:
+            return _guards._empty_strided_cpu(shape, strides, dtype)
+        if gpu == _C._cuda_getDevice():
+            return _guards._empty_strided_cuda(shape, strides, dtype)
+    return a.new_empty(size=shape, dtype=dtype)
+
+
+def _use_on_stream(a: Any, gpu: int) -> int:
     """The current stream's handle. PyTorch now keeps `a`'s memory for that stream's work."""
-    gpu = a.get_device()
     handle: int = _C._cuda_getCurrentRawStream(gpu)
     if (stream := _streams.get((gpu, handle))) is None:
         stream = _streams[gpu, handle] = torch.cuda.current_stream(gpu)
