@@ -1,4 +1,7 @@
-"""Prints the time of small calls beside PyTorch's and NumPy's, in microseconds."""
+"""Prints the time of small calls beside PyTorch's and NumPy's, in microseconds.
+
+Run it as `python -m python.host_time`: as a script it would import the unbuilt package beside it.
+"""
 
 import statistics
 import time

@@ -19,7 +19,7 @@ from .kind import NumPyLike
 # What `Array` takes: from PyTorch 2.10, the tensor itself. `Tensor.__dlpack__` would double the cost
 # of a call, and has nothing to order when the work goes on PyTorch's current stream.
 _export = (lambda a: a) if hasattr(Tensor, "__dlpack_c_exchange_api__") else to_dlpack
-# PyTorch's stubs lack its allocators, and an older one cannot import it by name.
+# The module's stub lacks its allocators, and PyTorch 2.3 cannot import it by name.
 _guards: Any = _C._dynamo.guards
 
 # By GPU and handle. `torch.cuda.current_stream` is slow.
@@ -102,7 +102,7 @@ def _refuse_gradient(a: Any) -> None:
 def _new_empty(
     a: Any, gpu: int, shape: tuple[int, ...], strides: tuple[int, ...], dtype: Any
 ) -> Any:
-    """As `a.new_empty`. The allocators of `torch.compile`'s code take a third of its time, but
+    """As `a.new_empty`. The allocators of `torch.compile`'s code take under half its time, but
     make only plain tensors, and only on the current GPU."""
     if type(a) is Tensor:
         if gpu < 0:
