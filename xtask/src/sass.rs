@@ -1,6 +1,7 @@
 //! Finds spills in the loops that read input, in the machine code that `nvdisasm` prints.
 
 use std::collections::{BTreeSet, HashMap};
+use std::ops::Range;
 
 /// Spill loads and stores inside the loops that read input. `stages` says that the kernel reads it
 /// from shared memory.
@@ -24,17 +25,19 @@ pub fn hot_spills(listing: &str, stages: bool) -> usize {
             || (line.contains("LDG") && line.contains("CONSTANT"))
             || (stages && line.contains(" LDS") && !line.contains("@!PT"))
     };
-    let brackets = |lines: &[&str]| lines.iter().any(|line| line.contains(".RM "));
-    let may_recompute = brackets(&lines);
-    let copies = |lines: &[&str]| lines.iter().any(|line| line.contains("LDGSTS"));
+    let last_bracket = lines.iter().rposition(|line| line.contains(".RM "));
+    // A loop that only copies has no arithmetic, but the fast one comes before the last bracket.
+    let is_fast = |body: &Range<usize>| {
+        let has =
+            |instruction: &str| lines[body.clone()].iter().any(|line| line.contains(instruction));
+        last_bracket.is_none_or(|last| has(".RM ") || (has("LDGSTS") && body.start < last))
+    };
     let spills: BTreeSet<usize> = (0..lines.len())
         .filter(|&index| reads_input(lines[index]))
         .filter_map(|read| {
             loops.iter().filter(|body| body.contains(&read)).min_by_key(|body| body.len())
         })
-        .filter(|&body| {
-            !may_recompute || brackets(&lines[body.clone()]) || copies(&lines[body.clone()])
-        })
+        .filter(|body| is_fast(body))
         .flat_map(Clone::clone)
         .filter(|&index| lines[index].contains(" LDL") || lines[index].contains(" STL"))
         .collect();
@@ -76,5 +79,10 @@ mod tests {
         let fast = format!("{READ}\n/*0014*/ DADD.RM R6, R6, R4");
         assert_eq!(hot_spills(&listing(&fast, &format!("{READ}{SPILL}")), false), 0);
         assert_eq!(hot_spills(&listing(&format!("{fast}{SPILL}"), READ), false), 1);
+        let copy = format!("LDGSTS.E.128 [R1], [R2]{SPILL}");
+        assert_eq!(
+            [(&copy, &fast), (&fast, &copy)].map(|(a, b)| hot_spills(&listing(a, b), true)),
+            [1, 0]
+        );
     }
 }
