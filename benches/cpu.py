@@ -4,6 +4,7 @@ Needs cargo, NumPy and ml_dtypes.
 """
 
 import argparse
+import functools
 import json
 import math
 import os
@@ -31,8 +32,10 @@ Case = dict[str, Any]
 
 HERE = Path(__file__).resolve().parent
 DTYPES: dict[str, Any] = {
+    "bool": np.bool_,
     "u8": np.uint8,
     "i8": np.int8,
+    "i16": np.int16,
     "i32": np.int32,
     "i64": np.int64,
     "u64": np.uint64,
@@ -75,6 +78,7 @@ def with_numpy(case: Case, x: Array) -> Any:
         "logsumexp": logsumexp,
         "stats": stats,
         "argmax": lambda x, axis: x.argmax(axis[0]),
+        "count-nonzero": lambda x, axis: np.count_nonzero(x, axis if x.ndim > 1 else None),
     }
     name = ("nan" if case.get("skip_nan") else "") + case["op"]
     return (written.get(name) or getattr(np, name))(x, tuple(case["axes"]))
@@ -87,16 +91,30 @@ def shrunk(case: Case) -> Case:
     return {**case, "shape": shape}
 
 
-def random_input(case: Case) -> Array:
-    """Standard normal floats, 1% of them NaN where those are skipped; or integers of up to 32 bits."""
-    rng, dtype = np.random.default_rng(0), DTYPES[case["dtype"]]
-    is_integer = np.issubdtype(dtype, np.integer)
-    values: Array = (
-        rng.integers(-(2**31), 2**31, PERIOD) if is_integer else rng.standard_normal(PERIOD)
-    )
-    if case.get("skip_nan"):
+@functools.cache
+def random_values(dtype: str, has_nans: bool) -> Array:
+    """Standard normal floats, of which 1% may be NaN; or integers of up to 32 bits."""
+    rng = np.random.default_rng(0)
+    is_float = "f" in dtype
+    values: Array = rng.standard_normal(PERIOD) if is_float else rng.integers(-(2**31), 2**31, PERIOD)
+    if has_nans:
         values[rng.random(PERIOD) < 0.01] = np.nan
-    return np.resize(values.astype(dtype), tuple(case["shape"]))
+    return values > 0 if dtype == "bool" else values.astype(DTYPES[dtype])
+
+
+def make_input(case: Case) -> tuple[Array, Array]:
+    """The memory that a case reads, and its view of that."""
+    shape, strides = case["shape"], case.get("strides")
+    size = 1 + int(np.dot(np.subtract(shape, 1), strides)) if strides else math.prod(shape)
+    memory = np.resize(random_values(case["dtype"], case.get("skip_nan", False)), size)
+    if case.get("values"):
+        memory[:] = {"zeros": 0, "ones": 1}[case["values"]]
+    in_bytes = strides and [stride * memory.itemsize for stride in strides]
+    x: Array = np.ndarray(shape, memory.dtype, memory, strides=in_bytes)
+    if scale := case.get("softmax_scale"):
+        x[:] = np.exp(scale * (x - x.max(-1, keepdims=True)))
+        x /= x.sum(-1, keepdims=True)
+    return memory, x
 
 
 def best_of(seconds: float, run: Callable[[], Any]) -> float:
@@ -104,7 +122,7 @@ def best_of(seconds: float, run: Callable[[], Any]) -> float:
     times: list[float] = []
     while sum(times) < seconds:
         start = time.perf_counter()
-        with np.errstate(over="ignore"):
+        with np.errstate(all="ignore"):
             run()
         times.append(time.perf_counter() - start)
     return min(times)
@@ -116,10 +134,10 @@ def is_close(got: Array, exact: Array, tolerance: float) -> bool:
 
 
 def measure(case: Case, binary: str, seconds: float, checks: bool) -> dict[str, Any]:
-    x = random_input(case)
+    memory, x = make_input(case)
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        x.tofile(folder / "input")
+        memory.tofile(folder / "input")
         times = json.loads(
             subprocess.check_output([binary, json.dumps(case), str(seconds), folder])
         )
@@ -183,6 +201,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     defaults = [HERE / "cases.json", HERE / "cpu-cases.json"]
     parser.add_argument("files", nargs="*", type=Path, default=defaults, help="JSON lists of cases")
+    parser.add_argument("--binary", help="a time-cpu that is built already")
     parser.add_argument("--match", default="", help="a regular expression for the cases' names")
     parser.add_argument("--seconds", type=float, default=0.1, help="spent on each side of a case")
     parser.add_argument(
@@ -192,7 +211,7 @@ def main() -> None:
         help="passes over the cases; the best time counts",
     )
     arguments = parser.parse_args()
-    binary, load = build(), os.getloadavg()[0]
+    binary, load = arguments.binary or build(), os.getloadavg()[0]
     for file in arguments.files:
         cases = [
             case
@@ -206,7 +225,7 @@ def main() -> None:
                 for turn in range(arguments.rounds)
             ]
             print_table(cases, rounds)
-    print(f"NumPy {np.__version__}, {os.cpu_count()} cores.", end=" ")
+    print(f"NumPy {np.__version__}, {len(os.sched_getaffinity(0))} cores.", end=" ")
     print(f"Load average {load:.1f} before and {os.getloadavg()[0]:.1f} after.")
 
 

@@ -2,7 +2,7 @@
 //!
 //! A plan cuts the work by shape alone, so results depend on neither the thread count nor the
 //! instruction set. A walker, which knows nothing of ops, hands widened elements to a folder, which
-//! knows nothing of strides and keeps sixteen lanes of a fold side by side.
+//! knows nothing of strides and keeps lanes of a fold side by side.
 
 mod float_mode;
 mod folder;
@@ -12,6 +12,7 @@ mod lanes;
 mod output;
 mod plan;
 mod recipe;
+mod table;
 #[cfg(test)]
 mod tests;
 mod tuned;
@@ -27,13 +28,16 @@ use warpfold_kernels::options::Options;
 
 pub use crate::float_mode::in_default_float_mode;
 use crate::isa::Isa;
-use crate::output::{MAX_LISTED_DOUBTS, Output};
+use crate::output::Output;
 pub use crate::recipe::{OnCpu, plain};
 pub use crate::tuned::BuiltIn;
 pub use crate::widen::Widen;
 
-/// Roughly how many outputs can be recomputed together for the price of one alone.
-const LONE_OUTPUT_COST: u64 = 32;
+/// Roughly how many outputs can be recomputed together for the price of one alone, if its elements
+/// lie apart. One whose elements are in runs costs no more alone.
+const LONE_OUTPUT_COST: u64 = 8;
+/// With more outputs in doubt than this, all are recomputed.
+const MAX_LISTED_DOUBTS: u64 = 1 << 20;
 
 /// One reduction of a strided view. No extent is 0.
 pub struct Task<'a> {
@@ -87,10 +91,12 @@ unsafe fn reduce_with(
     task: &Task,
     output: &mut [u8],
 ) -> Result<u64, Stopped> {
-    let doubts = Mutex::default();
-    let output = Output::new(output, task.count, &doubts);
+    let (doubts, outputs) = (Mutex::default(), table::count(task.kept));
+    let worth_listing = (outputs / if plan::has_runs(task) { 1 } else { LONE_OUTPUT_COST })
+        .min(MAX_LISTED_DOUBTS) as usize;
+    let output = Output::new(output, task.count, &doubts, worth_listing + 1);
     // SAFETY: the caller's contract.
-    unsafe { walk::run(fold.recipe(task.options.input), isa, task, &output) }?;
+    unsafe { walk::run(fold.recipe(task.options.input), isa, task, None, &output) }?;
     let take_doubts =
         || std::mem::take(&mut *doubts.lock().unwrap_or_else(PoisonError::into_inner));
     let doubts = take_doubts();
@@ -98,20 +104,12 @@ unsafe fn reduce_with(
         return Ok(0);
     }
 
-    let exact = exact.recipe(task.options.input);
-    let (listed, outputs) = (doubts.len() as u64, plan::count(task.kept));
-    let is_whole = doubts.len() > MAX_LISTED_DOUBTS || listed * LONE_OUTPUT_COST > outputs;
-    if is_whole {
-        // SAFETY: the caller's contract.
-        unsafe { walk::run(exact, isa, task, &output) }?;
-    } else {
-        for place in doubts {
-            let input = task.input.wrapping_offset(place.data as isize);
-            let alone = Task { input, kept: &[], first_output: place.index, ..*task };
-            // SAFETY: this is one output of the caller's task.
-            unsafe { walk::run(exact, isa, &alone, &output) }?;
-        }
-    }
+    let (exact, alone) = (exact.recipe(task.options.input), Task { kept: &[], ..*task });
+    let listed = (doubts.len() <= worth_listing).then_some(&doubts[..]);
+    // SAFETY: the caller's contract; each doubt is another of the task's outputs.
+    unsafe {
+        walk::run(exact, isa, if listed.is_some() { &alone } else { task }, listed, &output)
+    }?;
     assert!(take_doubts().is_empty(), "a fold's `finish` gave `None`, and so did its `Exact`");
-    Ok(if is_whole { outputs } else { listed })
+    Ok(listed.map_or(outputs, |listed| listed.len() as u64))
 }

@@ -3,16 +3,12 @@
 use std::marker::PhantomData;
 use std::sync::{Mutex, PoisonError};
 
-use warpfold_kernels::dtype::DType;
+use bytemuck::Pod;
 use warpfold_kernels::fold::{Count, Fold};
 use warpfold_kernels::index::Offset;
-use warpfold_kernels::number::Number;
 use warpfold_kernels::options::Options;
 
-use crate::lanes::{LANES, each};
-
-/// With more outputs in doubt than this, all are recomputed.
-pub const MAX_LISTED_DOUBTS: usize = 1 << 16;
+use crate::table::Table;
 
 /// The result's bytes, of which each thread writes its own outputs.
 pub struct Output<'a> {
@@ -21,8 +17,9 @@ pub struct Output<'a> {
     borrow: PhantomData<&'a mut [u8]>,
     /// Elements in each output.
     count: Count,
-    /// The places of outputs whose rounding is in doubt, up to one more than is worth listing.
+    /// The places of outputs whose rounding is in doubt.
     doubts: &'a Mutex<Vec<Offset>>,
+    max_doubts: usize,
 }
 
 // SAFETY: by the contract of `emit`, no two threads write the same output.
@@ -32,18 +29,71 @@ unsafe impl Sync for Output<'_> {}
 /// element, and `index` is its index in the result.
 #[derive(Clone, Copy)]
 pub struct Places<'a> {
-    /// The first output.
+    /// The tile's first output.
     pub origin: Offset,
-    /// Each output, from the first.
-    pub offsets: &'a [Offset],
+    /// Each of its outputs, from the first.
+    pub offsets: &'a Table,
+    /// How many of them come before these.
+    pub skipped: usize,
+    /// How many these are.
+    pub len: usize,
     /// Whether they follow one another in the result.
     pub are_consecutive: bool,
 }
 
+impl Places<'_> {
+    /// Where output number `index` is.
+    #[inline(always)]
+    pub fn get(&self, index: usize) -> Offset {
+        self.origin + self.offsets.get(self.skipped + index)
+    }
+}
+
+/// The right to write the outputs of one set of lanes.
+pub struct Sink<'a> {
+    output: &'a Output<'a>,
+    places: Places<'a>,
+}
+
+impl Sink<'_> {
+    /// Writes finished results, of a type with the size of all an output's fields. Gives true.
+    #[inline(always)]
+    pub fn put<T: Pod, const N: usize>(self, results: [T; N]) -> bool {
+        let Self { output, places } = self;
+        if places.are_consecutive && places.len == N {
+            // SAFETY: the contract of `Output::sink`.
+            unsafe { output.write_row(places.origin.index as usize + places.skipped, results) };
+        } else {
+            self.put_each(&{ results });
+        }
+        true
+    }
+
+    #[inline(never)]
+    fn put_each<T: Pod>(self, results: &[T]) {
+        for (index, &result) in results[..self.places.len].iter().enumerate() {
+            // SAFETY: the contract of `Output::sink`.
+            unsafe { self.output.write(self.places.get(index).index as usize, result) };
+        }
+    }
+}
+
 impl<'a> Output<'a> {
-    /// Borrows `bytes` for writing, and `doubts` for the outputs that must be recomputed.
-    pub fn new(bytes: &'a mut [u8], count: Count, doubts: &'a Mutex<Vec<Offset>>) -> Self {
-        Self { start: bytes.as_mut_ptr(), len: bytes.len(), borrow: PhantomData, count, doubts }
+    /// Borrows `bytes` for writing, and `doubts` for up to `max_doubts` outputs to recompute.
+    pub fn new(
+        bytes: &'a mut [u8],
+        count: Count,
+        doubts: &'a Mutex<Vec<Offset>>,
+        max_doubts: usize,
+    ) -> Self {
+        Self {
+            start: bytes.as_mut_ptr(),
+            len: bytes.len(),
+            borrow: PhantomData,
+            count,
+            doubts,
+            max_doubts,
+        }
     }
 
     /// Finishes `states` into `places`.
@@ -60,8 +110,8 @@ impl<'a> Output<'a> {
         // Copies that the writes cannot alias stay in registers.
         let (options, this) = (*options, Self { ..*self });
         let (fields, mut doubts) = (if F::HAS_FIELDS { options.fields } else { 1 }, Vec::new());
-        for (state, &offset) in states.iter().zip(places.offsets) {
-            let place = places.origin + offset;
+        for (index, state) in states.iter().take(places.len).enumerate() {
+            let place = places.get(index);
             if !F::MAY_DOUBT && options.keeps_state.is_on() {
                 // SAFETY: the caller's contract.
                 unsafe { this.write(place.index as usize, *state) };
@@ -72,50 +122,27 @@ impl<'a> Output<'a> {
                 match F::finish(state, field, this.count, &options) {
                     // SAFETY: the caller's contract.
                     Some(bits) => unsafe { this.store(index, bits, options.result_size) },
-                    None => doubts.push(place),
+                    None => {
+                        doubts.push(place);
+                        break;
+                    }
                 }
             }
         }
         if !doubts.is_empty() {
             let mut all = self.doubts.lock().unwrap_or_else(PoisonError::into_inner);
-            let room = (MAX_LISTED_DOUBTS + 1) - all.len();
+            let room = self.max_doubts - all.len();
             all.extend(doubts.into_iter().take(room));
         }
     }
 
-    /// Writes results that are finished already: integers, or floats of the result's type.
+    /// A way to write results that are finished already into `places`.
     ///
     /// # Safety
     /// As [`emit`](Self::emit).
     #[inline(always)]
-    pub unsafe fn store_all<V: Number>(&self, results: &[V; LANES], places: Places, result: DType) {
-        let size = result.size() as u32;
-        let index = |offset: &Offset| (places.origin.index + offset.index) as usize;
-        // Whatever bytes the input holds, a result of bools must be valid.
-        let ceiling = if result == DType::Bool { 1 } else { u8::MAX };
-        let byte = |value: V| (value.encode(result) as u8).min(ceiling);
-        let (first, bits) = (index(&places.offsets[0]), |value: V| value.encode(result));
-        // SAFETY: the caller's contract.
-        unsafe {
-            if !places.are_consecutive || places.offsets.len() < LANES {
-                for (&value, offset) in results.iter().zip(places.offsets) {
-                    self.store(
-                        index(offset),
-                        if size == 1 { byte(value).into() } else { bits(value) },
-                        size,
-                    );
-                }
-            } else if V::NAN.is_some() || size as usize == size_of::<V>() {
-                self.write_row(first, *results);
-            } else {
-                match size {
-                    1 => self.write_row(first, each(|lane| byte(results[lane]))),
-                    2 => self.write_row(first, each(|lane| bits(results[lane]) as u16)),
-                    4 => self.write_row(first, each(|lane| bits(results[lane]) as u32)),
-                    _ => self.write_row(first, each(|lane| bits(results[lane]))),
-                }
-            }
-        }
+    pub unsafe fn sink(&'a self, places: Places<'a>) -> Sink<'a> {
+        Sink { output: self, places }
     }
 
     /// Writes the low `size` bytes of `bits` as value number `index`.

@@ -1,15 +1,16 @@
 //! How a task is cut into tiles of outputs, and each tile into rows. Only the shape decides.
 
-use std::ops::Range;
-
 use warpfold_kernels::index::{Axis, Offset};
 
 use crate::Task;
 use crate::lanes::{LANES, MAX_RUN};
 use crate::recipe::Recipe;
+use crate::table::{Table, count, locate};
 
 /// Shorter runs are cheaper to transpose than to join the lanes of.
 const MIN_RUN: u64 = 64;
+/// With no more elements than this in all, runs of any length cost less than setting lanes up.
+const TINY: u64 = 64;
 /// The values of a run stay in the L1 cache.
 const RUN_BYTES: usize = 1 << 14;
 /// Elements in one row of a tile of runs, which spread the cost of starting the tile.
@@ -39,12 +40,10 @@ pub enum Direction {
 
 /// The lanes of a row. Several may belong to one output.
 pub struct LaneMap {
-    /// Bytes from the row's first element.
-    pub offsets: Vec<i64>,
-    /// Positions from that element's.
-    pub positions: Vec<i64>,
-    /// Which of the tile's outputs each belongs to.
-    pub slots: Vec<usize>,
+    /// Each one's bytes and position from the row's first element.
+    pub elements: Table,
+    /// As an index, which of the tile's outputs each belongs to.
+    pub slots: Table,
     /// Whether each output has just one lane.
     pub is_one_to_one: bool,
 }
@@ -64,7 +63,7 @@ pub struct Plan {
     /// What a row is.
     pub direction: Direction,
     /// The outputs of a full tile, from its first.
-    pub outputs: Vec<Offset>,
+    pub outputs: Table,
     /// Together, every reduced element.
     pub passes: Vec<Pass>,
     /// Jobs that share each tile's rows.
@@ -74,42 +73,22 @@ pub struct Plan {
     outputs_in_last: usize,
 }
 
-/// Coordinates in all.
-pub fn count(axes: &[Axis]) -> u64 {
-    axes.iter().map(|axis| axis.extent).product()
+/// Whether the innermost reduced axis is where memory runs. A broadcast axis says nothing of that.
+pub fn has_runs(task: &Task) -> bool {
+    let stride = |axes: &[Axis]| axes.first().map_or(u64::MAX, memory_order);
+    stride(task.reduced) <= stride(task.kept)
 }
 
-fn locate(axes: &[Axis], mut index: u64) -> Offset {
-    axes.iter().fold(Offset::default(), |offset, axis| {
-        let coordinate = index % axis.extent;
-        index /= axis.extent;
-        offset + axis.step.times(coordinate)
-    })
+/// Sorts by stride, with broadcast axes last, as a task does.
+fn memory_order(axis: &Axis) -> u64 {
+    (axis.step.data as u64).wrapping_sub(1)
 }
 
-/// Appends the offsets of the coordinates in `range`.
-pub fn list(axes: &[Axis], origin: Offset, mut range: Range<u64>, offsets: &mut Vec<Offset>) {
-    let inner = axes.first().unwrap_or(&Axis::UNIT);
-    while !range.is_empty() {
-        let first = origin + locate(axes, range.start);
-        let len = (inner.extent - range.start % inner.extent).min(range.end - range.start);
-        offsets.extend((0..len).map(|index| first + inner.step.times(index)));
-        range.start += len;
-    }
-}
-
-/// The offsets of every coordinate.
-fn table(axes: &[Axis]) -> Vec<Offset> {
-    let mut offsets = Vec::with_capacity(count(axes) as usize);
-    list(axes, Offset::default(), 0..count(axes), &mut offsets);
-    offsets
-}
-
-/// `take` of an axis's coordinates, or a few less if that fills whole sets of lanes.
-fn trimmed(take: u64, axis: &Axis) -> u64 {
+/// `take` of an axis's coordinates, or a few less if that fills whole sets of `lanes`.
+fn trimmed(take: u64, axis: &Axis, lanes: u64) -> u64 {
     match take {
         _ if take >= axis.extent => axis.extent,
-        _ if take > LANES as u64 => take - take % LANES as u64,
+        _ if take > lanes => take - take % lanes,
         _ => take.max(1),
     }
 }
@@ -137,38 +116,37 @@ impl Takes {
     }
 
     /// Takes axes in memory order, so that rows are contiguous where they can be.
-    fn across(task: &Task, size: u64) -> (Self, LaneMap) {
+    fn across(task: &Task, recipe: &Recipe) -> (Self, LaneMap) {
+        let (size, lanes) = (recipe.element_size as u64, recipe.lanes as u64);
+        let (widest, good_depth) = (recipe.scaled(MAX_WIDTH), recipe.scaled(GOOD_DEPTH));
         let kept = task.kept.iter().enumerate().map(|(index, axis)| (true, index, axis));
         let reduced = task.reduced.iter().enumerate().map(|(index, axis)| (false, index, axis));
         let mut order: Vec<_> = kept.chain(reduced).collect();
-        // Broadcast axes go last, as in the task: a tile lists its outputs in the task's order.
-        order.sort_by_key(|(.., axis)| (axis.step.data == 0, axis.step.data));
+        // A tile lists its outputs in the task's order.
+        order.sort_by_key(|(.., axis)| memory_order(axis));
 
-        let (mut takes, mut lanes, mut slots) = (Self::none(task), Vec::new(), Vec::new());
+        let (mut takes, mut elements, mut slots) = (Self::none(task), Table::new(), Table::new());
         let (mut width, mut outputs, mut depth) = (1, 1, count(task.reduced));
         let mut is_contiguous = true;
         for (is_kept, index, axis) in order {
             let continues = is_contiguous && axis.step.data as u64 == width * size;
-            let room = if continues { MAX_WIDTH } else { MAX_GATHERED_WIDTH } / width;
+            let room = if continues { widest } else { MAX_GATHERED_WIDTH } / width;
             if !continues && is_contiguous && width >= GOOD_WIDTH {
                 break;
             }
             let take = if is_kept || (axis.extent <= room && depth / axis.extent >= MIN_DEPTH) {
-                trimmed(room, axis)
+                trimmed(room, axis, lanes)
             } else {
                 let needed = (depth / MIN_DEPTH).min(GOOD_WIDTH.div_ceil(width));
-                let take = trimmed(needed.max(depth / GOOD_DEPTH).min(room), axis);
+                let take = trimmed(needed.max(depth / good_depth).min(room), axis, lanes);
                 if take == 1 || take * width < LANES as u64 {
                     continue;
                 }
                 take
             };
             let (position, slot) = if is_kept { (0, outputs as i64) } else { (axis.step.index, 0) };
-            lanes.push(Axis {
-                extent: take,
-                step: Offset { data: axis.step.data, index: position },
-            });
-            slots.push(Axis { extent: take, step: Offset { data: 0, index: slot } });
+            elements.extend(take, Offset { data: axis.step.data, index: position });
+            slots.extend(take, Offset { data: 0, index: slot });
             if is_kept {
                 (takes.kept[index], outputs) = (take, outputs * take);
             } else {
@@ -180,9 +158,7 @@ impl Takes {
                 break;
             }
         }
-        let (offsets, positions) = table(&lanes).iter().map(|lane| (lane.data, lane.index)).unzip();
-        let slots = table(&slots).iter().map(|slot| slot.index as usize).collect();
-        (takes, LaneMap { offsets, positions, slots, is_one_to_one: width == outputs })
+        (takes, LaneMap { elements, slots, is_one_to_one: width == outputs })
     }
 }
 
@@ -215,46 +191,43 @@ fn passes(task: &Task, takes: &[u64], width: usize) -> Vec<Pass> {
 impl Plan {
     /// Plans `task`.
     pub fn new(task: &Task, recipe: &Recipe) -> Self {
-        // A broadcast axis says nothing about where memory runs.
-        let nearest_output = task.kept.iter().map(|axis| axis.step.data).find(|&step| step != 0);
-        let run = task.reduced.first().filter(|run| {
-            run.extent >= MIN_RUN && nearest_output.is_none_or(|step| run.step.data <= step)
-        });
+        let is_tiny = count(task.kept).saturating_mul(count(task.reduced)) <= TINY;
+        let run =
+            task.reduced.first().filter(|run| is_tiny || (run.extent >= MIN_RUN && has_runs(task)));
         let (takes, direction, width, depth_per_part) = if let Some(run) = run {
             let takes = Takes::along(task, MAX_RUN.min(RUN_BYTES / recipe.value_size) as u64);
             let width = takes.reduced[0] as usize;
             (takes, Direction::Along(run.step), width, 1)
         } else {
-            let (takes, lanes) = Takes::across(task, recipe.element_size as u64);
-            let width = lanes.slots.len();
-            (takes, Direction::Across(lanes), width, GOOD_DEPTH)
+            let (takes, lanes) = Takes::across(task, recipe);
+            let width = lanes.slots.len;
+            (takes, Direction::Across(lanes), width, recipe.scaled(GOOD_DEPTH))
         };
 
-        let (mut inside, mut tiles) = (Vec::new(), Vec::new());
+        let (mut outputs, mut tiles) = (Table::new(), Vec::new());
         for (axis, &take) in task.kept.iter().zip(&takes.kept) {
-            inside.push(Axis { extent: take, ..*axis });
+            outputs.extend(take, axis.step);
             if take < axis.extent {
                 tiles
                     .push(Axis { extent: axis.extent.div_ceil(take), step: axis.step.times(take) });
             }
         }
-        let outputs = table(&inside);
         let line = count(task.kept) / count(tiles.get(1..).unwrap_or_default());
-        let outputs_in_last = ((line - 1) % outputs.len() as u64 + 1) as usize;
+        let outputs_in_last = ((line - 1) % outputs.len as u64 + 1) as usize;
 
         let passes = passes(task, &takes.reduced, width);
         let depth = count(&passes[0].rows);
         let parts = task.parts.map(u64::from).unwrap_or_else(|| {
-            let worthwhile = outputs.len() as u64 * count(task.reduced) / GRAIN;
+            let worthwhile = outputs.len as u64 * count(task.reduced) / recipe.scaled(GRAIN);
             TARGET_JOBS.div_ceil(count(&tiles)).min(worthwhile).min(depth / depth_per_part)
         });
         Self { direction, outputs, passes, parts: parts.clamp(1, depth), tiles, outputs_in_last }
     }
 
-    /// The first output of tile `index`, from the task's first, and the tile's outputs from there.
-    pub fn tile(&self, index: u64) -> (Offset, &[Offset]) {
+    /// The first output of tile `index`, from the task's first, and how many the tile has.
+    pub fn tile(&self, index: u64) -> (Offset, usize) {
         let is_last = self.tiles.first().is_none_or(|line| (index + 1).is_multiple_of(line.extent));
-        let len = if is_last { self.outputs_in_last } else { self.outputs.len() };
-        (locate(&self.tiles, index), &self.outputs[..len])
+        let len = if is_last { self.outputs_in_last } else { self.outputs.len };
+        (locate(&self.tiles, index), len)
     }
 }

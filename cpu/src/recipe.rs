@@ -8,7 +8,7 @@ use warpfold_kernels::options::Options;
 
 use crate::folder::{Folder, plain_folder, vector_folder};
 use crate::isa::Isa;
-use crate::lanes::Lanes;
+use crate::lanes::{LANES, Lanes};
 use crate::widen::{Stretch, Widen, copy_all};
 
 /// All that a walker needs of a fold and its element.
@@ -18,6 +18,8 @@ pub struct Recipe {
     pub element_size: usize,
     /// Bytes in a value.
     pub value_size: usize,
+    /// Lanes in a set.
+    pub lanes: usize,
     /// [`Widen::widen_all`].
     pub widen: unsafe fn(Stretch, DType, Isa),
     /// The steps of the fold that the folder runs.
@@ -31,6 +33,7 @@ impl Recipe {
         Self {
             element_size: E::SIZE,
             value_size: size_of::<E::Value>(),
+            lanes: LANES,
             widen: E::widen_all,
             algebra: Algebra::of::<F>(),
             folder,
@@ -44,19 +47,25 @@ impl Recipe {
 
     /// The lanes `L`, on the values of elements `E`.
     pub const fn lanes<E: Widen, L: Lanes<Input = E::Value>>() -> Self {
-        Self::widening::<E, L::Fold>(vector_folder::<L>)
+        Self::widening::<E, L::Fold>(vector_folder::<L, LANES>)
     }
 
-    /// Lanes that take elements as they are stored.
-    pub const fn stored<L: Lanes>() -> Self {
+    /// Sets of `N` lanes that take elements as they are stored.
+    pub const fn stored<L: Lanes<N>, const N: usize>() -> Self {
         let size = size_of::<L::Input>();
         Self {
             element_size: size,
             value_size: size,
+            lanes: N,
             widen: copy_all,
             algebra: Algebra::of::<L::Fold>(),
-            folder: vector_folder::<L>,
+            folder: vector_folder::<L, N>,
         }
+    }
+
+    /// As many elements as take the time that `elements` do in sets of the usual size.
+    pub fn scaled(&self, elements: u64) -> u64 {
+        elements * (self.lanes / LANES) as u64
     }
 
     /// Whether an element is its own value.

@@ -14,18 +14,20 @@ use warpfold_kernels::ops::prod::{IntegerProduct, Product};
 use warpfold_kernels::ops::stats::{IntegerStats, Statistics, Stats, WideStats};
 use warpfold_kernels::state::bracket::Total;
 use warpfold_kernels::state::exact::{ExactTotal, SUM_DIGITS};
-use warpfold_kernels::state::integer::{Integer, IntegerMoments, IntegerTotal};
+use warpfold_kernels::state::integer::{IntegerMoments, IntegerTotal};
 use warpfold_kernels::state::moments::Variance;
 use warpfold_kernels::state::range::Range;
 use warpfold_kernels::state::wide::{Float, WideTotal, WideVariance};
 
+use crate::lanes::LANES;
 use crate::lanes::exact::ExactLanes;
 use crate::lanes::exponential::LogSumExpLanes;
 use crate::lanes::narrow::{TotalLanes, VarianceLanes};
 use crate::lanes::order::{ArgLanes, Keyed, RangeLanes};
 use crate::lanes::stats::StatsLanes;
 use crate::lanes::tally::{
-    CountLanes, IntegerTotalLanes, LongTotalLanes, MediumMomentLanes, SmallMomentLanes,
+    CountLanes, IntegerProductLanes, IntegerTotalLanes, LongTotalLanes, MediumMomentLanes,
+    SmallMomentLanes,
 };
 use crate::lanes::wide::{ProductLanes, WideTotalLanes, WideVarianceLanes};
 use crate::recipe::{OnCpu, Recipe, plain};
@@ -62,20 +64,22 @@ lanes! {
     [E: Widen<Value: Float>] Product<E>: E => ProductLanes<E::Shared>, busy::<E>();
     [E: Widen<Value: Float>, const SQUARES: bool] WideTotal<E, SQUARES>: E => WideTotalLanes<E::Shared, SQUARES>, None;
     [E: Widen<Value: Float>] WideVariance<E>: E => WideVarianceLanes<E::Shared, false>, if E::SIZE == 8 { SLOW } else { None };
-    [E: Widen] Arg<E>: E => ArgLanes<E::Shared>, None;
-    [E: Widen] Nonzeros<E>: E => CountLanes<E::Shared>, None;
 
     [E: Widen<Value = f32>] Stats<E>: E => StatsLanes<F32, TotalLanes<false>, VarianceLanes>, busy::<E>();
     [E: Widen<Value = f32>] Statistics<ExactTotal<E, SUM_DIGITS>, Variance<E>>: E => StatsLanes<F32, ExactLanes<SUM_DIGITS>, VarianceLanes>, None;
     [E: Widen<Value: Float + Keyed>] WideStats<E>: E => StatsLanes<E::Shared, WideTotalLanes<E::Shared, false>, WideVarianceLanes<E::Shared, true>>, SLOW;
 }
 
-macro_rules! float_ranges {
+macro_rules! floats {
     ($($class:ty => $shared:ty, $value:ty;)*) => {
-        lanes! { $([] Range<$class>: $class => RangeLanes<$shared, $value>, None;)* }
+        lanes! { $(
+            [] Range<$class>: $class => RangeLanes<$shared, $value>, None;
+            [] Arg<$class>: $class => ArgLanes<$shared, $value>, None;
+            [] Nonzeros<$class>: $class => CountLanes<$shared, $value>, None;
+        )* }
     };
 }
-float_ranges! { F8 => F32, f32; F16 => F32, f32; BF16 => F32, f32; F32 => F32, f32; F64 => F64, f64; }
+floats! { F8 => F32, f32; F16 => F32, f32; BF16 => F32, f32; F32 => F32, f32; F64 => F64, f64; }
 
 /// Squares of more than 64 bits cannot be summed in a vector, so 64-bit integers have plain lanes.
 macro_rules! integer_moments {
@@ -97,25 +101,27 @@ impl Tuned for IntegerStats<X64> {
     const ON_CPU: OnCpu = plain::<Self>().at_rate(SLOW);
 }
 
-/// Widening would be most of the work for the ranges and sums of integers.
+/// Widening would be most of the work for these folds of integers. Each class has its lanes in a
+/// set, its unsigned and signed types with their lanes of sums, and its lanes of counts.
 macro_rules! stored_integers {
-    ($($class:ty => $shared:ty, [$($stored:ty: $total:ty),*];)*) => {$(
-        impl Tuned for Range<$class> {
-            const ON_CPU: OnCpu =
-                OnCpu { recipes: [$(Recipe::stored::<RangeLanes<$shared, $stored>>()),*], slow_rate: None };
-        }
-
-        impl Tuned for IntegerTotal<$class> {
-            const ON_CPU: OnCpu = OnCpu { recipes: [$(Recipe::stored::<$total>()),*], slow_rate: None };
-        }
+    ($($class:ty => $shared:ty, $n:literal, [$($stored:ty: $total:ty),*], $count:ty;)*) => {$(
+        stored_integers!(Range<$class>, $n, $(RangeLanes<$shared, $stored, $n>),*);
+        stored_integers!(Arg<$class>, $n, $(ArgLanes<$shared, $stored, $n>),*);
+        stored_integers!(IntegerTotal<$class>, LANES, $($total),*);
+        stored_integers!(Nonzeros<$class>, $n, $count, $count);
     )*};
+    ($fold:ty, $n:tt, $($lanes:ty),*) => {
+        impl Tuned for $fold {
+            const ON_CPU: OnCpu = OnCpu { recipes: [$(Recipe::stored::<$lanes, $n>()),*], slow_rate: None };
+        }
+    };
 }
 stored_integers! {
-    U8 => U8, [u8: IntegerTotalLanes<X16, u8>, u8: IntegerTotalLanes<X16, u8>];
-    I8 => X16, [i8: IntegerTotalLanes<X16, i8>, i8: IntegerTotalLanes<X16, i8>];
-    X16 => X16, [u16: IntegerTotalLanes<X16, u16>, i16: IntegerTotalLanes<X16, i16>];
-    X32 => X32, [u32: IntegerTotalLanes<X32, u32>, i32: IntegerTotalLanes<X32, i32>];
-    X64 => X64, [u64: LongTotalLanes<u64>, i64: LongTotalLanes<i64>];
+    U8 => U8, 64, [u8: IntegerTotalLanes<X16, u8>, u8: IntegerTotalLanes<X16, u8>], CountLanes<X16, u8, 64>;
+    I8 => X16, 64, [i8: IntegerTotalLanes<X16, i8>, i8: IntegerTotalLanes<X16, i8>], CountLanes<X16, u8, 64>;
+    X16 => X16, 32, [u16: IntegerTotalLanes<X16, u16>, i16: IntegerTotalLanes<X16, i16>], CountLanes<X16, u16, 32>;
+    X32 => X32, 16, [u32: IntegerTotalLanes<X32, u32>, i32: IntegerTotalLanes<X32, i32>], CountLanes<X32, u32>;
+    X64 => X64, 16, [u64: LongTotalLanes<u64>, i64: LongTotalLanes<i64>], CountLanes<X64, u64>;
 }
 
 impl<E: Widen> Tuned for WideLogSumExp<E> {
@@ -123,9 +129,16 @@ impl<E: Widen> Tuned for WideLogSumExp<E> {
         OnCpu::new(Recipe::plain::<E, WideLogSumExp<E::Shared>>()).at_rate(Some(0.15e9));
 }
 
-impl<E: Widen<Value: Integer>> Tuned for IntegerProduct<E> {
+lanes! {
+    [] IntegerProduct<U8>: U8 => IntegerProductLanes<X16, i32>, SLOW;
+    [] IntegerProduct<I8>: I8 => IntegerProductLanes<X16, i32>, SLOW;
+    [] IntegerProduct<X16>: X16 => IntegerProductLanes<X16, i32>, SLOW;
+    [] IntegerProduct<X32>: X32 => IntegerProductLanes<X32, i64>, LESS_SLOW;
+}
+
+impl Tuned for IntegerProduct<X64> {
     const ON_CPU: OnCpu =
-        OnCpu::new(Recipe::plain::<E, IntegerProduct<E::Shared>>()).at_rate(busy::<E>());
+        OnCpu::new(Recipe::stored::<IntegerProductLanes<X64, u64>, LANES>()).at_rate(LESS_SLOW);
 }
 
 /// `Pick::<F>::ON_CPU` is the inherent constant if `F` is [`Tuned`], and otherwise the trait's.

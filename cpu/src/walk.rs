@@ -9,10 +9,11 @@ use warpfold_kernels::index::Offset;
 use crate::folder::{Folder, Panel};
 use crate::gather::{PANEL_PITCH, PANEL_ROW, Scattered};
 use crate::isa::{Isa, LINE, prefetch};
-use crate::lanes::{Ahead, GROUP, LANES, MAX_DEPTH};
+use crate::lanes::{Ahead, GROUP, MAX_DEPTH};
 use crate::output::{Output, Places};
-use crate::plan::{Direction, GRAIN, LaneMap, Plan, count, list};
+use crate::plan::{Direction, GRAIN, LaneMap, Plan};
 use crate::recipe::Recipe;
+use crate::table::{count, list};
 use crate::widen::Stretch;
 use crate::{Stopped, Task, in_default_float_mode};
 
@@ -26,6 +27,8 @@ const SHALLOW: usize = 64;
 /// What every thread of one reduction reads.
 struct Job<'a> {
     task: &'a Task<'a>,
+    /// Where the tiles are, if not where the plan has them.
+    listed: Option<&'a [Offset]>,
     plan: Plan,
     recipe: Recipe,
     isa: Isa,
@@ -37,22 +40,29 @@ struct Job<'a> {
     has_whole_lanes: bool,
     /// Whether a tile's outputs follow one another in the result.
     has_consecutive_outputs: bool,
-    /// Where a run's elements are, if they lie apart.
-    run_offsets: Vec<i64>,
+    /// Where a row's elements are, if they lie apart.
+    scattered: Vec<i64>,
 }
 
 // SAFETY: the input is only read, and by the contract of `run` nothing writes it.
 unsafe impl Sync for Job<'_> {}
 
-/// Reduces `task` into `output`.
+/// Reduces `task` into `output`. If places are `listed`, the task has one output, and is done at each.
 ///
 /// # Safety
 /// As [`reduce`](crate::reduce). Every other `unsafe` block in this file rests on it.
-pub unsafe fn run(recipe: Recipe, isa: Isa, task: &Task, output: &Output) -> Result<(), Stopped> {
-    let job = Job::new(recipe, isa, task);
-    let (tiles, parts) = (count(&job.plan.tiles) as usize, job.plan.parts as usize);
-    let elements = count(task.kept).saturating_mul(count(task.reduced));
-    let is_small = elements < 2 * GRAIN;
+pub unsafe fn run(
+    recipe: Recipe,
+    isa: Isa,
+    task: &Task,
+    listed: Option<&[Offset]>,
+    output: &Output,
+) -> Result<(), Stopped> {
+    let job = Job::new(recipe, isa, task, listed);
+    let tiles = listed.map_or(count(&job.plan.tiles) as usize, <[_]>::len);
+    let outputs = listed.map_or(count(task.kept), |listed| listed.len() as u64);
+    let (elements, parts) = (outputs.saturating_mul(count(task.reduced)), job.plan.parts as usize);
+    let is_small = elements < recipe.scaled(2 * GRAIN);
     let finish = |walker: &mut Walker, tile: usize| {
         // SAFETY: each tile is finished once, and has outputs of its own.
         unsafe { walker.folder.tile().finish(job.places(tile), output) }
@@ -74,7 +84,7 @@ pub unsafe fn run(recipe: Recipe, isa: Isa, task: &Task, output: &Output) -> Res
             let mut walker = Walker::new(&job);
             return (0..tiles).try_for_each(|tile| whole(&mut walker, tile));
         }
-        let grain = GRAIN.div_ceil(elements / tiles as u64) as usize;
+        let grain = recipe.scaled(GRAIN).div_ceil(elements / tiles as u64) as usize;
         let tiles = (0..tiles).into_par_iter().with_min_len(grain);
         return tiles.try_for_each_init(
             || Walker::new(&job),
@@ -94,7 +104,7 @@ pub unsafe fn run(recipe: Recipe, isa: Isa, task: &Task, output: &Output) -> Res
         (0..tiles * parts).into_par_iter().map_init(|| Walker::new(&job), save).collect()
     };
     for (tile, saved) in saved?.chunks(parts).enumerate() {
-        walker.folder.tile().start(job.places(tile).offsets.len());
+        walker.folder.tile().start(job.places(tile).len);
         saved.iter().for_each(|states| walker.folder.tile().merge(states));
         finish(&mut walker, tile);
     }
@@ -102,29 +112,29 @@ pub unsafe fn run(recipe: Recipe, isa: Isa, task: &Task, output: &Output) -> Res
 }
 
 impl<'a> Job<'a> {
-    fn new(recipe: Recipe, isa: Isa, task: &'a Task) -> Self {
+    fn new(recipe: Recipe, isa: Isa, task: &'a Task, listed: Option<&'a [Offset]>) -> Self {
         let (plan, size) = (Plan::new(task, &recipe), recipe.element_size as i64);
-        let mut run_offsets = Vec::new();
         let is_contiguous = match &plan.direction {
-            Direction::Along(step) if step.data == size => true,
-            Direction::Along(step) => {
-                run_offsets.extend((0..plan.passes[0].width as i64).map(|index| index * step.data));
-                false
-            }
-            Direction::Across(lanes) => {
-                lanes.offsets.iter().zip(0..).all(|(&offset, index)| offset == index * size)
-            }
+            Direction::Along(step) => step.data == size,
+            Direction::Across(lanes) => lanes.elements.steps_by(size, |offset| offset.data),
         };
+        let scattered = (0..if is_contiguous { 0 } else { plan.passes[0].width })
+            .map(|index| match &plan.direction {
+                Direction::Along(step) => step.data * index as i64,
+                Direction::Across(lanes) => lanes.elements.get(index).data,
+            })
+            .collect();
+        let steps = task.kept.iter().chain(task.reduced).map(|axis| &axis.step);
         let is_aligned = task.input.addr().is_multiple_of(recipe.element_size)
-            && task.kept.iter().chain(task.reduced).all(|axis| axis.step.data % size == 0);
+            && steps.chain(listed.unwrap_or_default()).all(|offset| offset.data % size == 0);
         let is_in_place = is_contiguous && is_aligned && recipe.is_native();
         let has_whole_lanes = matches!(&plan.direction, Direction::Across(map) if map.is_one_to_one)
             && plan.parts == 1
             && count(task.reduced) <= MAX_DEPTH as u64;
-        let has_consecutive_outputs =
-            plan.outputs.iter().zip(0..).all(|(output, index)| output.index == index);
+        let has_consecutive_outputs = plan.outputs.steps_by(1, |offset| offset.index);
         Self {
             task,
+            listed,
             plan,
             recipe,
             isa,
@@ -132,15 +142,23 @@ impl<'a> Job<'a> {
             is_in_place,
             has_whole_lanes,
             has_consecutive_outputs,
-            run_offsets,
+            scattered,
         }
     }
 
     fn places(&self, tile: usize) -> Places<'_> {
-        let (origin, offsets) = self.plan.tile(tile as u64);
+        let (origin, len) = match self.listed {
+            Some(listed) => (listed[tile], 1),
+            None => {
+                let (origin, len) = self.plan.tile(tile as u64);
+                (origin + Offset { data: 0, index: self.task.first_output }, len)
+            }
+        };
         Places {
-            origin: origin + Offset { data: 0, index: self.task.first_output },
-            offsets,
+            origin,
+            offsets: &self.plan.outputs,
+            skipped: 0,
+            len,
             are_consecutive: self.has_consecutive_outputs,
         }
     }
@@ -162,6 +180,8 @@ struct Walker<'a> {
     rows: Vec<Offset>,
     gathered: Vec<Line>,
     values: Vec<Line>,
+    /// Where the run in `values` is from, and its length: a broadcast view repeats it.
+    copied_run: (*const u8, usize),
 }
 
 impl<'a> Walker<'a> {
@@ -170,7 +190,10 @@ impl<'a> Walker<'a> {
         let value_bytes = match job.plan.direction {
             Direction::Along(_) if job.is_in_place => 0,
             Direction::Along(_) => width * job.recipe.value_size,
-            Direction::Across(_) => GROUP * PANEL_PITCH,
+            Direction::Across(_) => {
+                let depth = count(&job.plan.passes[0].rows).min(GROUP as u64);
+                depth as usize * PANEL_PITCH
+            }
         };
         let gathered_bytes =
             if job.is_contiguous || job.recipe.is_native() { 0 } else { value_bytes };
@@ -181,6 +204,7 @@ impl<'a> Walker<'a> {
             rows: Vec::new(),
             gathered: lines(gathered_bytes),
             values: lines(value_bytes),
+            copied_run: (std::ptr::null(), 0),
         }
     }
 
@@ -188,7 +212,7 @@ impl<'a> Walker<'a> {
     fn fold(&mut self, tile: usize, part: u64) -> Result<(), Stopped> {
         let (plan, places) = (&self.job.plan, self.job.places(tile));
         let mut rows = std::mem::take(&mut self.rows);
-        self.folder.tile().start(places.offsets.len());
+        self.folder.tile().start(places.len);
         for pass in &plan.passes {
             let depth = u128::from(count(&pass.rows));
             let boundary = |part: u64| (depth * u128::from(part) / u128::from(plan.parts)) as u64;
@@ -201,11 +225,11 @@ impl<'a> Walker<'a> {
                 rows.clear();
                 list(&pass.rows, origin, start..end.min(start + MAX_DEPTH as u64), &mut rows);
                 match &plan.direction {
-                    Direction::Along(step) => self.along(&rows, places.offsets, pass.width, *step),
+                    Direction::Along(step) => self.along(&rows, places, pass.width, *step),
                     Direction::Across(lanes) => {
                         // Lanes give a tie to the earlier row.
                         rows.sort_by_key(|row| row.index);
-                        let width = pass.width * places.offsets.len() / plan.outputs.len();
+                        let width = pass.width * places.len / plan.outputs.len;
                         self.across(&rows, lanes, width);
                     }
                 }
@@ -215,25 +239,28 @@ impl<'a> Walker<'a> {
         Ok(())
     }
 
-    fn along(&mut self, rows: &[Offset], outputs: &[Offset], len: usize, step: Offset) {
+    fn along(&mut self, rows: &[Offset], places: Places, len: usize, step: Offset) {
         let job = self.job;
         // Runs mostly follow one another in memory, and one that is copied is read all at once.
         let lead = RUN_LEAD.max(if job.is_in_place { 0 } else { len * step.data as usize });
         for row in rows {
-            for (slot, output) in outputs.iter().enumerate() {
-                let start = job.address(row.data + output.data);
+            for slot in 0..places.len {
+                let start = job.address(row.data + places.offsets.get(slot).data);
                 let (ahead, positions) =
                     (start.wrapping_add(lead), Positions { first: row.index, step: step.index });
                 // SAFETY: this run is in the view, and `new` made room for it.
                 unsafe {
                     let values = if job.is_in_place {
                         start
+                    } else if std::mem::replace(&mut self.copied_run, (start, len)) == (start, len)
+                    {
+                        self.values.as_ptr().cast()
                     } else if job.is_contiguous {
                         self.widen(start, len, 0)
                     } else {
                         self.gather(Scattered {
                             rows: &[start],
-                            offsets: &job.run_offsets[..len],
+                            offsets: &job.scattered[..len],
                             ahead,
                         })[0]
                     };
@@ -262,7 +289,7 @@ impl<'a> Walker<'a> {
             let panel =
                 Panel { rows, ahead: &ahead, first_row, lanes: 0..width, offsets: group, map };
             // A folder reads whole sets of lanes, so the last few go through the padded buffer.
-            let in_place = if job.is_in_place { width - width % LANES } else { 0 };
+            let in_place = if job.is_in_place { width - width % job.recipe.lanes } else { 0 };
             self.take_in_place(&panel, in_place);
             self.take_copied(&panel, in_place);
         }
@@ -307,7 +334,7 @@ impl<'a> Walker<'a> {
                         values[index] = self.widen(row.add(first * size), lanes.len(), index);
                     }
                 } else {
-                    let (offsets, ahead) = (&panel.map.offsets[lanes.clone()], panel.ahead[0]);
+                    let (offsets, ahead) = (&self.job.scattered[lanes.clone()], panel.ahead[0]);
                     values = self.gather(Scattered { rows: panel.rows, offsets, ahead });
                 }
                 let rows = &values[..panel.rows.len()];

@@ -23,7 +23,7 @@ pub struct Panel<'a> {
     pub ahead: &'a [*const u8; GROUP],
     /// Rows that these lanes have taken since they were last settled.
     pub first_row: usize,
-    /// Which lanes. It starts at a multiple of `LANES`.
+    /// Which lanes. It starts with a set.
     pub lanes: Range<usize>,
     /// Where each row is. An element's position is its row's plus its lane's.
     pub offsets: &'a [Offset],
@@ -52,7 +52,7 @@ pub trait Folder {
     /// Takes a panel into its lanes.
     ///
     /// # Safety
-    /// Each row must hold aligned values for the lanes, rounded up to a multiple of `LANES`.
+    /// Each row must hold aligned values for the lanes, rounded up to whole sets.
     unsafe fn across(&mut self, panel: Panel);
 
     /// Moves into the outputs what the first `width` lanes have taken, which was `rows`.

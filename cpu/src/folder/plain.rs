@@ -72,7 +72,6 @@ impl<F: Fold> Folder for Plain<F> {
             self.lanes.resize(panel.lanes.end, F::identity());
         }
         let (states, options) = (&mut self.lanes[panel.lanes.clone()], self.outputs.options);
-        let lane_positions = &panel.map.positions[panel.lanes];
         panel.ahead.iter().for_each(|&row| prefetch(row, states.len() * size_of::<Value<F>>()));
         let mut first = 0;
         while first < panel.rows.len() {
@@ -82,9 +81,8 @@ impl<F: Fold> Folder for Plain<F> {
             self.outputs.isa.run(
                 #[inline(always)]
                 || {
-                    for (lane, (state, position)) in
-                        states.iter_mut().zip(lane_positions).enumerate()
-                    {
+                    for (lane, state) in states.iter_mut().enumerate() {
+                        let position = panel.map.elements.get(panel.lanes.start + lane).index;
                         let mut batch = [Number::ZERO; GROUP];
                         for (value, row) in batch.iter_mut().zip(rows) {
                             // SAFETY: the caller's contract.

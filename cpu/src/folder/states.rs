@@ -40,7 +40,8 @@ impl<F: Fold> States<F> {
         isa.run(
             #[inline(always)]
             move || {
-                for (&lane, &slot) in lanes.iter().zip(&map.slots) {
+                for (index, &lane) in lanes.iter().enumerate() {
+                    let slot = map.slots.get(index).index as usize;
                     states[slot] = F::merge(states[slot], lane);
                 }
             },

@@ -1,14 +1,14 @@
 //! A folder for a fold that has [`Lanes`] of its own, which become vector instructions.
 
 use bytemuck::Zeroable;
-use warpfold_kernels::fold::{Fold, Positions, Value};
+use warpfold_kernels::fold::{Fold, Positions};
 use warpfold_kernels::index::Offset;
 use warpfold_kernels::options::Options;
 
 use super::states::States;
 use super::{Folder, Panel, Tile};
 use crate::isa::{Isa, prefetch};
-use crate::lanes::{Ahead, LANES, Lanes, OptionsOf, Row, State, fold_run};
+use crate::lanes::{Ahead, Lanes, OptionsOf, Row, State, fold_run};
 use crate::output::{Output, Places};
 use crate::plan::LaneMap;
 
@@ -20,31 +20,31 @@ const MAX_COPIED_BYTES: usize = 1024;
 #[repr(align(64))]
 struct Set<L>(L);
 
-struct Vector<L: Lanes> {
+struct Vector<L: Lanes<N>, const N: usize> {
     outputs: States<L::Fold>,
     sets: Vec<Set<L>>,
-    settled: Vec<State<L>>,
+    settled: Vec<State<L, N>>,
     reversed: Vec<L::Input>,
 }
 
 /// A folder that works with lanes `L`.
-pub fn vector_folder<L: Lanes>(options: Options, isa: Isa) -> Box<dyn Folder> {
+pub fn vector_folder<L: Lanes<N>, const N: usize>(options: Options, isa: Isa) -> Box<dyn Folder> {
     let (sets, settled, reversed) = Default::default();
-    Box::new(Vector::<L> { outputs: States::new(options, isa), sets, settled, reversed })
+    Box::new(Vector::<L, N> { outputs: States::new(options, isa), sets, settled, reversed })
 }
 
 /// # Safety
 /// As [`Folder::across`].
 #[inline(always)]
-unsafe fn fold_panel<L: Lanes, const SKIP: bool>(
+unsafe fn fold_panel<L: Lanes<N>, const N: usize, const SKIP: bool>(
     sets: &mut [Set<L>],
     panel: &Panel,
-    options: OptionsOf<L>,
+    options: OptionsOf<L, N>,
 ) {
-    let bytes = size_of::<Row<L>>();
+    let bytes = size_of::<Row<L, N>>();
     for (Set(set), offset) in sets.iter_mut().zip((0..).step_by(bytes)) {
         // SAFETY: the caller's contract.
-        let read = |row: *const u8| unsafe { row.add(offset).cast::<Row<L>>().read() };
+        let read = |row: *const u8| unsafe { row.add(offset).cast::<Row<L, N>>().read() };
         if panel.first_row == 0 {
             *set = L::new(read(panel.rows[0]), &options);
         }
@@ -65,7 +65,7 @@ unsafe fn fold_panel<L: Lanes, const SKIP: bool>(
     }
 }
 
-impl<L: Lanes> Folder for Vector<L> {
+impl<L: Lanes<N>, const N: usize> Folder for Vector<L, N> {
     fn tile(&mut self) -> &mut dyn Tile {
         &mut self.outputs
     }
@@ -93,15 +93,15 @@ impl<L: Lanes> Folder for Vector<L> {
         let run = self.outputs.isa.run(
             #[inline(always)]
             move || match L::COMPILES_SKIP && skips_nan {
-                true => fold_run::<L, true>(values, positions, ahead, *options),
-                false => fold_run::<L, false>(values, positions, ahead, *options),
+                true => fold_run::<L, N, true>(values, positions, ahead, *options),
+                false => fold_run::<L, N, false>(values, positions, ahead, *options),
             },
         );
         self.outputs.take_run(slot, run);
     }
 
     unsafe fn across(&mut self, panel: Panel) {
-        let range = panel.lanes.start / LANES..panel.lanes.end.div_ceil(LANES);
+        let range = panel.lanes.start / N..panel.lanes.end.div_ceil(N);
         if self.sets.len() < range.end {
             self.sets.resize(range.end, Set(L::new(Zeroable::zeroed(), &self.outputs.options)));
         }
@@ -112,8 +112,8 @@ impl<L: Lanes> Folder for Vector<L> {
             // SAFETY: the caller's contract.
             move || unsafe {
                 match L::COMPILES_SKIP && skips_nan {
-                    true => fold_panel::<L, true>(sets, &panel, *options),
-                    false => fold_panel::<L, false>(sets, &panel, *options),
+                    true => fold_panel::<L, N, true>(sets, &panel, *options),
+                    false => fold_panel::<L, N, false>(sets, &panel, *options),
                 }
             },
         );
@@ -121,7 +121,7 @@ impl<L: Lanes> Folder for Vector<L> {
 
     fn settle(&mut self, rows: &[Offset], map: &LaneMap, width: usize) {
         self.settled.resize(width, L::Fold::identity());
-        into_states(&self.sets, rows, &map.positions, &self.outputs, &mut self.settled);
+        into_states(&self.sets, rows, map, 0, &self.outputs, &mut self.settled);
         self.outputs.take_lanes(&mut self.settled, map);
     }
 
@@ -133,27 +133,19 @@ impl<L: Lanes> Folder for Vector<L> {
         output: &Output,
     ) {
         let (sets, outputs, options) = (&self.sets, &self.outputs, self.outputs.options);
-        let Options { input, result, fields, keeps_state, .. } = options;
-        let keeps_kind = match input.is_float() {
-            true => result.is_float() && result.size() == size_of::<Value<L::Fold>>(),
-            false => !result.is_float(),
-        };
-        let has_short_cut = keeps_kind && fields == 1 && !keeps_state.is_on();
-        let mut states = [L::Fold::identity(); LANES];
+        let mut states = [L::Fold::identity(); N];
         outputs.isa.run(
             #[inline(always)]
             move || {
-                for ((set, offsets), positions) in
-                    sets.iter().zip(places.offsets.chunks(LANES)).zip(map.positions.chunks(LANES))
-                {
-                    let places = Places { offsets, ..places };
-                    if has_short_cut && let Some(results) = set.0.results(rows.len(), &options) {
-                        // SAFETY: the caller's contract.
-                        unsafe { output.store_all(&results, places, result) };
+                for (set, skipped) in sets.iter().zip((0..places.len).step_by(N)) {
+                    let places = Places { skipped, len: N.min(places.len - skipped), ..places };
+                    // SAFETY: the caller's contract.
+                    let sink = unsafe { output.sink(places) };
+                    if !options.keeps_state.is_on() && set.0.finish(rows.len(), &options, sink) {
                         continue;
                     }
-                    let states = &mut states[..offsets.len()];
-                    into_states(std::slice::from_ref(set), rows, positions, outputs, states);
+                    let states = &mut states[..places.len];
+                    into_states(std::slice::from_ref(set), rows, map, skipped, outputs, states);
                     // SAFETY: the caller's contract.
                     unsafe { outputs.emit(states, places, output) };
                 }
@@ -162,25 +154,28 @@ impl<L: Lanes> Folder for Vector<L> {
     }
 }
 
-/// Writes the state of each of the first lanes of `sets`, which have taken `rows`.
+/// Writes the state of each of the first lanes of `sets`, which have taken `rows`. They start at
+/// lane `first` of `map`.
 #[inline(never)]
-fn into_states<L: Lanes>(
+fn into_states<L: Lanes<N>, const N: usize>(
     sets: &[Set<L>],
     rows: &[Offset],
-    positions: &[i64],
+    map: &LaneMap,
+    first: usize,
     outputs: &States<L::Fold>,
-    states: &mut [State<L>],
+    states: &mut [State<L, N>],
 ) {
     let options = outputs.options;
     outputs.isa.run(
         #[inline(always)]
         move || {
-            for ((states, Set(set)), positions) in
-                states.chunks_mut(LANES).zip(sets).zip(positions.chunks(LANES))
+            for ((states, Set(set)), first) in
+                states.chunks_mut(N).zip(sets).zip((first..).step_by(N))
             {
                 for (lane, state) in states.iter_mut().enumerate() {
-                    let position = |row: u32| rows[row as usize].index + positions[lane];
-                    *state = set.state(lane % LANES, rows.len(), position, &options);
+                    let position =
+                        |row: u32| rows[row as usize].index + map.elements.get(first + lane).index;
+                    *state = set.state(lane % N, rows.len(), position, &options);
                 }
             }
         },

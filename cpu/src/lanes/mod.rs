@@ -1,4 +1,4 @@
-//! How the CPU absorbs: sixteen running folds, a field to an array, so that loops over the lanes
+//! How the CPU absorbs: a set of running folds, a field to an array, so that loops over the lanes
 //! become vector instructions. They end as the fold's own states, which merge and finish as ever.
 
 pub mod exact;
@@ -17,8 +17,10 @@ use warpfold_kernels::number::Number;
 use warpfold_kernels::options::Options;
 
 use crate::isa::prefetch;
+use crate::output::Sink;
 
-/// Lanes in a set, whatever the width of the processor's vectors.
+/// Lanes in a set, whatever the width of the processor's vectors. Lanes that keep integers of under
+/// 32 bits have more, to fill those.
 pub const LANES: usize = 16;
 /// Rows in a panel: few enough streams for the hardware to follow.
 pub const GROUP: usize = 8;
@@ -30,12 +32,12 @@ const TWO_PASS_BATCH: usize = 16;
 pub const MAX_RUN: usize = 4096;
 
 /// One value for each lane.
-pub type Row<L> = [<L as Lanes>::Input; LANES];
+pub type Row<L, const N: usize = LANES> = [<L as Lanes<N>>::Input; N];
 /// The state that lanes end as.
-pub type State<L> = <<L as Lanes>::Fold as Fold>::State;
+pub type State<L, const N: usize = LANES> = <<L as Lanes<N>>::Fold as Fold>::State;
 
 /// The options of their fold.
-pub type OptionsOf<L> = Options<<<L as Lanes>::Fold as Fold>::Params>;
+pub type OptionsOf<L, const N: usize = LANES> = Options<<<L as Lanes<N>>::Fold as Fold>::Params>;
 
 /// Memory to prefetch while a run is folded.
 #[derive(Clone, Copy)]
@@ -47,19 +49,19 @@ pub struct Ahead {
 }
 
 /// At least one row, each with a start that is above those before it.
-pub trait Rows<V>: Iterator<Item = (u32, [V; LANES])> + Clone {}
-impl<V, I: Iterator<Item = (u32, [V; LANES])> + Clone> Rows<V> for I {}
+pub trait Rows<V, const N: usize = LANES>: Iterator<Item = (u32, [V; N])> + Clone {}
+impl<V, I: Iterator<Item = (u32, [V; N])> + Clone, const N: usize> Rows<V, N> for I {}
 
-/// [`LANES`] running folds. Mark every method `#[inline(always)]`, or it will miss the dispatch.
-pub trait Lanes: Copy + 'static {
+/// `N` running folds. Mark every method `#[inline(always)]`, or it will miss the dispatch.
+pub trait Lanes<const N: usize = LANES>: Copy + 'static {
     /// The fold.
     type Fold: Fold;
     /// What rows hold: the fold's values, or integers as they are stored, which fill a vector better.
     type Input: Pod + Into<Value<Self::Fold>>;
     /// The most rows that [`absorb`](Self::absorb) takes at once; at least [`GROUP`].
     const BATCH: usize = MAX_DEPTH;
-    /// Shorter runs go to the fold's own `absorb`. At least [`LANES`].
-    const MIN_RUN: usize = LANES;
+    /// Shorter runs go to the fold's own `absorb`. At least `N`.
+    const MIN_RUN: usize = N;
     /// Whether there is a [`padding`](Self::padding). If not, the end of a run goes to the fold's
     /// own `absorb`.
     const PADS: bool = true;
@@ -69,15 +71,19 @@ pub trait Lanes: Copy + 'static {
 
     /// Whether `value` is taken, and not left out.
     #[inline(always)]
-    fn counts<const SKIP: bool>(value: Self::Input, _: &OptionsOf<Self>) -> bool {
+    fn counts<const SKIP: bool>(value: Self::Input, _: &OptionsOf<Self, N>) -> bool {
         !(SKIP && value.into().is_nan())
     }
 
     /// Lanes that have taken nothing, and whose first values are like `first`.
-    fn new(first: Row<Self>, options: &OptionsOf<Self>) -> Self;
+    fn new(first: Row<Self, N>, options: &OptionsOf<Self, N>) -> Self;
 
     /// Takes rows in. `SKIP` leaves NaNs out.
-    fn absorb<const SKIP: bool>(&mut self, rows: impl Rows<Self::Input>, options: &OptionsOf<Self>);
+    fn absorb<const SKIP: bool>(
+        &mut self,
+        rows: impl Rows<Self::Input, N>,
+        options: &OptionsOf<Self, N>,
+    );
 
     /// The state of one lane after `depth` rows. `position` gives its position at a row's start.
     fn state(
@@ -85,8 +91,8 @@ pub trait Lanes: Copy + 'static {
         lane: usize,
         depth: usize,
         position: impl Fn(u32) -> i64,
-        options: &OptionsOf<Self>,
-    ) -> State<Self>;
+        options: &OptionsOf<Self, N>,
+    ) -> State<Self, N>;
 
     /// What changes nothing in the place of a value already `taken`. `first` is as in
     /// [`joined`](Self::joined).
@@ -96,21 +102,21 @@ pub trait Lanes: Copy + 'static {
     }
 
     /// A short cut past [`state`](Self::state) and the fold's `finish`, for lanes that have each
-    /// taken a whole output: their results, if all are plain to see. It is asked only for integer
-    /// results of integers, and for floats of the value's own type.
+    /// taken a whole output. If all the results are plain to see, it puts them in
+    /// `sink`, bit for bit as the fold would, and gives true.
     #[inline(always)]
-    fn results(&self, _depth: usize, _: &OptionsOf<Self>) -> Option<[Value<Self::Fold>; LANES]> {
-        None
+    fn finish(&self, _depth: usize, _: &OptionsOf<Self, N>, _: Sink) -> bool {
+        false
     }
 
     /// The state of a run of `len` values. All lanes were made from the `first` that counts, and a
     /// row's start was the index in the run of its first value.
     #[inline(always)]
-    fn joined(&self, len: usize, _: Positions, options: &OptionsOf<Self>) -> State<Self> {
+    fn joined(&self, len: usize, _: Positions, options: &OptionsOf<Self, N>) -> State<Self, N> {
         let mut state = Self::Fold::identity();
-        for lane in 0..LANES {
+        for lane in 0..N {
             // The last, partial row fills the high lanes.
-            let depth = (len + lane) / LANES;
+            let depth = (len + lane) / N;
             state = Self::Fold::merge(state, self.state(lane, depth, |_| 0, options));
         }
         state
@@ -135,10 +141,22 @@ fn tree<T: Copy>(mut lanes: [T; LANES], combine: impl Fn(T, T) -> T) -> T {
     lanes[0]
 }
 
+/// Combines the lanes of a field of integers, in an order that the compiler may choose.
+#[inline(always)]
+fn across<T: Copy, const N: usize>(lanes: &[T; N], start: T, combine: impl Fn(T, T) -> T) -> T {
+    lanes.iter().fold(start, |so_far, &lane| combine(so_far, lane))
+}
+
+/// A value for each lane of a set of the usual size.
+#[inline(always)]
+fn each<T: Copy>(value: impl Fn(usize) -> T) -> [T; LANES] {
+    each_of(value)
+}
+
 /// As `array::from_fn`, but certain to be inlined.
 #[inline(always)]
-pub fn each<T: Copy>(value: impl Fn(usize) -> T) -> [T; LANES] {
-    let mut lanes = [value(0); LANES];
+fn each_of<T: Copy, const N: usize>(value: impl Fn(usize) -> T) -> [T; N] {
+    let mut lanes = [value(0); N];
     for (lane, slot) in lanes.iter_mut().enumerate() {
         *slot = value(lane);
     }
@@ -161,23 +179,23 @@ fn or_filler<V: Number, const SKIP: bool>(value: V, filler: V, skipped: &mut u32
 
 /// The state of 1 to [`MAX_RUN`] values whose positions do not fall.
 #[inline(always)]
-pub fn fold_run<L: Lanes, const SKIP: bool>(
+pub fn fold_run<L: Lanes<N>, const N: usize, const SKIP: bool>(
     values: &[L::Input],
     positions: Positions,
     ahead: Ahead,
-    options: OptionsOf<L>,
-) -> State<L> {
+    options: OptionsOf<L, N>,
+) -> State<L, N> {
     let first = values.iter().find(|&&value| L::counts::<SKIP>(value, &options));
     let Some(&first) = first.filter(|_| values.len() >= L::MIN_RUN) else {
-        return fold_singly::<L>(values, positions, &options);
+        return fold_singly::<L, N>(values, positions, &options);
     };
-    let (rows, rest) = values.as_chunks::<LANES>();
-    let mut lanes = L::new([first; LANES], &options);
+    let (rows, rest) = values.as_chunks::<N>();
+    let mut lanes = L::new([first; N], &options);
     for (batch, rows) in rows.chunks(L::BATCH).enumerate() {
         let rows = rows.iter().enumerate().map(
             #[inline(always)]
             |(index, &row)| {
-                let row_start = (batch * L::BATCH + index) * LANES;
+                let row_start = (batch * L::BATCH + index) * N;
                 prefetch(ahead.start.wrapping_add(row_start * ahead.pace), size_of_val(&row));
                 (row_start as u32, row)
             },
@@ -186,26 +204,26 @@ pub fn fold_run<L: Lanes, const SKIP: bool>(
     }
     if !L::PADS {
         let whole = fenced(lanes).joined(values.len() - rest.len(), positions, &options);
-        return L::Fold::merge(whole, fold_singly::<L>(rest, positions, &options));
+        return L::Fold::merge(whole, fold_singly::<L, N>(rest, positions, &options));
     }
-    if let Some(last) = values.last_chunk::<LANES>().filter(|_| !rest.is_empty()) {
-        let taken = (LANES - rest.len()) as u32;
-        let padding = each(|lane| L::padding(first, last[lane]));
+    if let Some(last) = values.last_chunk::<N>().filter(|_| !rest.is_empty()) {
+        let taken = (N - rest.len()) as u32;
+        let padding: Row<L, N> = each_of(|lane| L::padding(first, last[lane]));
         let row =
-            each(|lane| select_unpredictable((lane as u32) < taken, padding[lane], last[lane]));
+            each_of(|lane| select_unpredictable((lane as u32) < taken, padding[lane], last[lane]));
         let row = fenced(row);
-        lanes.absorb::<SKIP>(std::iter::once(((values.len() - LANES) as u32, row)), &options);
+        lanes.absorb::<SKIP>(std::iter::once(((values.len() - N) as u32, row)), &options);
     }
     fenced(lanes).joined(values.len(), positions, &options)
 }
 
 /// The state of `values`, by the fold's own `absorb`.
 #[inline(always)]
-fn fold_singly<L: Lanes>(
+fn fold_singly<L: Lanes<N>, const N: usize>(
     values: &[L::Input],
     mut positions: Positions,
-    options: &OptionsOf<L>,
-) -> State<L> {
+    options: &OptionsOf<L, N>,
+) -> State<L, N> {
     let mut state = L::Fold::identity();
     for &value in values {
         L::Fold::absorb(&mut state, &mut [value.into()], positions, options);

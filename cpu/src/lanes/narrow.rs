@@ -1,13 +1,17 @@
 //! Sums and variances of floats of up to 32 bits, in plain `f64` arithmetic.
 
+use warpfold_kernels::dtype::DType;
 use warpfold_kernels::element::F32;
 use warpfold_kernels::fold::Positions;
-use warpfold_kernels::math::{fma, pow2};
+use warpfold_kernels::math::{Double, fma, pow2};
 use warpfold_kernels::number::Number;
 use warpfold_kernels::state::bracket::{Bracket, HasExact, Total, quick_verdict};
 use warpfold_kernels::state::moments::{Moments, Variance};
 
-use super::{LANES, Lanes, OptionsOf, Row, Rows, TWO_PASS_BATCH, each, fenced, or_filler, tree};
+use super::{
+    LANES, Lanes, OptionsOf, Row, Rows, TWO_PASS_BATCH, all, each, fenced, or_filler, tree,
+};
+use crate::output::Sink;
 
 /// Sums rounded to nearest, with what it takes to bound their error or to prove that there is none.
 #[derive(Clone, Copy)]
@@ -53,6 +57,21 @@ impl Rounded {
         let is_exact = (in_all <= exact_to) | !sum.is_finite();
         let error = if is_exact { 0.0 } else { roundings * pow2(-53) * in_all };
         Bracket { low: sum - error, high: sum + error, skipped: self.skipped.into() }
+    }
+}
+
+impl<const SQUARES: bool> TotalLanes<SQUARES> {
+    /// Whether every sum of `depth` terms is exact and finite, with none left out. Short ones nearly
+    /// always are. It asks more than [`Rounded::bracket`] does, but only of the floats' bits.
+    #[inline(always)]
+    fn are_exact(&self, depth: usize) -> bool {
+        let binades = (51 - depth.ilog2()) << 23;
+        all(|lane| {
+            // The bits of a subnormal are not its logarithm.
+            let is_narrow =
+                self.peak[lane].saturating_sub(binades).max(1 << 23) <= self.grain[lane];
+            is_narrow & (self.peak[lane] < f32::INFINITY.to_bits()) & (self.skipped[lane] == 0)
+        })
     }
 }
 
@@ -108,14 +127,27 @@ where
     }
 
     #[inline(always)]
-    fn results(&self, depth: usize, options: &OptionsOf<Self>) -> Option<[f32; LANES]> {
+    fn finish(&self, depth: usize, options: &OptionsOf<Self>, sink: Sink) -> bool {
+        let params = &options.params;
+        if options.result != DType::F32 || params.as_logarithm.is_on() {
+            return false;
+        }
+        if !SQUARES && self.are_exact(depth) {
+            // As in the fold's `finish`, the quotient may be rounded twice.
+            let (divisor, reciprocal) = (depth as f64, 1.0 / depth as f64);
+            let mean = |lane: usize| Double::from(self.sum[lane]).divided(divisor, reciprocal);
+            return sink.put(match params.as_mean.is_on() {
+                true => each(|lane| mean(lane) as f32),
+                false => each(|lane| self.sum[lane] as f32),
+            });
+        }
         let (mut low, mut high) = ([0.0; LANES], [0.0; LANES]);
         for lane in 0..LANES {
             let bracket = self.state(lane, depth, |_| 0, options);
             (low[lane], high[lane]) = (bracket.low, bracket.high);
         }
         let (low, high) = fenced((low, high));
-        let (mut results, mut are_settled, params) = ([0.0; LANES], true, &options.params);
+        let (mut results, mut are_settled) = ([0.0; LANES], true);
         // A loop for each case, since one with a branch would not become vector instructions.
         macro_rules! each_lane {
             (|$lane:ident| $divisor:expr, $is_root:expr) => {
@@ -130,13 +162,11 @@ where
             each_lane!(|lane| None, false);
         } else if SQUARES {
             each_lane!(|lane| None, true);
-        } else if params.as_mean.is_on() {
+        } else {
             let counts = each(|lane| f64::from(depth as i32 - self.skipped[lane] as i32));
             each_lane!(|lane| Some((counts[lane], 1.0 / counts[lane])), false);
-        } else {
-            return None;
         }
-        are_settled.then_some(results)
+        are_settled && sink.put(results)
     }
 
     #[inline(always)]

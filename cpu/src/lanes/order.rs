@@ -1,32 +1,47 @@
 //! Extremes, and where they are.
 
+use std::hint::select_unpredictable;
 use std::marker::PhantomData;
+use std::ops::Add;
 
 use bytemuck::Pod;
+use warpfold_kernels::dtype::DType;
 use warpfold_kernels::element::Element;
 use warpfold_kernels::fold::{Fold, Positions};
 use warpfold_kernels::number::Number;
 use warpfold_kernels::ops::arg::{Arg, Leader};
 use warpfold_kernels::state::range::Range;
 
-use super::{LANES, Lanes, OptionsOf, Row, Rows, State, all, each, tree};
+use super::{LANES, Lanes, OptionsOf, Row, Rows, State, across, all, each_of};
+use crate::output::Sink;
 
 /// A value that maps to an integer of the same order, with -0 below +0 and NaNs at both ends.
-pub trait Keyed: Pod {
+pub trait Keyed: Pod + PartialOrd {
     /// That integer's type.
     type Key: Ord + Copy;
+    /// Counts to [`MAX_RUN`](super::MAX_RUN), in a width close to this type's.
+    type Counter: Counter;
     /// The least value and the greatest.
     const ENDS: [Self; 2];
     /// The map.
     fn key(self) -> Self::Key;
     /// Its inverse.
     fn from_key(key: Self::Key) -> Self;
+    /// If `condition`, the image under a map that reverses the order, and is its own inverse.
+    fn reversed_if(self, condition: bool) -> Self;
 }
 
+/// An unsigned integer. A vector of comparisons selects or adds those of its own width at no cost.
+pub trait Counter: Pod + Ord + Add<Output = Self> + From<bool> + From<u16> + Into<u64> {}
+impl Counter for u16 {}
+impl Counter for u32 {}
+impl Counter for u64 {}
+
 macro_rules! keyed_integers {
-    ($($integer:ty),*) => {$(
+    ($($integer:ty: $counter:ty),*) => {$(
         impl Keyed for $integer {
             type Key = Self;
+            type Counter = $counter;
             const ENDS: [Self; 2] = [Self::MIN, Self::MAX];
 
             #[inline(always)]
@@ -38,15 +53,21 @@ macro_rules! keyed_integers {
             fn from_key(key: Self) -> Self {
                 key
             }
+
+            #[inline(always)]
+            fn reversed_if(self, condition: bool) -> Self {
+                self ^ Self::from(condition).wrapping_neg()
+            }
         }
     )*};
 }
-keyed_integers!(u8, i8, u16, i16, u32, i32, u64, i64, i128);
+keyed_integers!(u8: u16, i8: u16, u16: u16, i16: u16, u32: u32, i32: u32, u64: u64, i64: u64);
 
 macro_rules! keyed_floats {
-    ($($float:ty => $key:ty),*) => {$(
+    ($($float:ty => $key:ty, $counter:ty);*) => {$(
         impl Keyed for $float {
             type Key = $key;
+            type Counter = $counter;
             const ENDS: [Self; 2] = [Self::NEG_INFINITY, Self::INFINITY];
 
             #[inline(always)]
@@ -59,19 +80,24 @@ macro_rules! keyed_floats {
             fn from_key(key: $key) -> Self {
                 bytemuck::cast(bytemuck::cast::<_, Self>(key).key())
             }
+
+            #[inline(always)]
+            fn reversed_if(self, condition: bool) -> Self {
+                Self::from_bits(self.to_bits() ^ <$counter>::from(condition).rotate_right(1))
+            }
         }
     )*};
 }
-keyed_floats!(f32 => i32, f64 => i64);
+keyed_floats!(f32 => i32, u32; f64 => i64, u64);
 
 /// The least and the greatest key.
-pub struct RangeLanes<E, I: Keyed> {
-    least: [I::Key; LANES],
-    greatest: [I::Key; LANES],
+pub struct RangeLanes<E, I: Keyed, const N: usize = LANES> {
+    least: [I::Key; N],
+    greatest: [I::Key; N],
     element: PhantomData<E>,
 }
 
-super::copy!([E, I: Keyed] RangeLanes<E, I>);
+super::copy!([E, I: Keyed, const N: usize] RangeLanes<E, I, N>);
 
 #[inline(always)]
 fn range<I: Keyed + Into<V>, V: Number>(least: I::Key, greatest: I::Key) -> [V; 2] {
@@ -88,18 +114,18 @@ impl<E, I: Keyed> RangeLanes<E, I> {
     }
 }
 
-impl<E: Element, I: Keyed + Into<E::Value>> Lanes for RangeLanes<E, I> {
+impl<E: Element, I: Keyed + Into<E::Value>, const N: usize> Lanes<N> for RangeLanes<E, I, N> {
     type Fold = Range<E>;
     type Input = I;
 
     #[inline(always)]
-    fn new(_: Row<Self>, _: &OptionsOf<Self>) -> Self {
+    fn new(_: Row<Self, N>, _: &OptionsOf<Self, N>) -> Self {
         let [lowest, highest] = I::ENDS.map(I::key);
-        Self { least: [highest; LANES], greatest: [lowest; LANES], element: PhantomData }
+        Self { least: [highest; N], greatest: [lowest; N], element: PhantomData }
     }
 
     #[inline(always)]
-    fn absorb<const SKIP: bool>(&mut self, rows: impl Rows<I>, _: &OptionsOf<Self>) {
+    fn absorb<const SKIP: bool>(&mut self, rows: impl Rows<I, N>, _: &OptionsOf<Self, N>) {
         for (_, row) in rows {
             for (lane, &value) in row.iter().enumerate() {
                 let key_or = |end: I| if SKIP && value.into().is_nan() { end } else { value }.key();
@@ -115,8 +141,8 @@ impl<E: Element, I: Keyed + Into<E::Value>> Lanes for RangeLanes<E, I> {
         lane: usize,
         _: usize,
         _: impl Fn(u32) -> i64,
-        _: &OptionsOf<Self>,
-    ) -> State<Self> {
+        _: &OptionsOf<Self, N>,
+    ) -> State<Self, N> {
         range::<I, _>(self.least[lane], self.greatest[lane])
     }
 
@@ -126,55 +152,94 @@ impl<E: Element, I: Keyed + Into<E::Value>> Lanes for RangeLanes<E, I> {
     }
 
     #[inline(always)]
-    fn results(&self, _: usize, options: &OptionsOf<Self>) -> Option<[E::Value; LANES]> {
-        let least = each(|lane| I::from_key(self.least[lane]).into());
-        let greatest = each(|lane| I::from_key(self.greatest[lane]).into());
-        // Neither a NaN nor a lane that has taken nothing is in order.
+    fn finish(&self, _: usize, options: &OptionsOf<Self, N>, sink: Sink) -> bool {
         let params = &options.params;
-        (all(|lane| least[lane] <= greatest[lane]) && !params.of_magnitudes.is_on())
-            .then_some(if params.least_first.is_on() { least } else { greatest })
+        if options.result != options.input
+            || options.result.size() != size_of::<I>()
+            || params.of_magnitudes.is_on()
+        {
+            return false;
+        }
+        // Neither a NaN nor a lane that has taken nothing is in order.
+        let is_in_order =
+            |lane: usize| I::from_key(self.least[lane]) <= I::from_key(self.greatest[lane]);
+        // Whatever bytes the input holds, a result of bools must be valid.
+        let ceiling = match bytemuck::try_cast(1_u8) {
+            Ok(one) if options.result == DType::Bool => one,
+            _ => I::ENDS[1],
+        };
+        if E::Value::NAN.is_some() && !all(is_in_order) {
+            return false;
+        }
+        let value = |key: I::Key| I::from_key(key.min(ceiling.key()));
+        if options.fields == 2 {
+            return sink.put::<_, N>(each_of(|lane| {
+                [value(self.least[lane]), value(self.greatest[lane])]
+            }));
+        }
+        let keys = if params.least_first.is_on() { &self.least } else { &self.greatest };
+        sink.put::<_, N>(each_of(|lane| value(keys[lane])))
     }
 
     #[inline(always)]
-    fn joined(&self, _: usize, _: Positions, _: &OptionsOf<Self>) -> State<Self> {
-        range::<I, _>(tree(self.least, Ord::min), tree(self.greatest, Ord::max))
+    fn joined(&self, _: usize, _: Positions, _: &OptionsOf<Self, N>) -> State<Self, N> {
+        let [lowest, highest] = I::ENDS.map(I::key);
+        range::<I, _>(
+            across(&self.least, highest, Ord::min),
+            across(&self.greatest, lowest, Ord::max),
+        )
     }
 }
 
-/// The best value, mirrored for argmin, and the start of the first row that had it.
-pub struct ArgLanes<E: Element> {
-    best: [E::Value; LANES],
-    row_start: [u32; LANES],
+/// The best value, reversed for argmin, and the start of the first row that had it.
+pub struct ArgLanes<E, I: Keyed, const N: usize = LANES> {
+    best: [I; N],
+    row_start: [I::Counter; N],
+    element: PhantomData<E>,
 }
 
-super::copy!([E: Element] ArgLanes<E>);
+super::copy!([E, I: Keyed, const N: usize] ArgLanes<E, I, N>);
 
-/// Whether a later `value` displaces `best`. With `SKIP` a NaN loses to any number, else it wins.
-#[inline(always)]
-#[expect(clippy::neg_cmp_op_on_partial_ord, reason = "the negation is what admits NaN")]
-fn displaces<V: Number, const SKIP: bool>(value: V, best: V) -> bool {
-    !(value <= best) & !if SKIP { value } else { best }.is_nan()
+impl<E: Element, I: Keyed + Into<E::Value>, const N: usize> ArgLanes<E, I, N> {
+    /// Whether a later `value` displaces `best`. With `SKIP` a NaN loses to any number, else it wins.
+    #[inline(always)]
+    #[expect(clippy::neg_cmp_op_on_partial_ord, reason = "the negation is what admits NaN")]
+    fn displaces<const SKIP: bool>(value: I, best: I) -> bool {
+        !(value <= best) & !if SKIP { value } else { best }.into().is_nan()
+    }
+
+    /// The fold mirrors widened values, which is not the same map.
+    #[inline(always)]
+    fn leader(best: I, position: i64, options: &OptionsOf<Self, N>) -> Leader<E::Value> {
+        let mirrors = options.params.mirrors.is_on();
+        Leader {
+            value: best.reversed_if(mirrors).into().mirrored_if(mirrors),
+            position: position as u64,
+        }
+    }
 }
 
-impl<E: Element> Lanes for ArgLanes<E> {
+impl<E: Element, I: Keyed + Into<E::Value>, const N: usize> Lanes<N> for ArgLanes<E, I, N> {
     type Fold = Arg<E>;
-    type Input = E::Value;
+    type Input = I;
 
     #[inline(always)]
-    fn new(_: Row<Self>, options: &OptionsOf<Self>) -> Self {
+    fn new(_: Row<Self, N>, options: &OptionsOf<Self, N>) -> Self {
         // Lanes start from what any first value displaces or equals.
-        let worst = E::Value::NAN.filter(|_| options.skip_nan.is_on()).unwrap_or(Number::LOWEST);
-        Self { best: [worst; LANES], row_start: [0; LANES] }
+        let nan = E::Value::NAN.filter(|_| options.skip_nan.is_on());
+        let worst = nan.map_or(I::ENDS[0], bytemuck::cast);
+        Self { best: [worst; N], row_start: [false.into(); N], element: PhantomData }
     }
 
     #[inline(always)]
-    fn absorb<const SKIP: bool>(&mut self, rows: impl Rows<E::Value>, options: &OptionsOf<Self>) {
+    fn absorb<const SKIP: bool>(&mut self, rows: impl Rows<I, N>, options: &OptionsOf<Self, N>) {
         for (row_start, row) in rows {
+            let row_start = I::Counter::from(row_start as u16);
             for (lane, value) in row.iter().enumerate() {
-                let value = value.mirrored_if(options.params.mirrors.is_on());
-                let wins = displaces::<_, SKIP>(value, self.best[lane]);
-                self.best[lane] = if wins { value } else { self.best[lane] };
-                self.row_start[lane] = self.row_start[lane].max(if wins { row_start } else { 0 });
+                let value = value.reversed_if(options.params.mirrors.is_on());
+                let wins = Self::displaces::<SKIP>(value, self.best[lane]);
+                self.best[lane] = select_unpredictable(wins, value, self.best[lane]);
+                self.row_start[lane] = select_unpredictable(wins, row_start, self.row_start[lane]);
             }
         }
     }
@@ -185,35 +250,39 @@ impl<E: Element> Lanes for ArgLanes<E> {
         lane: usize,
         _: usize,
         position: impl Fn(u32) -> i64,
-        options: &OptionsOf<Self>,
-    ) -> State<Self> {
-        let value = self.best[lane];
-        if options.skip_nan.is_on() && value.is_nan() {
+        options: &OptionsOf<Self, N>,
+    ) -> State<Self, N> {
+        if options.skip_nan.is_on() && self.best[lane].into().is_nan() {
             return Self::Fold::identity();
         }
-        Leader { value, position: position(self.row_start[lane]) as u64 }
+        Self::leader(self.best[lane], position(self.row_start[lane].into() as u32), options)
     }
 
     #[inline(always)]
-    fn padding(_: E::Value, taken: E::Value) -> E::Value {
+    fn padding(_: I, taken: I) -> I {
         taken
     }
 
     #[inline(always)]
-    fn joined(&self, _: usize, positions: Positions, options: &OptionsOf<Self>) -> State<Self> {
-        let value = match options.skip_nan.is_on() {
-            false => tree(self.best, |a, b| if displaces::<_, false>(b, a) { b } else { a }),
-            true => tree(self.best, |a, b| if displaces::<_, true>(b, a) { b } else { a }),
-        };
-        let row_starts = each(|lane| {
+    fn joined(
+        &self,
+        _: usize,
+        positions: Positions,
+        options: &OptionsOf<Self, N>,
+    ) -> State<Self, N> {
+        let (is_nan, lowest) = (|value: I| value.into().is_nan(), I::ENDS[0].key());
+        // The sign of a NaN or a zero does not count, so those are compared as values below.
+        let nan = E::Value::NAN.filter(|_| !options.skip_nan.is_on());
+        let nan_key = nan.map_or(lowest, |nan| bytemuck::cast::<_, I>(nan).key());
+        let keys: [I::Key; N] =
+            each_of(|lane| if is_nan(self.best[lane]) { nan_key } else { self.best[lane].key() });
+        let value = I::from_key(across(&keys, lowest, Ord::max));
+        let starts: [u16; N] = each_of(|lane| {
             let best = self.best[lane];
-            let leads = (best == value) | (best.is_nan() & value.is_nan());
-            if leads { self.row_start[lane] + lane as u32 } else { u32::MAX }
+            let leads = (best == value) | (is_nan(best) & is_nan(value));
+            select_unpredictable(leads, self.row_start[lane].into() as u16 + lane as u16, u16::MAX)
         });
-        Leader {
-            value,
-            position: (positions.first + i64::from(tree(row_starts, u32::min)) * positions.step)
-                as u64,
-        }
+        let index = i64::from(across(&starts, u16::MAX, u16::min));
+        Self::leader(value, positions.first + index * positions.step, options)
     }
 }

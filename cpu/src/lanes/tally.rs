@@ -1,51 +1,92 @@
-//! Counts and sums of integers. Lanes settle before they can overflow.
+//! Counts, and sums and products of integers. Lanes settle before they can overflow.
 
 use std::marker::PhantomData;
 
 use bytemuck::Pod;
+use warpfold_kernels::dtype::DType;
 use warpfold_kernels::element::{Element, X16, X32, X64};
 use warpfold_kernels::fold::Positions;
+use warpfold_kernels::math::{Double, pow2};
 use warpfold_kernels::number::Number;
 use warpfold_kernels::ops::count::Nonzeros;
+use warpfold_kernels::ops::prod::IntegerProduct;
+use warpfold_kernels::options::Options;
 use warpfold_kernels::state::integer::{Integer, IntegerMoments, IntegerTotal, PowerSums};
+use warpfold_kernels::state::total::TotalParams;
 
-use super::{LANES, Lanes, MAX_RUN, OptionsOf, Row, Rows, each, tree};
+use super::order::Keyed;
+use super::{LANES, Lanes, MAX_RUN, OptionsOf, Row, Rows, across, all, each, each_of, tree};
+use crate::output::Sink;
 
 const _: () = assert!(MAX_RUN * u16::MAX as usize <= i32::MAX as usize);
 
 /// How many values were nonzero.
-pub struct CountLanes<E>([u32; LANES], PhantomData<E>);
+pub struct CountLanes<E, I: Keyed, const N: usize = LANES>([I::Counter; N], PhantomData<E>);
 
-super::copy!([E] CountLanes<E>);
+super::copy!([E, I: Keyed, const N: usize] CountLanes<E, I, N>);
 
-impl<E: Element> Lanes for CountLanes<E> {
+impl<E: Element, I: Keyed + Into<E::Value>, const N: usize> Lanes<N> for CountLanes<E, I, N> {
     type Fold = Nonzeros<E>;
-    type Input = E::Value;
+    type Input = I;
 
     #[inline(always)]
-    fn new(_: Row<Self>, _: &OptionsOf<Self>) -> Self {
-        Self([0; LANES], PhantomData)
+    fn new(_: Row<Self, N>, _: &OptionsOf<Self, N>) -> Self {
+        Self([false.into(); N], PhantomData)
     }
 
     #[inline(always)]
-    fn absorb<const SKIP: bool>(&mut self, rows: impl Rows<E::Value>, options: &OptionsOf<Self>) {
+    fn absorb<const SKIP: bool>(&mut self, rows: impl Rows<I, N>, options: &OptionsOf<Self, N>) {
         let drops_nan = SKIP && !options.params.against_count.is_on();
         for (_, row) in rows {
             for (count, &value) in self.0.iter_mut().zip(&row) {
-                *count += u32::from((value != Number::ZERO) & !(drops_nan & value.is_nan()));
+                *count =
+                    *count + ((value != I::zeroed()) & !(drops_nan & value.into().is_nan())).into();
             }
         }
     }
 
     #[inline(always)]
-    fn state(&self, lane: usize, _: usize, _: impl Fn(u32) -> i64, _: &OptionsOf<Self>) -> u64 {
+    fn state(&self, lane: usize, _: usize, _: impl Fn(u32) -> i64, _: &OptionsOf<Self, N>) -> u64 {
         self.0[lane].into()
     }
 
     #[inline(always)]
-    fn joined(&self, _: usize, _: Positions, _: &OptionsOf<Self>) -> u64 {
-        tree(self.0, |a, b| a + b).into()
+    fn finish(&self, depth: usize, options: &OptionsOf<Self, N>, sink: Sink) -> bool {
+        if options.result != DType::Bool {
+            return sink.put::<u64, N>(each_of(|lane| self.0[lane].into()));
+        }
+        let enough =
+            I::Counter::from(if options.params.against_count.is_on() { depth as u16 } else { 1 });
+        sink.put::<u8, N>(each_of(|lane| (self.0[lane] >= enough).into()))
     }
+
+    #[inline(always)]
+    fn joined(&self, _: usize, _: Positions, _: &OptionsOf<Self, N>) -> u64 {
+        across(&self.0, false.into(), |a, b| a + b).into()
+    }
+}
+
+/// [`Lanes::finish`] for `sums` that may have wrapped. A mean needs them under 2^51: `are_small`.
+#[inline(always)]
+fn finish_sums(
+    sums: [i64; LANES],
+    are_small: impl Fn() -> bool,
+    depth: usize,
+    options: &Options<TotalParams>,
+    sink: Sink,
+) -> bool {
+    /// A small whole number is the low bits of its sum with this, so a vector can convert it.
+    const SHIFTER: f64 = 1.5 * pow2(52);
+    if options.params.keeps_total() {
+        return sink.put(sums);
+    }
+    let (divisor, reciprocal) = (depth as f64, 1.0 / depth as f64);
+    let total =
+        |lane: usize| f64::from_bits(SHIFTER.to_bits().wrapping_add_signed(sums[lane])) - SHIFTER;
+    options.params.as_mean.is_on()
+        && options.result == DType::F64
+        && are_small()
+        && sink.put(each(|lane| Double::from(total(lane)).divided(divisor, reciprocal)))
 }
 
 /// Sums in the value type, which has at least 15 bits to spare.
@@ -72,8 +113,8 @@ impl<E: Element<Value: Integer>, I: Pod + Into<E::Value>> Lanes for IntegerTotal
     }
 
     #[inline(always)]
-    fn results(&self, _: usize, _: &OptionsOf<Self>) -> Option<[E::Value; LANES]> {
-        Some(self.0)
+    fn finish(&self, depth: usize, options: &OptionsOf<Self>, sink: Sink) -> bool {
+        finish_sums(each(|lane| self.0[lane].into() as i64), || true, depth, options, sink)
     }
 
     #[inline(always)]
@@ -124,14 +165,50 @@ impl<I: Pod + Into<i128>> Lanes for LongTotalLanes<I> {
     }
 
     #[inline(always)]
-    fn results(&self, depth: usize, options: &OptionsOf<Self>) -> Option<[i128; LANES]> {
-        Some(each(|lane| self.state(lane, depth, |_| 0, options)))
+    fn finish(&self, depth: usize, options: &OptionsOf<Self>, sink: Sink) -> bool {
+        let sums = each(|lane| (self.high[lane] << 32).wrapping_add(self.low[lane]));
+        finish_sums(sums, || all(|lane| self.high[lane].abs() < 1 << 18), depth, options, sink)
     }
 
     #[inline(always)]
     fn joined(&self, _: usize, _: Positions, _: &OptionsOf<Self>) -> i128 {
         let [high, low] = [self.high, self.low].map(|half| tree(half, |a, b| a + b));
         (i128::from(high) << 32) + i128::from(low)
+    }
+}
+
+/// Products, which wrap.
+pub struct IntegerProductLanes<E, I>([u64; LANES], PhantomData<(E, I)>);
+
+super::copy!([E, I] IntegerProductLanes<E, I>);
+
+impl<E: Element<Value: Integer>, I: Pod + Into<E::Value>> Lanes for IntegerProductLanes<E, I> {
+    type Fold = IntegerProduct<E>;
+    type Input = I;
+    const PADS: bool = false;
+
+    #[inline(always)]
+    fn new(_: Row<Self>, _: &OptionsOf<Self>) -> Self {
+        Self([1; LANES], PhantomData)
+    }
+
+    #[inline(always)]
+    fn absorb<const SKIP: bool>(&mut self, rows: impl Rows<I>, _: &OptionsOf<Self>) {
+        for (_, row) in rows {
+            for (product, &value) in self.0.iter_mut().zip(&row) {
+                *product = product.wrapping_mul(value.into().into() as u64);
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn state(&self, lane: usize, _: usize, _: impl Fn(u32) -> i64, _: &OptionsOf<Self>) -> u64 {
+        self.0[lane]
+    }
+
+    #[inline(always)]
+    fn finish(&self, _: usize, _: &OptionsOf<Self>, sink: Sink) -> bool {
+        sink.put(self.0)
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::marker::PhantomData;
 
+use warpfold_kernels::dtype::DType;
 use warpfold_kernels::element::Element;
 use warpfold_kernels::fold::Positions;
 use warpfold_kernels::math::{Double, pow2, split, split_normal};
@@ -12,7 +13,8 @@ use warpfold_kernels::state::wide::{
 };
 
 use super::narrow::against_pivot;
-use super::{LANES, Lanes, OptionsOf, Row, Rows, all, each, or_filler, tree};
+use super::{LANES, Lanes, OptionsOf, Row, Rows, all, each, fenced, or_filler, tree};
+use crate::output::Sink;
 
 /// Rows between normalisations of a [`Double`].
 const NORMALIZE_EVERY: usize = 32;
@@ -49,15 +51,23 @@ impl Doubles {
     /// The sum of the lanes.
     #[inline(always)]
     fn sum(mut self) -> Double {
-        for gap in [8, 4, 2, 1] {
-            for lane in 0..gap {
-                let mut sum = self.get(lane);
-                sum.low += self.low[lane + gap];
-                sum.accumulate(self.high[lane + gap]);
-                self.set(lane, sum);
-            }
-        }
+        self.halve(8);
+        self.halve(4);
+        self = fenced(self);
+        self.halve(2);
+        self.halve(1);
         self.get(0).normalized()
+    }
+
+    /// Adds to each of the first `gap` lanes the one that far above it.
+    #[inline(always)]
+    fn halve(&mut self, gap: usize) {
+        for lane in 0..gap {
+            let mut sum = self.get(lane);
+            sum.low += self.low[lane + gap];
+            sum.accumulate(self.high[lane + gap]);
+            self.set(lane, sum);
+        }
     }
 
     /// Normalises, and multiplies by `steps` once, or twice for `squares`.
@@ -85,20 +95,32 @@ impl Peaks {
         if peak < pow2(-300) { pow2(600) } else { if_not_tiny }
     }
 
-    /// Takes in `rows`. Returns the factors for elements, and the steps from the old to those.
+    /// Whether no lane needs scaling. One that has taken only zeros has the same sums at any scale.
     #[inline(always)]
-    fn raise<V: Number>(&mut self, rows: impl Rows<V>) -> ([f64; LANES], [f64; LANES]) {
-        let before = self.0;
+    fn are_plain(&self) -> bool {
+        all(|lane| {
+            (self.0[lane] < pow2(300)) & ((self.0[lane] >= pow2(-300)) | (self.0[lane] == 0.0))
+        })
+    }
+
+    /// Takes in `rows`. Returns the factors for elements and the steps from the old to those, if any
+    /// are needed.
+    #[inline(always)]
+    fn raise<V: Number>(&mut self, rows: impl Rows<V>) -> Option<[[f64; LANES]; 2]> {
+        let before = *self;
         for (_, row) in rows {
             for (peak, value) in self.0.iter_mut().zip(&row) {
                 let magnitude = value.to_f64().abs();
                 *peak = if magnitude > *peak { magnitude } else { *peak };
             }
         }
-        (
+        if before.are_plain() & self.are_plain() {
+            return None;
+        }
+        Some([
             each(|lane| Self::factor(self.0[lane])),
-            each(|lane| Self::step(before[lane], self.0[lane])),
-        )
+            each(|lane| Self::step(before.0[lane], self.0[lane])),
+        ])
     }
 
     /// What brings a number from the scale of one peak to that of a `higher`.
@@ -136,8 +158,16 @@ impl<E: Element<Value: Float>, const SQUARES: bool> Lanes for WideTotalLanes<E, 
 
     #[inline(always)]
     fn absorb<const SKIP: bool>(&mut self, rows: impl Rows<E::Value>, options: &OptionsOf<Self>) {
-        let (factors, steps) = self.peaks.raise(rows.clone());
-        self.total.rescale(&steps, SQUARES);
+        let mut factors = [1.0; LANES];
+        if let Some([new, steps]) = self.peaks.raise(rows.clone()) {
+            self.total.rescale(&steps, SQUARES);
+            factors = new;
+        } else {
+            self.total.update(
+                #[inline(always)]
+                |total, _| *total = total.normalized(),
+            );
+        }
         for (_, mut row) in rows {
             for (value, skipped) in row.iter_mut().zip(&mut self.skipped) {
                 *value = or_filler::<_, SKIP>(*value, Number::ZERO, skipped);
@@ -171,18 +201,31 @@ impl<E: Element<Value: Float>, const SQUARES: bool> Lanes for WideTotalLanes<E, 
     }
 
     #[inline(always)]
-    fn results(&self, _: usize, options: &OptionsOf<Self>) -> Option<[E::Value; LANES]> {
-        let totals = each(|lane| self.total.high[lane] + self.total.low[lane]);
-        let is_plain =
-            |lane: usize| (Peaks::factor(self.peaks.0[lane]) == 1.0) & !totals[lane].is_nan();
-        (options.params.keeps_total() && all(is_plain))
-            .then(|| each(|lane| Float::from_f64(totals[lane])))
+    fn finish(&self, depth: usize, options: &OptionsOf<Self>, sink: Sink) -> bool {
+        let (params, mut totals) = (&options.params, self.total);
+        totals.update(
+            #[inline(always)]
+            |total, _| *total = total.normalized(),
+        );
+        let is_whole = |lane: usize| !totals.high[lane].is_nan() & (self.skipped[lane] == 0);
+        if options.result != DType::F64
+            || params.as_logarithm.is_on()
+            || !(self.peaks.are_plain() & all(is_whole))
+        {
+            return false;
+        }
+        let (divisor, reciprocal) = (depth as f64, 1.0 / depth as f64);
+        sink.put(match (params.keeps_total(), SQUARES) {
+            (true, _) => totals.high,
+            (false, true) => each(|lane| totals.high[lane].sqrt()),
+            (false, false) => each(|lane| totals.get(lane).divided(divisor, reciprocal)),
+        })
     }
 
     #[inline(always)]
     fn joined(&self, _: usize, _: Positions, _: &OptionsOf<Self>) -> Compensated {
         let (mut total, peak) = (self.total, tree(self.peaks.0, |a, b| if a > b { a } else { b }));
-        if !all(|lane| Peaks::factor(self.peaks.0[lane]) == Peaks::factor(peak)) {
+        if !self.peaks.are_plain() {
             total.rescale(&each(|lane| Peaks::step(self.peaks.0[lane], peak)), SQUARES);
         }
         let skipped = tree(self.skipped, |a, b| a + b).into();
@@ -219,7 +262,7 @@ impl<E: Element<Value: Float>, const NORM: bool> Lanes for WideVarianceLanes<E, 
 
     #[inline(always)]
     fn absorb<const SKIP: bool>(&mut self, rows: impl Rows<E::Value>, _: &OptionsOf<Self>) {
-        let (factors, steps) = self.peaks.raise(rows.clone());
+        let [factors, steps] = self.peaks.raise(rows.clone()).unwrap_or([[1.0; LANES]; 2]);
         self.first.rescale(&steps, false);
         self.second.rescale(&steps, true);
         for (_, row) in rows {
@@ -293,6 +336,17 @@ impl<E: Element<Value: Float>> Lanes for ProductLanes<E> {
     fn state(&self, lane: usize, _: usize, _: impl Fn(u32) -> i64, _: &OptionsOf<Self>) -> Scaled {
         let (mantissa, carried) = split_normal(self.mantissa[lane]);
         Scaled { mantissa, exponent: (self.exponent[lane] + carried).into() }
+    }
+
+    #[inline(always)]
+    fn finish(&self, _: usize, options: &OptionsOf<Self>, sink: Sink) -> bool {
+        let is_plain =
+            |lane: usize| (self.exponent[lane].abs() < 1000) & !self.mantissa[lane].is_nan();
+        options.result == E::OWN_RESULT
+            && all(is_plain)
+            && sink.put(each(|lane| {
+                E::Value::from_f64(self.mantissa[lane] * pow2(self.exponent[lane]))
+            }))
     }
 
     #[inline(always)]

@@ -1,6 +1,6 @@
-//! Times one reduction on the CPU device and with ndarray. `cpu.py` drives it.
+//! Times one reduction on the CPU device and with ndarray. `cpu.py` and `cpu_sweep.py` drive it.
 //!
-//! Usage: `time-cpu CASE SECONDS FOLDER`, with the case as JSON. It reads the elements, in C order,
+//! Usage: `time-cpu CASE SECONDS FOLDER`, with the case as JSON. It reads the elements
 //! from `FOLDER/input`, writes each side's result beside that, and prints their best times as JSON.
 
 mod with_ndarray;
@@ -25,6 +25,8 @@ struct Case {
     op: String,
     dtype: String,
     shape: Vec<usize>,
+    /// In elements. Without them the input is in C order, and ndarray is timed too.
+    strides: Option<Vec<isize>>,
     axes: Vec<usize>,
     #[serde(default)]
     skip_nan: bool,
@@ -81,7 +83,11 @@ fn main() -> Result<()> {
     let axes = case.axes.iter().map(|&axis| axis as isize);
     let (cpu, reduction) = (Device::cpu(), Reduction::new(op).axes(axes).skip_nan(case.skip_nan));
     let (ours, result) = best_of(seconds, || {
-        let view = TensorView::new(&input, dtype, Layout::c_order(&case.shape)?)?;
+        let layout = match &case.strides {
+            Some(strides) => Layout::new(&case.shape, strides, 0)?,
+            None => Layout::c_order(&case.shape)?,
+        };
+        let view = TensorView::new(&input, dtype, layout)?;
         if case.partial {
             cpu.partial(view, &reduction)?.finish()
         } else {
@@ -92,8 +98,9 @@ fn main() -> Result<()> {
     fs::write(folder.join("warpfold"), result.bytes())?;
 
     let theirs = match dtype {
-        DType::F32 if !case.skip_nan => time_ndarray::<f32>(&case, op, &input, seconds),
-        DType::F64 if !case.skip_nan => time_ndarray::<f64>(&case, op, &input, seconds),
+        _ if case.skip_nan || case.strides.is_some() => None,
+        DType::F32 => time_ndarray::<f32>(&case, op, &input, seconds),
+        DType::F64 => time_ndarray::<f64>(&case, op, &input, seconds),
         _ => None,
     };
     if let Some((_, bytes)) = &theirs {
