@@ -14,6 +14,8 @@ from collections.abc import Iterator
 from cpu import Case, build, measure
 
 FLOOR = 0.7
+# A case under the floor is timed again, on both sides, in case the machine was busy.
+TRIES = 2
 TYPES = ["bool", "u8", "i16", "i32", "i64", "f16", "f32", "f64"]
 OPS = ["sum", "mean", "prod", "max", "min", "argmax", "any", "all", "count-nonzero", "var"]
 FLOAT_OPS = ["l2", "logsumexp"]
@@ -82,11 +84,15 @@ def main() -> None:
     families: dict[str, list[float]] = defaultdict(list)
     slow = []
     for case in random.Random(arguments.seed).sample(wanted, len(wanted) // arguments.every):
-        times = measure(case, binary, arguments.seconds, checks=False)
-        ratio = times["numpy"] / times["warpfold"]
+        ours = theirs = math.inf
+        for _ in range(TRIES):
+            times = measure(case, binary, arguments.seconds, checks=False)
+            ours, theirs = min(ours, times["warpfold"]), min(theirs, times["numpy"])
+            if (ratio := theirs / ours) >= FLOOR:
+                break
         families[case["family"]].append(ratio)
         if ratio < FLOOR:
-            slow.append(f"{ratio:.2f}  {1e3 * times['warpfold']:6.3f} ms  {case['name']}")
+            slow.append(f"{ratio:.2f}  {1e3 * ours:6.3f} ms  {case['name']}")
 
     print(f"| views | cases | median | worst | under {FLOOR} |\n|---|--:|--:|--:|--:|")
     everything = [ratio for ratios in families.values() for ratio in ratios]

@@ -9,7 +9,7 @@ use warpfold_kernels::options::Options;
 use crate::folder::{Folder, plain_folder, vector_folder};
 use crate::isa::Isa;
 use crate::lanes::{LANES, Lanes};
-use crate::widen::{Stretch, Widen, copy_all};
+use crate::widen::{Stretch, Widen, copy_all, widen_to_f64};
 
 /// All that a walker needs of a fold and its element.
 #[derive(Clone, Copy, Debug)]
@@ -18,6 +18,8 @@ pub struct Recipe {
     pub element_size: usize,
     /// Bytes in a value.
     pub value_size: usize,
+    /// Whether an element is its own value.
+    pub is_native: bool,
     /// Lanes in a set.
     pub lanes: usize,
     /// [`Widen::widen_all`].
@@ -33,6 +35,7 @@ impl Recipe {
         Self {
             element_size: E::SIZE,
             value_size: size_of::<E::Value>(),
+            is_native: E::SIZE == size_of::<E::Value>(),
             lanes: LANES,
             widen: E::widen_all,
             algebra: Algebra::of::<F>(),
@@ -50,12 +53,24 @@ impl Recipe {
         Self::widening::<E, L::Fold>(vector_folder::<L, LANES>)
     }
 
+    /// The lanes `L`, on the `f64` nearest to each element.
+    pub const fn in_f64<E: Element, L: Lanes<Input = f64>>() -> Self {
+        let is_native = matches!(E::OWN_RESULT, DType::F64);
+        Self {
+            element_size: E::SIZE,
+            is_native,
+            widen: widen_to_f64::<E>,
+            ..Self::stored::<L, LANES>()
+        }
+    }
+
     /// Sets of `N` lanes that take elements as they are stored.
     pub const fn stored<L: Lanes<N>, const N: usize>() -> Self {
         let size = size_of::<L::Input>();
         Self {
             element_size: size,
             value_size: size,
+            is_native: true,
             lanes: N,
             widen: copy_all,
             algebra: Algebra::of::<L::Fold>(),
@@ -66,11 +81,6 @@ impl Recipe {
     /// As many elements as take the time that `elements` do in sets of the usual size.
     pub fn scaled(&self, elements: u64) -> u64 {
         elements * (self.lanes / LANES) as u64
-    }
-
-    /// Whether an element is its own value.
-    pub fn is_native(&self) -> bool {
-        self.element_size == self.value_size
     }
 }
 

@@ -19,7 +19,7 @@ use warpfold_kernels::state::total::TotalParams;
 use crate::isa::Isa;
 use crate::lanes::exact::ExactLanes;
 use crate::lanes::narrow::TotalLanes;
-use crate::lanes::{Ahead, GROUP, LANES, Lanes, MAX_DEPTH, MAX_RUN, fold_run};
+use crate::lanes::{Ahead, GROUP, LANES, Lanes, MAX_DEPTH, MAX_RUN};
 use crate::plan::GRAIN;
 use crate::table::{count, list};
 use crate::{BuiltIn, OnCpu, Task, plain, reduce_with};
@@ -44,7 +44,7 @@ where
 {
     let options = total_options();
     let positions = Positions { first: 0, step: 0 };
-    let run = fold_run::<TotalLanes<SQUARES>, LANES, false>(
+    let run = TotalLanes::<SQUARES>::run::<false>(
         values,
         positions,
         Ahead { start: std::ptr::null(), pace: 0 },

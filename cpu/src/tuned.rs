@@ -21,15 +21,16 @@ use warpfold_kernels::state::wide::{Float, WideTotal, WideVariance};
 
 use crate::lanes::LANES;
 use crate::lanes::exact::ExactLanes;
-use crate::lanes::exponential::LogSumExpLanes;
+use crate::lanes::exponential::{LogSumExpLanes, WideLogSumExpLanes};
 use crate::lanes::narrow::{TotalLanes, VarianceLanes};
 use crate::lanes::order::{ArgLanes, Keyed, RangeLanes};
+use crate::lanes::product::ProductLanes;
 use crate::lanes::stats::StatsLanes;
 use crate::lanes::tally::{
     CountLanes, IntegerProductLanes, IntegerTotalLanes, LongTotalLanes, MediumMomentLanes,
     SmallMomentLanes,
 };
-use crate::lanes::wide::{ProductLanes, WideTotalLanes, WideVarianceLanes};
+use crate::lanes::wide::{WideTotalLanes, WideVarianceLanes};
 use crate::recipe::{OnCpu, Recipe, plain};
 use crate::widen::Widen;
 
@@ -126,7 +127,7 @@ stored_integers! {
 
 impl<E: Widen> Tuned for WideLogSumExp<E> {
     const ON_CPU: OnCpu =
-        OnCpu::new(Recipe::plain::<E, WideLogSumExp<E::Shared>>()).at_rate(Some(0.15e9));
+        OnCpu::new(Recipe::in_f64::<E, WideLogSumExpLanes>()).at_rate(Some(0.15e9));
 }
 
 lanes! {

@@ -127,7 +127,7 @@ impl<'a> Job<'a> {
         let steps = task.kept.iter().chain(task.reduced).map(|axis| &axis.step);
         let is_aligned = task.input.addr().is_multiple_of(recipe.element_size)
             && steps.chain(listed.unwrap_or_default()).all(|offset| offset.data % size == 0);
-        let is_in_place = is_contiguous && is_aligned && recipe.is_native();
+        let is_in_place = is_contiguous && is_aligned && recipe.is_native;
         let has_whole_lanes = matches!(&plan.direction, Direction::Across(map) if map.is_one_to_one)
             && plan.parts == 1
             && count(task.reduced) <= MAX_DEPTH as u64;
@@ -196,7 +196,7 @@ impl<'a> Walker<'a> {
             }
         };
         let gathered_bytes =
-            if job.is_contiguous || job.recipe.is_native() { 0 } else { value_bytes };
+            if job.is_contiguous || job.recipe.is_native { 0 } else { value_bytes };
         let lines = |bytes: usize| vec![Line([0; LINE]); bytes.div_ceil(LINE)];
         Self {
             job,
@@ -363,13 +363,13 @@ impl<'a> Walker<'a> {
     /// As [`widen`](Self::widen).
     unsafe fn gather(&mut self, elements: Scattered) -> [*const u8; GROUP] {
         let recipe = &self.job.recipe;
-        let buffer = if recipe.is_native() { &mut self.values } else { &mut self.gathered };
+        let buffer = if recipe.is_native { &mut self.values } else { &mut self.gathered };
         let to = buffer.as_mut_ptr().cast::<u8>();
         let mut rows = std::array::from_fn(|row| to.wrapping_add(row * PANEL_PITCH).cast_const());
         // SAFETY: the caller's contract; both buffers have the same room.
         unsafe {
             elements.gather(recipe.element_size, to, self.job.isa);
-            if !recipe.is_native() {
+            if !recipe.is_native {
                 for (index, row) in rows[..elements.rows.len()].iter_mut().enumerate() {
                     *row = self.widen(*row, elements.offsets.len(), index);
                 }

@@ -4,6 +4,7 @@ use std::sync::LazyLock;
 
 use warpfold_kernels::dtype::DType;
 use warpfold_kernels::element::{BF16, Element, F8, F16, F32, F64, I8, U8, X16, X32, X64};
+use warpfold_kernels::number::Number;
 
 use crate::isa::Isa;
 
@@ -28,15 +29,15 @@ pub trait Widen: Element + Sized {
     /// The elements must be readable, and the values writable and apart from them.
     unsafe fn widen_all(stretch: Stretch, dtype: DType, isa: Isa) {
         // SAFETY: the caller's contract.
-        unsafe { convert::<Self>(stretch, isa, move |bits| Self::widen(bits, dtype)) }
+        unsafe { convert::<Self, _>(stretch, isa, move |bits| Self::widen(bits, dtype)) }
     }
 }
 
 /// # Safety
 /// As [`Widen::widen_all`].
 #[inline(always)]
-unsafe fn convert<E: Element>(stretch: Stretch, isa: Isa, widen: impl Fn(u64) -> E::Value) {
-    let (from, to) = (stretch.from.cast::<E::Bits>(), stretch.to.cast::<E::Value>());
+unsafe fn convert<E: Element, V>(stretch: Stretch, isa: Isa, widen: impl Fn(u64) -> V) {
+    let (from, to) = (stretch.from.cast::<E::Bits>(), stretch.to.cast::<V>());
     let count = stretch.count;
     isa.run(
         #[inline(always)]
@@ -47,6 +48,15 @@ unsafe fn convert<E: Element>(stretch: Stretch, isa: Isa, widen: impl Fn(u64) ->
             }
         },
     );
+}
+
+/// Writes the `f64` nearest to each element.
+///
+/// # Safety
+/// As [`Widen::widen_all`].
+pub unsafe fn widen_to_f64<E: Element>(stretch: Stretch, dtype: DType, isa: Isa) {
+    // SAFETY: the caller's contract.
+    unsafe { convert::<E, _>(stretch, isa, move |bits| E::widen(bits, dtype).to_f64()) }
 }
 
 /// Copies elements that are their own values.
@@ -77,7 +87,7 @@ impl Widen for F8 {
         });
         let table = &TABLES[usize::from(dtype == DType::F8E4M3)];
         // SAFETY: the caller's contract.
-        unsafe { convert::<Self>(stretch, isa, move |bits| table[bits as usize]) }
+        unsafe { convert::<Self, _>(stretch, isa, move |bits| table[bits as usize]) }
     }
 }
 
@@ -91,7 +101,7 @@ impl Widen for F16 {
             return unsafe { widen_with_f16c(stretch) };
         }
         // SAFETY: the caller's contract.
-        unsafe { convert::<Self>(stretch, isa, move |bits| Self::widen(bits, dtype)) }
+        unsafe { convert::<Self, _>(stretch, isa, move |bits| Self::widen(bits, dtype)) }
     }
 }
 

@@ -8,7 +8,7 @@ use warpfold_kernels::options::Options;
 use super::states::States;
 use super::{Folder, Panel, Tile};
 use crate::isa::{Isa, prefetch};
-use crate::lanes::{Ahead, Lanes, OptionsOf, Row, State, fold_run};
+use crate::lanes::{Ahead, Lanes, OptionsOf, Row, State};
 use crate::output::{Output, Places};
 use crate::plan::LaneMap;
 
@@ -93,8 +93,8 @@ impl<L: Lanes<N>, const N: usize> Folder for Vector<L, N> {
         let run = self.outputs.isa.run(
             #[inline(always)]
             move || match L::COMPILES_SKIP && skips_nan {
-                true => fold_run::<L, N, true>(values, positions, ahead, *options),
-                false => fold_run::<L, N, false>(values, positions, ahead, *options),
+                true => L::run::<true>(values, positions, ahead, *options),
+                false => L::run::<false>(values, positions, ahead, *options),
             },
         );
         self.outputs.take_run(slot, run);

@@ -1,14 +1,17 @@
-//! logsumexp of floats of up to 32 bits, with an exponential that vectorises.
+//! logsumexp, with exponentials that vectorise.
 
 use std::f64::consts::{LN_2, LOG2_E};
 
-use warpfold_kernels::element::F32;
+use warpfold_kernels::element::{F32, F64};
 use warpfold_kernels::fold::{Fold, Positions};
-use warpfold_kernels::math::fma_f32;
+use warpfold_kernels::math::{Double, fma_f32, pow2};
+use warpfold_kernels::number::Number;
 use warpfold_kernels::ops::logsumexp::{
-    Exponentials, LogSumExp, NARROW_LIMIT, narrow_power, narrow_term,
+    Exponentials, LogSumExp, NARROW_LIMIT, WIDE_LIMIT, WideExponentials, WideLogSumExp,
+    narrow_power, narrow_term, wide_power, wide_term,
 };
 
+use super::wide::Doubles;
 use super::{LANES, Lanes, OptionsOf, Row, Rows, TWO_PASS_BATCH, each, fenced, tree};
 
 /// Each lane's `sum * 2^power(peak)` is the sum of its exponentials.
@@ -20,7 +23,7 @@ pub struct LogSumExpLanes {
 
 /// The greater value. A NaN `value` wins unless `SKIP`, and then stays.
 #[inline(always)]
-fn higher<const SKIP: bool>(peak: f32, value: f32) -> f32 {
+fn higher<V: Number, const SKIP: bool>(peak: V, value: V) -> V {
     if (value > peak) | (!SKIP & value.is_nan()) { value } else { peak }
 }
 
@@ -90,7 +93,7 @@ impl Lanes for LogSumExpLanes {
     fn absorb<const SKIP: bool>(&mut self, rows: impl Rows<f32>, _: &OptionsOf<Self>) {
         let before = self.peak;
         for (_, row) in rows.clone() {
-            self.peak = each(|lane| higher::<SKIP>(self.peak[lane], row[lane]));
+            self.peak = each(|lane| higher::<_, SKIP>(self.peak[lane], row[lane]));
         }
         let powers = fenced(each(|lane| power(self.peak[lane])));
         let steps = fenced(each(|lane| step(power(before[lane]) - powers[lane])));
@@ -122,9 +125,103 @@ impl Lanes for LogSumExpLanes {
 
     #[inline(always)]
     fn joined(&self, _: usize, _: Positions, _: &OptionsOf<Self>) -> Exponentials {
-        let peak = tree(self.peak, higher::<false>);
+        let peak = tree(self.peak, higher::<_, false>);
         let sums =
             each(|lane| self.sum[lane] * f64::from(step(power(self.peak[lane]) - power(peak))));
         exponentials(tree(sums, |a, b| a + b), peak)
+    }
+}
+
+/// As [`LogSumExpLanes`], to `f64` accuracy.
+#[derive(Clone, Copy)]
+pub struct WideLogSumExpLanes {
+    sum: Doubles,
+    peak: [f64; LANES],
+}
+
+impl WideLogSumExpLanes {
+    /// As [`power`].
+    #[inline(always)]
+    fn power(peak: f64) -> f64 {
+        wide_power(if peak > -WIDE_LIMIT { peak } else { -WIDE_LIMIT })
+    }
+
+    /// What brings each lane's sum to these `powers`.
+    #[inline(always)]
+    fn steps(&self, powers: [f64; LANES]) -> [f64; LANES] {
+        each(|lane| {
+            let power = Self::power(self.peak[lane]) - powers[lane];
+            let power = if power > -900.0 { power } else { -1023.0 };
+            f64::from_bits((power + (pow2(52) + 1023.0)).to_bits() << 52)
+        })
+    }
+
+    #[inline(always)]
+    fn exponentials(sum: Double, peak: f64) -> WideExponentials {
+        match peak.abs() < WIDE_LIMIT {
+            true => WideExponentials { sum, power: wide_power(peak), peak },
+            false => WideExponentials { peak, ..WideLogSumExp::<F64>::identity() },
+        }
+    }
+}
+
+impl Lanes for WideLogSumExpLanes {
+    type Fold = WideLogSumExp<F64>;
+    type Input = f64;
+    const BATCH: usize = TWO_PASS_BATCH;
+    const COMPILES_SKIP: bool = false;
+
+    #[inline(always)]
+    fn new(_: Row<Self>, _: &OptionsOf<Self>) -> Self {
+        Self { sum: Doubles::ZERO, peak: [f64::NEG_INFINITY; LANES] }
+    }
+
+    #[inline(always)]
+    fn absorb<const SKIP: bool>(&mut self, rows: impl Rows<f64>, options: &OptionsOf<Self>) {
+        let (mut peak, skips_nan) = (self.peak, options.skip_nan.is_on());
+        let counted =
+            |value: f64| if skips_nan & value.is_nan() { f64::NEG_INFINITY } else { value };
+        for (_, row) in rows.clone() {
+            peak = each(|lane| higher::<_, false>(peak[lane], counted(row[lane])));
+        }
+        let powers = each(|lane| Self::power(peak[lane]));
+        self.sum.rescale(&self.steps(powers), false);
+        for (_, row) in rows {
+            // The exponential wants a number that is not far below the limit.
+            let row =
+                each(
+                    |lane| {
+                        if row[lane] > -2.0 * WIDE_LIMIT { row[lane] } else { -2.0 * WIDE_LIMIT }
+                    },
+                );
+            self.sum.update(
+                #[inline(always)]
+                |sum, lane| sum.accumulate(wide_term(row[lane], powers[lane])),
+            );
+        }
+        (self.sum, self.peak) = (self.sum.normalized(), peak);
+    }
+
+    #[inline(always)]
+    fn state(
+        &self,
+        lane: usize,
+        _: usize,
+        _: impl Fn(u32) -> i64,
+        _: &OptionsOf<Self>,
+    ) -> WideExponentials {
+        Self::exponentials(self.sum.get(lane), self.peak[lane])
+    }
+
+    #[inline(always)]
+    fn padding(_: f64, _: f64) -> f64 {
+        f64::NEG_INFINITY
+    }
+
+    #[inline(always)]
+    fn joined(&self, _: usize, _: Positions, _: &OptionsOf<Self>) -> WideExponentials {
+        let (mut sum, peak) = (self.sum, tree(self.peak, higher::<_, false>));
+        sum.rescale(&self.steps([Self::power(peak); LANES]), false);
+        Self::exponentials(sum.sum(), peak)
     }
 }

@@ -5,6 +5,7 @@ pub mod exact;
 pub mod exponential;
 pub mod narrow;
 pub mod order;
+pub mod product;
 pub mod stats;
 pub mod tally;
 pub mod wide;
@@ -12,7 +13,8 @@ pub mod wide;
 use std::hint::{black_box, select_unpredictable};
 
 use bytemuck::{Pod, Zeroable};
-use warpfold_kernels::fold::{Fold, Positions, Value};
+use warpfold_kernels::dtype::DType;
+use warpfold_kernels::fold::{Count, Fold, Positions, Value};
 use warpfold_kernels::number::Number;
 use warpfold_kernels::options::Options;
 
@@ -109,6 +111,17 @@ pub trait Lanes<const N: usize = LANES>: Copy + 'static {
         false
     }
 
+    /// The state of 1 to [`MAX_RUN`] values whose positions do not fall.
+    #[inline(always)]
+    fn run<const SKIP: bool>(
+        values: &[Self::Input],
+        positions: Positions,
+        ahead: Ahead,
+        options: OptionsOf<Self, N>,
+    ) -> State<Self, N> {
+        fold_run::<Self, N, SKIP>(values, positions, ahead, options)
+    }
+
     /// The state of a run of `len` values. All lanes were made from the `first` that counts, and a
     /// row's start was the index in the run of its first value.
     #[inline(always)]
@@ -169,6 +182,25 @@ fn all(holds: impl Fn(usize) -> bool) -> bool {
     (0..LANES).fold(true, |all, lane| all & holds(lane))
 }
 
+/// The bits of each lane's result, by the fold's own `finish`. Given a constant `result`, that
+/// becomes vector instructions if it has no rare cases.
+#[inline(always)]
+fn finish_each<L: Lanes>(
+    lanes: &L,
+    depth: usize,
+    result: DType,
+    options: &OptionsOf<L>,
+) -> [u64; LANES] {
+    let (count, mut options) = (Count::new(depth as u64), *options);
+    options.result = result;
+    let mut results = [0; LANES];
+    for (lane, bits) in results.iter_mut().enumerate() {
+        let state = lanes.state(lane, depth, |_| 0, &options);
+        *bits = L::Fold::finish(&state, 0, count, &options).expect("this fold is never in doubt");
+    }
+    results
+}
+
 /// `value`, or `filler` if it is a NaN to leave out, which is then counted in `skipped`.
 #[inline(always)]
 fn or_filler<V: Number, const SKIP: bool>(value: V, filler: V, skipped: &mut u32) -> V {
@@ -177,9 +209,9 @@ fn or_filler<V: Number, const SKIP: bool>(value: V, filler: V, skipped: &mut u32
     if is_skipped { filler } else { value }
 }
 
-/// The state of 1 to [`MAX_RUN`] values whose positions do not fall.
+/// [`Lanes::run`], as rows that the lanes absorb and then join.
 #[inline(always)]
-pub fn fold_run<L: Lanes<N>, const N: usize, const SKIP: bool>(
+fn fold_run<L: Lanes<N>, const N: usize, const SKIP: bool>(
     values: &[L::Input],
     positions: Positions,
     ahead: Ahead,

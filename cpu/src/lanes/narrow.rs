@@ -9,7 +9,8 @@ use warpfold_kernels::state::bracket::{Bracket, HasExact, Total, quick_verdict};
 use warpfold_kernels::state::moments::{Moments, Variance};
 
 use super::{
-    LANES, Lanes, OptionsOf, Row, Rows, TWO_PASS_BATCH, all, each, fenced, or_filler, tree,
+    LANES, Lanes, OptionsOf, Row, Rows, TWO_PASS_BATCH, all, each, fenced, finish_each, or_filler,
+    tree,
 };
 use crate::output::Sink;
 
@@ -242,6 +243,15 @@ impl Lanes for VarianceLanes {
     #[inline(always)]
     fn padding(first: f32, _: f32) -> f32 {
         first
+    }
+
+    #[inline(always)]
+    fn finish(&self, depth: usize, options: &OptionsOf<Self>, sink: Sink) -> bool {
+        options.result == DType::F32 && all(|lane| self.skipped[lane] == 0) && {
+            let bits =
+                finish_each(&Self { skipped: [0; LANES], ..*self }, depth, DType::F32, options);
+            sink.put(each(|lane| bits[lane] as u32))
+        }
     }
 
     #[inline(always)]

@@ -12,7 +12,10 @@ use warpfold_kernels::number::Number;
 use warpfold_kernels::ops::arg::{Arg, Leader};
 use warpfold_kernels::state::range::Range;
 
-use super::{LANES, Lanes, OptionsOf, Row, Rows, State, across, all, each_of};
+use super::{
+    Ahead, LANES, Lanes, OptionsOf, Row, Rows, State, across, all, each_of, fenced, fold_singly,
+};
+use crate::isa::prefetch;
 use crate::output::Sink;
 
 /// A value that maps to an integer of the same order, with -0 below +0 and NaNs at both ends.
@@ -258,31 +261,52 @@ impl<E: Element, I: Keyed + Into<E::Value>, const N: usize> Lanes<N> for ArgLane
         Self::leader(self.best[lane], position(self.row_start[lane].into() as u32), options)
     }
 
+    /// Finds the best value and then its first place, which is less work than tracking places.
     #[inline(always)]
-    fn padding(_: I, taken: I) -> I {
-        taken
-    }
-
-    #[inline(always)]
-    fn joined(
-        &self,
-        _: usize,
+    fn run<const SKIP: bool>(
+        values: &[I],
         positions: Positions,
-        options: &OptionsOf<Self, N>,
+        ahead: Ahead,
+        options: OptionsOf<Self, N>,
     ) -> State<Self, N> {
-        let (is_nan, lowest) = (|value: I| value.into().is_nan(), I::ENDS[0].key());
-        // The sign of a NaN or a zero does not count, so those are compared as values below.
-        let nan = E::Value::NAN.filter(|_| !options.skip_nan.is_on());
-        let nan_key = nan.map_or(lowest, |nan| bytemuck::cast::<_, I>(nan).key());
-        let keys: [I::Key; N] =
-            each_of(|lane| if is_nan(self.best[lane]) { nan_key } else { self.best[lane].key() });
-        let value = I::from_key(across(&keys, lowest, Ord::max));
-        let starts: [u16; N] = each_of(|lane| {
-            let best = self.best[lane];
-            let leads = (best == value) | (is_nan(best) & is_nan(value));
-            select_unpredictable(leads, self.row_start[lane].into() as u16 + lane as u16, u16::MAX)
-        });
-        let index = i64::from(across(&starts, u16::MAX, u16::min));
-        Self::leader(value, positions.first + index * positions.step, options)
+        let Some(last) = values.last_chunk::<N>() else {
+            return fold_singly::<Self, N>(values, positions, &options);
+        };
+        let (rows, mirrors) = (values.as_chunks::<N>().0, options.params.mirrors.is_on());
+        let mut best: [I; N] = each_of(|lane| last[lane].reversed_if(mirrors));
+        let mut nans: [I::Counter; N] = each_of(|lane| last[lane].into().is_nan().into());
+        best = each_of(|lane| if best[lane].into().is_nan() { I::ENDS[0] } else { best[lane] });
+        for (index, row) in rows.iter().enumerate() {
+            prefetch(ahead.start.wrapping_add(index * N * ahead.pace), size_of_val(row));
+            for (lane, value) in row.iter().enumerate() {
+                let value = value.reversed_if(mirrors);
+                best[lane] = if value > best[lane] { value } else { best[lane] };
+                nans[lane] = nans[lane] + value.into().is_nan().into();
+            }
+        }
+        let best = fenced(best);
+        let (keys, none) = (each_of::<_, N>(|lane| best[lane].key()), I::Counter::from(false));
+        let best = match E::Value::NAN {
+            Some(nan) if !SKIP && across(&fenced(nans), none, Add::add) != none => {
+                bytemuck::cast(nan)
+            }
+            _ => I::from_key(across(&keys, keys[0], Ord::max)),
+        };
+
+        let wanted = best.reversed_if(mirrors);
+        let is_wanted = |value: I| (value == wanted) | (!SKIP & value.into().is_nan());
+        let has_it = |row: &[I; N]| row.iter().fold(false, |has, &value| has | is_wanted(value));
+        let start = rows.iter().position(has_it).map_or(values.len() - N, |row| row * N);
+        let row = &values[start..][..N];
+        let lanes: [u16; N] =
+            each_of(|lane| select_unpredictable(is_wanted(row[lane]), lane as u16, u16::MAX));
+        match across(&lanes, u16::MAX, u16::min) {
+            u16::MAX => Self::Fold::identity(),
+            lane => Self::leader(
+                best,
+                positions.first + (start as i64 + i64::from(lane)) * positions.step,
+                &options,
+            ),
+        }
     }
 }

@@ -128,12 +128,31 @@ impl<E: Element<Value: Integer>, I: Pod + Into<E::Value>> Lanes for IntegerTotal
     }
 }
 
-/// Sums of 64-bit integers. No vector adds 128 bits, so these sum the halves apart.
+/// Sums of 64-bit integers. No vector adds 128 bits, so these keep the wrapped sum and that of the
+/// high halves.
 #[derive(Clone, Copy)]
 pub struct LongTotalLanes<I> {
     high: [i64; LANES],
-    low: [i64; LANES],
+    wrapped: [i64; LANES],
     input: PhantomData<I>,
+}
+
+impl<I: Pod> LongTotalLanes<I> {
+    /// Takes in the numbers that `number` makes of the values.
+    #[inline(always)]
+    fn add(&mut self, rows: impl Rows<I>, number: impl Fn(I) -> i128) {
+        for (_, row) in rows {
+            for (lane, &value) in row.iter().enumerate() {
+                self.high[lane] += (number(value) >> 32) as i64;
+                self.wrapped[lane] = self.wrapped[lane].wrapping_add(number(value) as i64);
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn total(high: i64, wrapped: i64) -> i128 {
+        (i128::from(high) << 32) + i128::from(wrapped.wrapping_sub(high << 32))
+    }
 }
 
 impl<I: Pod + Into<i128>> Lanes for LongTotalLanes<I> {
@@ -142,38 +161,36 @@ impl<I: Pod + Into<i128>> Lanes for LongTotalLanes<I> {
 
     #[inline(always)]
     fn new(_: Row<Self>, _: &OptionsOf<Self>) -> Self {
-        Self { high: [0; LANES], low: [0; LANES], input: PhantomData }
+        Self { high: [0; LANES], wrapped: [0; LANES], input: PhantomData }
     }
 
     #[inline(always)]
     fn absorb<const SKIP: bool>(&mut self, rows: impl Rows<I>, options: &OptionsOf<Self>) {
-        for (_, row) in rows {
-            for (lane, &value) in row.iter().enumerate() {
-                let (bits, is_negative) = (bytemuck::cast::<I, u64>(value), value.into() < 0);
-                let (high, low) =
-                    ((bits >> 32) as i64 - (i64::from(is_negative) << 32), i64::from(bits as u32));
-                let flip = -i64::from(is_negative & (options.params.of_magnitudes.is_on()));
-                self.high[lane] += (high ^ flip) - flip;
-                self.low[lane] += (low ^ flip) - flip;
-            }
+        match options.params.of_magnitudes.is_on() {
+            true => self.add(rows, |value| (value.into().unsigned_abs() as u64).into()),
+            false => self.add(rows, I::into),
         }
     }
 
     #[inline(always)]
     fn state(&self, lane: usize, _: usize, _: impl Fn(u32) -> i64, _: &OptionsOf<Self>) -> i128 {
-        (i128::from(self.high[lane]) << 32) + i128::from(self.low[lane])
+        Self::total(self.high[lane], self.wrapped[lane])
     }
 
     #[inline(always)]
     fn finish(&self, depth: usize, options: &OptionsOf<Self>, sink: Sink) -> bool {
-        let sums = each(|lane| (self.high[lane] << 32).wrapping_add(self.low[lane]));
-        finish_sums(sums, || all(|lane| self.high[lane].abs() < 1 << 18), depth, options, sink)
+        finish_sums(
+            self.wrapped,
+            || all(|lane| self.high[lane].abs() < 1 << 18),
+            depth,
+            options,
+            sink,
+        )
     }
 
     #[inline(always)]
     fn joined(&self, _: usize, _: Positions, _: &OptionsOf<Self>) -> i128 {
-        let [high, low] = [self.high, self.low].map(|half| tree(half, |a, b| a + b));
-        (i128::from(high) << 32) + i128::from(low)
+        Self::total(tree(self.high, |a, b| a + b), tree(self.wrapped, i64::wrapping_add))
     }
 }
 

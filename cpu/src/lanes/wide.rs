@@ -1,19 +1,18 @@
-//! Products, and sums and variances to `f64` accuracy: the folds' own arithmetic, lane by lane.
+//! Sums and variances to `f64` accuracy: the folds' own arithmetic, lane by lane.
 
 use std::marker::PhantomData;
 
 use warpfold_kernels::dtype::DType;
 use warpfold_kernels::element::Element;
 use warpfold_kernels::fold::Positions;
-use warpfold_kernels::math::{Double, pow2, split, split_normal};
+use warpfold_kernels::math::{Double, pow2};
 use warpfold_kernels::number::Number;
-use warpfold_kernels::ops::prod::{Product, Scaled};
 use warpfold_kernels::state::wide::{
     Compensated, Float, Scale, WideMoments, WideTotal, WideVariance, add_distance,
 };
 
 use super::narrow::against_pivot;
-use super::{LANES, Lanes, OptionsOf, Row, Rows, all, each, fenced, or_filler, tree};
+use super::{LANES, Lanes, OptionsOf, Row, Rows, all, each, fenced, finish_each, or_filler, tree};
 use crate::output::Sink;
 
 /// Rows between normalisations of a [`Double`].
@@ -21,16 +20,16 @@ const NORMALIZE_EVERY: usize = 32;
 
 /// A [`Double`] for each lane.
 #[derive(Clone, Copy)]
-struct Doubles {
+pub(super) struct Doubles {
     high: [f64; LANES],
     low: [f64; LANES],
 }
 
 impl Doubles {
-    const ZERO: Self = Self { high: [0.0; LANES], low: [0.0; LANES] };
+    pub const ZERO: Self = Self { high: [0.0; LANES], low: [0.0; LANES] };
 
     #[inline(always)]
-    fn get(&self, lane: usize) -> Double {
+    pub fn get(&self, lane: usize) -> Double {
         Double { high: self.high[lane], low: self.low[lane] }
     }
 
@@ -40,7 +39,7 @@ impl Doubles {
     }
 
     #[inline(always)]
-    fn update(&mut self, change: impl Fn(&mut Double, usize)) {
+    pub fn update(&mut self, change: impl Fn(&mut Double, usize)) {
         for lane in 0..LANES {
             let mut number = self.get(lane);
             change(&mut number, lane);
@@ -50,7 +49,7 @@ impl Doubles {
 
     /// The sum of the lanes.
     #[inline(always)]
-    fn sum(mut self) -> Double {
+    pub fn sum(mut self) -> Double {
         self.halve(8);
         self.halve(4);
         self = fenced(self);
@@ -70,75 +69,88 @@ impl Doubles {
         }
     }
 
-    /// Normalises, and multiplies by `steps` once, or twice for `squares`.
+    /// Each lane normalised.
     #[inline(always)]
-    fn rescale(&mut self, steps: &[f64; LANES], squares: bool) {
+    pub fn normalized(mut self) -> Self {
+        self.update(
+            #[inline(always)]
+            |number, _| *number = number.normalized(),
+        );
+        self
+    }
+
+    /// Multiplies by `steps` once, or twice for `squares`.
+    #[inline(always)]
+    pub fn rescale(&mut self, steps: &[f64; LANES], squares: bool) {
         self.update(
             #[inline(always)]
             |number, lane| {
                 let again = if squares { steps[lane] } else { 1.0 };
-                *number = number.normalized().scaled(steps[lane]).scaled(again);
+                *number = number.scaled(steps[lane]).scaled(again);
             },
         );
     }
 }
 
-/// Each lane's greatest magnitude, which sets its [`Scale`].
+/// What each lane's elements are multiplied by: the factor of a [`Scale`]. Lanes start at the scale
+/// of their first element. If a sum then grows too large, they take those rows again at the next.
 #[derive(Clone, Copy)]
-struct Peaks([f64; LANES]);
+struct Factors([f64; LANES]);
 
-impl Peaks {
-    /// As `Scale::of(&[peak]).factor()`, in operations that vectorise.
+impl Factors {
+    const LEAST: f64 = pow2(-600);
+
+    /// As `Scale::of`, in operations that vectorise. A NaN counts as zero.
     #[inline(always)]
-    fn factor(peak: f64) -> f64 {
-        let if_not_tiny = if peak < pow2(300) { 1.0 } else { pow2(-600) };
-        if peak < pow2(-300) { pow2(600) } else { if_not_tiny }
+    fn of<V: Number>(first: [V; LANES]) -> Self {
+        Self(each(|lane| {
+            let magnitude = first[lane].to_f64().abs();
+            let if_not_tiny = if magnitude < pow2(300) { 1.0 } else { Self::LEAST };
+            if magnitude >= pow2(-300) { if_not_tiny } else { pow2(600) }
+        }))
     }
 
-    /// Whether no lane needs scaling. One that has taken only zeros has the same sums at any scale.
+    /// Moves on a scale the lanes whose `sums`, of elements or of `squares`, are too large or not
+    /// finite. If there are any, returns what each lane's factor was multiplied by.
     #[inline(always)]
-    fn are_plain(&self) -> bool {
-        all(|lane| {
-            (self.0[lane] < pow2(300)) & ((self.0[lane] >= pow2(-300)) | (self.0[lane] == 0.0))
-        })
-    }
-
-    /// Takes in `rows`. Returns the factors for elements and the steps from the old to those, if any
-    /// are needed.
-    #[inline(always)]
-    fn raise<V: Number>(&mut self, rows: impl Rows<V>) -> Option<[[f64; LANES]; 2]> {
-        let before = *self;
-        for (_, row) in rows {
-            for (peak, value) in self.0.iter_mut().zip(&row) {
-                let magnitude = value.to_f64().abs();
-                *peak = if magnitude > *peak { magnitude } else { *peak };
-            }
-        }
-        if before.are_plain() & self.are_plain() {
+    fn make_room(&mut self, sums: &Doubles, squares: bool) -> Option<[f64; LANES]> {
+        let limit = pow2(if squares { 800 } else { 400 });
+        let stays = |lane: usize| {
+            (sums.high[lane].abs() + sums.low[lane].abs() < limit) | (self.0[lane] == Self::LEAST)
+        };
+        if all(stays) {
             return None;
         }
-        Some([
-            each(|lane| Self::factor(self.0[lane])),
-            each(|lane| Self::step(before.0[lane], self.0[lane])),
-        ])
+        let steps = each(|lane| if stays(lane) { 1.0 } else { Self::LEAST });
+        self.0 = each(|lane| self.0[lane] * steps[lane]);
+        Some(steps)
     }
 
-    /// What brings a number from the scale of one peak to that of a `higher`.
+    /// The highest scale, and unless all lanes have it, what brings each to that.
     #[inline(always)]
-    fn step(peak: f64, higher: f64) -> f64 {
-        Self::factor(higher) * f64::from_bits((2046 << 52) - Self::factor(peak).to_bits())
+    fn common(&self) -> (Scale, Option<[f64; LANES]>) {
+        if all(|lane| self.0[lane] == self.0[0]) {
+            return (Self::scale(self.0[0]), None);
+        }
+        let least = tree(self.0, |a, b| if a < b { a } else { b });
+        (Self::scale(least), Some(each(|lane| least * self.inverse(lane))))
     }
 
     #[inline(always)]
-    fn scale(&self, lane: usize) -> Scale {
-        Scale::of(&[self.0[lane]])
+    fn inverse(&self, lane: usize) -> f64 {
+        f64::from_bits((2046 << 52) - self.0[lane].to_bits())
+    }
+
+    #[inline(always)]
+    fn scale(factor: f64) -> Scale {
+        Scale(1023 - (factor.to_bits() >> 52) as i32)
     }
 }
 
 /// Compensated totals.
 pub struct WideTotalLanes<E, const SQUARES: bool> {
     total: Doubles,
-    peaks: Peaks,
+    factors: Factors,
     skipped: [u32; LANES],
     element: PhantomData<E>,
 }
@@ -151,37 +163,35 @@ impl<E: Element<Value: Float>, const SQUARES: bool> Lanes for WideTotalLanes<E, 
     const BATCH: usize = NORMALIZE_EVERY;
 
     #[inline(always)]
-    fn new(_: Row<Self>, _: &OptionsOf<Self>) -> Self {
-        let (total, peaks) = (Doubles::ZERO, Peaks([0.0; LANES]));
-        Self { total, peaks, skipped: [0; LANES], element: PhantomData }
+    fn new(first: Row<Self>, _: &OptionsOf<Self>) -> Self {
+        let (total, factors) = (Doubles::ZERO, Factors::of(first));
+        Self { total, factors, skipped: [0; LANES], element: PhantomData }
     }
 
     #[inline(always)]
     fn absorb<const SKIP: bool>(&mut self, rows: impl Rows<E::Value>, options: &OptionsOf<Self>) {
-        let mut factors = [1.0; LANES];
-        if let Some([new, steps]) = self.peaks.raise(rows.clone()) {
-            self.total.rescale(&steps, SQUARES);
-            factors = new;
-        } else {
-            self.total.update(
-                #[inline(always)]
-                |total, _| *total = total.normalized(),
-            );
-        }
-        for (_, mut row) in rows {
-            for (value, skipped) in row.iter_mut().zip(&mut self.skipped) {
-                *value = or_filler::<_, SKIP>(*value, Number::ZERO, skipped);
+        loop {
+            let (mut total, mut skipped) = (self.total, self.skipped);
+            for (_, mut row) in rows.clone() {
+                for (value, skipped) in row.iter_mut().zip(&mut skipped) {
+                    *value = or_filler::<_, SKIP>(*value, Number::ZERO, skipped);
+                }
+                total.update(
+                    #[inline(always)]
+                    |total, lane| match SQUARES {
+                        true => total.accumulate_square(row[lane].to_f64() * self.factors.0[lane]),
+                        false => total.accumulate(
+                            row[lane].abs_if(options.params.of_magnitudes.is_on()).to_f64()
+                                * self.factors.0[lane],
+                        ),
+                    },
+                );
             }
-            self.total.update(
-                #[inline(always)]
-                |total, lane| match SQUARES {
-                    true => total.accumulate_square(row[lane].to_f64() * factors[lane]),
-                    false => total.accumulate(
-                        row[lane].abs_if(options.params.of_magnitudes.is_on()).to_f64()
-                            * factors[lane],
-                    ),
-                },
-            );
+            let Some(steps) = self.factors.make_room(&total, SQUARES) else {
+                (self.total, self.skipped) = (total.normalized(), skipped);
+                return;
+            };
+            self.total.rescale(&steps, SQUARES);
         }
     }
 
@@ -194,42 +204,39 @@ impl<E: Element<Value: Float>, const SQUARES: bool> Lanes for WideTotalLanes<E, 
         _: &OptionsOf<Self>,
     ) -> Compensated {
         Compensated {
-            total: self.total.get(lane).normalized(),
+            total: self.total.get(lane),
             skipped: self.skipped[lane].into(),
-            scale: self.peaks.scale(lane),
+            scale: Factors::scale(self.factors.0[lane]),
         }
     }
 
     #[inline(always)]
     fn finish(&self, depth: usize, options: &OptionsOf<Self>, sink: Sink) -> bool {
-        let (params, mut totals) = (&options.params, self.total);
-        totals.update(
-            #[inline(always)]
-            |total, _| *total = total.normalized(),
-        );
-        let is_whole = |lane: usize| !totals.high[lane].is_nan() & (self.skipped[lane] == 0);
+        let (params, total) = (&options.params, &self.total);
         if options.result != DType::F64
             || params.as_logarithm.is_on()
-            || !(self.peaks.are_plain() & all(is_whole))
+            || !all(|lane| !total.high[lane].is_nan())
+            || !all(|lane| self.skipped[lane] == 0)
         {
             return false;
         }
         let (divisor, reciprocal) = (depth as f64, 1.0 / depth as f64);
-        sink.put(match (params.keeps_total(), SQUARES) {
-            (true, _) => totals.high,
-            (false, true) => each(|lane| totals.high[lane].sqrt()),
-            (false, false) => each(|lane| totals.get(lane).divided(divisor, reciprocal)),
-        })
+        let scaled = match (params.keeps_total(), SQUARES) {
+            (true, false) => total.high,
+            (true, true) => each(|lane| total.high[lane] * self.factors.inverse(lane)),
+            (false, true) => each(|lane| total.high[lane].sqrt()),
+            (false, false) => each(|lane| total.get(lane).divided(divisor, reciprocal)),
+        };
+        sink.put(each(|lane| scaled[lane] * self.factors.inverse(lane)))
     }
 
     #[inline(always)]
     fn joined(&self, _: usize, _: Positions, _: &OptionsOf<Self>) -> Compensated {
-        let (mut total, peak) = (self.total, tree(self.peaks.0, |a, b| if a > b { a } else { b }));
-        if !self.peaks.are_plain() {
-            total.rescale(&each(|lane| Peaks::step(self.peaks.0[lane], peak)), SQUARES);
+        let (mut total, (scale, steps)) = (self.total, self.factors.common());
+        if let Some(steps) = steps {
+            total.rescale(&steps, SQUARES);
         }
-        let skipped = tree(self.skipped, |a, b| a + b).into();
-        Compensated { total: total.sum(), skipped, scale: Scale::of(&[peak]) }
+        Compensated { total: total.sum(), skipped: tree(self.skipped, |a, b| a + b).into(), scale }
     }
 }
 
@@ -238,7 +245,7 @@ pub struct WideVarianceLanes<E, const NORM: bool> {
     pivot: [f64; LANES],
     first: Doubles,
     second: Doubles,
-    peaks: Peaks,
+    factors: Factors,
     skipped: [u32; LANES],
     element: PhantomData<E>,
 }
@@ -249,31 +256,55 @@ impl<E: Element<Value: Float>, const NORM: bool> Lanes for WideVarianceLanes<E, 
     type Fold = WideVariance<E, NORM>;
     type Input = E::Value;
     const BATCH: usize = NORMALIZE_EVERY;
-    /// Merging the lanes costs as much as this many elements do.
-    const MIN_RUN: usize = 128;
 
     #[inline(always)]
     fn new(first: Row<Self>, _: &OptionsOf<Self>) -> Self {
         let pivot = each(|lane| first[lane].to_f64());
-        let peaks = Peaks(each(|lane| pivot[lane].abs().max(0.0)));
+        let factors = Factors::of(first);
         let (first, second) = (Doubles::ZERO, Doubles::ZERO);
-        Self { pivot, first, second, peaks, skipped: [0; LANES], element: PhantomData }
+        Self { pivot, first, second, factors, skipped: [0; LANES], element: PhantomData }
     }
 
     #[inline(always)]
     fn absorb<const SKIP: bool>(&mut self, rows: impl Rows<E::Value>, _: &OptionsOf<Self>) {
-        let [factors, steps] = self.peaks.raise(rows.clone()).unwrap_or([[1.0; LANES]; 2]);
-        self.first.rescale(&steps, false);
-        self.second.rescale(&steps, true);
-        for (_, row) in rows {
-            for (lane, value) in row.iter().enumerate() {
-                self.skipped[lane] += u32::from(SKIP && value.is_nan());
-                let (value, pivot) = against_pivot::<SKIP>(value.to_f64(), &mut self.pivot[lane]);
-                let (mut first, mut second) = (self.first.get(lane), self.second.get(lane));
-                add_distance::<NORM>([&mut first, &mut second], value, pivot, factors[lane]);
-                self.first.set(lane, first);
-                self.second.set(lane, second);
+        loop {
+            let mut next = *self;
+            for (_, row) in rows.clone() {
+                for (lane, value) in row.iter().enumerate() {
+                    next.skipped[lane] += u32::from(SKIP && value.is_nan());
+                    let (value, pivot) =
+                        against_pivot::<SKIP>(value.to_f64(), &mut next.pivot[lane]);
+                    let (mut first, mut second) = (next.first.get(lane), next.second.get(lane));
+                    add_distance::<NORM>(
+                        [&mut first, &mut second],
+                        value,
+                        pivot,
+                        self.factors.0[lane],
+                    );
+                    next.first.set(lane, first);
+                    next.second.set(lane, second);
+                }
             }
+            // A pivot that came after NaNs may be too large with no distance to show it.
+            let mut reach = next.second;
+            if SKIP {
+                reach.update(
+                    #[inline(always)]
+                    |reach, lane| {
+                        reach.high += (next.pivot[lane] * self.factors.0[lane]).powi(2).max(0.0);
+                    },
+                );
+            }
+            let Some(steps) = self.factors.make_room(&reach, true) else {
+                *self = Self {
+                    first: next.first.normalized(),
+                    second: next.second.normalized(),
+                    ..next
+                };
+                return;
+            };
+            self.first.rescale(&steps, false);
+            self.second.rescale(&steps, true);
         }
     }
 
@@ -289,9 +320,9 @@ impl<E: Element<Value: Float>, const NORM: bool> Lanes for WideVarianceLanes<E, 
         WideMoments {
             count,
             pivot: if count == 0 { 0.0 } else { self.pivot[lane] },
-            first: self.first.get(lane).normalized(),
-            second: self.second.get(lane).normalized(),
-            scale: self.peaks.scale(lane),
+            first: self.first.get(lane),
+            second: self.second.get(lane),
+            scale: Factors::scale(self.factors.0[lane]),
         }
     }
 
@@ -299,58 +330,28 @@ impl<E: Element<Value: Float>, const NORM: bool> Lanes for WideVarianceLanes<E, 
     fn padding(first: E::Value, _: E::Value) -> E::Value {
         first
     }
-}
-
-/// Products, with their exponents kept apart.
-pub struct ProductLanes<E> {
-    mantissa: [f64; LANES],
-    exponent: [i32; LANES],
-    element: PhantomData<E>,
-}
-
-super::copy!([E] ProductLanes<E>);
-
-impl<E: Element<Value: Float>> Lanes for ProductLanes<E> {
-    type Fold = Product<E>;
-    type Input = E::Value;
 
     #[inline(always)]
-    fn new(_: Row<Self>, _: &OptionsOf<Self>) -> Self {
-        Self { mantissa: [1.0; LANES], exponent: [0; LANES], element: PhantomData }
+    fn finish(&self, depth: usize, options: &OptionsOf<Self>, sink: Sink) -> bool {
+        options.result == DType::F64
+            && all(|lane| self.skipped[lane] == 0)
+            && sink.put(finish_each(
+                &Self { skipped: [0; LANES], ..*self },
+                depth,
+                DType::F64,
+                options,
+            ))
     }
 
-    /// Each factor is under 2, so a lane's mantissa stays under `2^(MAX_DEPTH + 1)`.
     #[inline(always)]
-    fn absorb<const SKIP: bool>(&mut self, rows: impl Rows<E::Value>, _: &OptionsOf<Self>) {
-        for (_, row) in rows {
-            for (lane, &value) in row.iter().enumerate() {
-                let value = or_filler::<_, SKIP>(value, 1.0.into(), &mut 0).to_f64();
-                let (factor, own) = if E::SIZE == 8 { split(value) } else { split_normal(value) };
-                self.mantissa[lane] *= factor;
-                self.exponent[lane] += own;
-            }
+    fn joined(&self, len: usize, _: Positions, _: &OptionsOf<Self>) -> WideMoments {
+        let (mut first, mut second, (scale, steps)) =
+            (self.first, self.second, self.factors.common());
+        if let Some(steps) = steps {
+            first.rescale(&steps, false);
+            second.rescale(&steps, true);
         }
-    }
-
-    #[inline(always)]
-    fn state(&self, lane: usize, _: usize, _: impl Fn(u32) -> i64, _: &OptionsOf<Self>) -> Scaled {
-        let (mantissa, carried) = split_normal(self.mantissa[lane]);
-        Scaled { mantissa, exponent: (self.exponent[lane] + carried).into() }
-    }
-
-    #[inline(always)]
-    fn finish(&self, _: usize, options: &OptionsOf<Self>, sink: Sink) -> bool {
-        let is_plain =
-            |lane: usize| (self.exponent[lane].abs() < 1000) & !self.mantissa[lane].is_nan();
-        options.result == E::OWN_RESULT
-            && all(is_plain)
-            && sink.put(each(|lane| {
-                E::Value::from_f64(self.mantissa[lane] * pow2(self.exponent[lane]))
-            }))
-    }
-
-    #[inline(always)]
-    fn padding(_: E::Value, _: E::Value) -> E::Value {
-        1.0.into()
+        let count = len as u64 - u64::from(tree(self.skipped, |a, b| a + b));
+        WideMoments { count, pivot: self.pivot[0], first: first.sum(), second: second.sum(), scale }
     }
 }
