@@ -33,9 +33,7 @@ pub struct Places<'a> {
     pub origin: Offset,
     /// Each of its outputs, from the first.
     pub offsets: &'a Table,
-    /// How many of them come before these.
-    pub skipped: usize,
-    /// How many these are.
+    /// How many it has.
     pub len: usize,
     /// Whether they follow one another in the result.
     pub are_consecutive: bool,
@@ -45,36 +43,32 @@ impl Places<'_> {
     /// Where output number `index` is.
     #[inline(always)]
     pub fn get(&self, index: usize) -> Offset {
-        self.origin + self.offsets.get(self.skipped + index)
+        self.origin + self.offsets.get(index)
     }
 }
 
 /// The right to write the outputs of one set of lanes.
 pub struct Sink<'a> {
     output: &'a Output<'a>,
-    places: Places<'a>,
+    places: &'a Places<'a>,
+    /// The first lane's output, among `places`.
+    first: usize,
 }
 
 impl Sink<'_> {
     /// Writes finished results, of a type with the size of all an output's fields. Gives true.
     #[inline(always)]
     pub fn put<T: Pod, const N: usize>(self, results: [T; N]) -> bool {
-        let Self { output, places } = self;
-        if places.are_consecutive && places.len == N {
-            // SAFETY: the contract of `Output::sink`.
-            unsafe { output.write_row(places.origin.index as usize + places.skipped, results) };
-        } else {
-            self.put_each(&{ results });
+        let Self { output, places, first } = self;
+        // SAFETY: the contract of `Output::sink`.
+        unsafe {
+            if places.are_consecutive && first + N <= places.len {
+                output.write_row(places.origin.index as usize + first, results);
+            } else {
+                output.scatter(&{ results }, places, first);
+            }
         }
         true
-    }
-
-    #[inline(never)]
-    fn put_each<T: Pod>(self, results: &[T]) {
-        for (index, &result) in results[..self.places.len].iter().enumerate() {
-            // SAFETY: the contract of `Output::sink`.
-            unsafe { self.output.write(self.places.get(index).index as usize, result) };
-        }
     }
 }
 
@@ -96,7 +90,7 @@ impl<'a> Output<'a> {
         }
     }
 
-    /// Finishes `states` into `places`.
+    /// Finishes `states` into `places`, from number `first` on.
     ///
     /// # Safety
     /// No other thread may write these outputs.
@@ -104,13 +98,14 @@ impl<'a> Output<'a> {
     pub unsafe fn emit<F: Fold>(
         &self,
         states: &[F::State],
-        places: Places,
+        places: &Places,
+        first: usize,
         options: &Options<F::Params>,
     ) {
         // Copies that the writes cannot alias stay in registers.
         let (options, this) = (*options, Self { ..*self });
         let (fields, mut doubts) = (if F::HAS_FIELDS { options.fields } else { 1 }, Vec::new());
-        for (index, state) in states.iter().take(places.len).enumerate() {
+        for (index, state) in (first..places.len).zip(states) {
             let place = places.get(index);
             if !F::MAY_DOUBT && options.keeps_state.is_on() {
                 // SAFETY: the caller's contract.
@@ -136,13 +131,23 @@ impl<'a> Output<'a> {
         }
     }
 
-    /// A way to write results that are finished already into `places`.
+    /// A way to write results that are finished already into `places`, from number `first` on.
     ///
     /// # Safety
     /// As [`emit`](Self::emit).
     #[inline(always)]
-    pub unsafe fn sink(&'a self, places: Places<'a>) -> Sink<'a> {
-        Sink { output: self, places }
+    pub unsafe fn sink(&'a self, places: &'a Places<'a>, first: usize) -> Sink<'a> {
+        Sink { output: self, places, first }
+    }
+
+    /// # Safety
+    /// As [`emit`](Self::emit).
+    #[inline(never)]
+    unsafe fn scatter<T: Pod>(&self, results: &[T], places: &Places, first: usize) {
+        for (index, &result) in (first..places.len).zip(results) {
+            // SAFETY: the caller's contract.
+            unsafe { self.write(places.get(index).index as usize, result) };
+        }
     }
 
     /// Writes the low `size` bytes of `bits` as value number `index`.

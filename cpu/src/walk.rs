@@ -157,7 +157,6 @@ impl<'a> Job<'a> {
         Places {
             origin,
             offsets: &self.plan.outputs,
-            skipped: 0,
             len,
             are_consecutive: self.has_consecutive_outputs,
         }

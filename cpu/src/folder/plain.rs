@@ -103,6 +103,6 @@ impl<F: Fold> Folder for Plain<F> {
 
     unsafe fn finish_lanes(&mut self, _: &[Offset], _: &LaneMap, places: Places, output: &Output) {
         // SAFETY: the caller's contract.
-        unsafe { self.outputs.emit(&self.lanes, places, output) }
+        unsafe { self.outputs.emit(&self.lanes, &places, 0, output) }
     }
 }

@@ -48,16 +48,16 @@ impl<F: Fold> States<F> {
         );
     }
 
-    /// Finishes `states`, which need not be the tile's, into `places`.
+    /// Finishes `states`, which need not be the tile's, into `places` from number `first` on.
     ///
     /// # Safety
     /// As [`Output::emit`].
     #[inline(never)]
-    pub unsafe fn emit(&self, states: &[F::State], places: Places, output: &Output) {
+    pub unsafe fn emit(&self, states: &[F::State], places: &Places, first: usize, output: &Output) {
         self.isa.run(
             #[inline(always)]
             // SAFETY: the caller's contract.
-            move || unsafe { output.emit::<F>(states, places, &self.options) },
+            move || unsafe { output.emit::<F>(states, places, first, &self.options) },
         );
     }
 
@@ -88,6 +88,6 @@ impl<F: Fold> Tile for States<F> {
     unsafe fn finish(&mut self, places: Places, output: &Output) {
         self.all();
         // SAFETY: the caller's contract.
-        unsafe { self.emit(&self.states, places, output) }
+        unsafe { self.emit(&self.states, &places, 0, output) }
     }
 }

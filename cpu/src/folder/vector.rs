@@ -12,9 +12,6 @@ use crate::lanes::{Ahead, Lanes, OptionsOf, Row, State};
 use crate::output::{Output, Places};
 use crate::plan::LaneMap;
 
-/// Lanes work on a copy, which can stay in registers. Larger ones copy what they need themselves.
-const MAX_COPIED_BYTES: usize = 1024;
-
 /// Lanes that start a cache line, so that none of their vectors straddles two.
 #[derive(Clone, Copy)]
 #[repr(align(64))]
@@ -41,13 +38,10 @@ unsafe fn fold_panel<L: Lanes<N>, const N: usize, const SKIP: bool>(
     panel: &Panel,
     options: OptionsOf<L, N>,
 ) {
-    let bytes = size_of::<Row<L, N>>();
+    let (bytes, panel) = (size_of::<Row<L, N>>(), Panel { lanes: 0..0, ..*panel });
     for (Set(set), offset) in sets.iter_mut().zip((0..).step_by(bytes)) {
         // SAFETY: the caller's contract.
         let read = |row: *const u8| unsafe { row.add(offset).cast::<Row<L, N>>().read() };
-        if panel.first_row == 0 {
-            *set = L::new(read(panel.rows[0]), &options);
-        }
         let rows = panel.rows.iter().zip(panel.ahead).enumerate().map(
             #[inline(always)]
             |(index, (&row, ahead))| {
@@ -55,10 +49,14 @@ unsafe fn fold_panel<L: Lanes<N>, const N: usize, const SKIP: bool>(
                 ((panel.first_row + index) as u32, read(row))
             },
         );
-        if size_of::<L>() > MAX_COPIED_BYTES {
+        if L::COPIES_ITSELF {
+            if panel.first_row == 0 {
+                *set = L::new(read(panel.rows[0]), &options);
+            }
             set.absorb::<SKIP>(rows, &options);
         } else {
-            let mut lanes = *set;
+            let mut lanes =
+                if panel.first_row == 0 { L::new(read(panel.rows[0]), &options) } else { *set };
             lanes.absorb::<SKIP>(rows, &options);
             *set = lanes;
         }
@@ -89,18 +87,22 @@ impl<L: Lanes<N>, const N: usize> Folder for Vector<L, N> {
                 step: -positions.step,
             };
         }
-        let (options, skips_nan) = (&self.outputs.options, self.outputs.options.skip_nan.is_on());
-        let run = self.outputs.isa.run(
+        let outputs = &mut self.outputs;
+        outputs.isa.run(
             #[inline(always)]
-            move || match L::COMPILES_SKIP && skips_nan {
-                true => L::run::<true>(values, positions, ahead, *options),
-                false => L::run::<false>(values, positions, ahead, *options),
+            || {
+                let options = outputs.options;
+                let run = match L::COMPILES_SKIP && options.skip_nan.is_on() {
+                    true => L::run::<true>(values, positions, ahead, options),
+                    false => L::run::<false>(values, positions, ahead, options),
+                };
+                outputs.take_run(slot, run);
             },
         );
-        self.outputs.take_run(slot, run);
     }
 
     unsafe fn across(&mut self, panel: Panel) {
+        let panel = &panel;
         let range = panel.lanes.start / N..panel.lanes.end.div_ceil(N);
         if self.sets.len() < range.end {
             self.sets.resize(range.end, Set(L::new(Zeroable::zeroed(), &self.outputs.options)));
@@ -112,8 +114,8 @@ impl<L: Lanes<N>, const N: usize> Folder for Vector<L, N> {
             // SAFETY: the caller's contract.
             move || unsafe {
                 match L::COMPILES_SKIP && skips_nan {
-                    true => fold_panel::<L, N, true>(sets, &panel, *options),
-                    false => fold_panel::<L, N, false>(sets, &panel, *options),
+                    true => fold_panel::<L, N, true>(sets, panel, *options),
+                    false => fold_panel::<L, N, false>(sets, panel, *options),
                 }
             },
         );
@@ -132,22 +134,21 @@ impl<L: Lanes<N>, const N: usize> Folder for Vector<L, N> {
         places: Places,
         output: &Output,
     ) {
-        let (sets, outputs, options) = (&self.sets, &self.outputs, self.outputs.options);
-        let mut states = [L::Fold::identity(); N];
+        let (sets, outputs, mut states) = (&self.sets, &self.outputs, [L::Fold::identity(); N]);
         outputs.isa.run(
             #[inline(always)]
-            move || {
-                for (set, skipped) in sets.iter().zip((0..places.len).step_by(N)) {
-                    let places = Places { skipped, len: N.min(places.len - skipped), ..places };
+            || {
+                let (options, depth) = (outputs.options, rows.len());
+                for (set, first) in sets.iter().zip((0..places.len).step_by(N)) {
                     // SAFETY: the caller's contract.
-                    let sink = unsafe { output.sink(places) };
-                    if !options.keeps_state.is_on() && set.0.finish(rows.len(), &options, sink) {
+                    let sink = unsafe { output.sink(&places, first) };
+                    if !options.keeps_state.is_on() && set.0.finish(depth, &options, sink) {
                         continue;
                     }
-                    let states = &mut states[..places.len];
-                    into_states(std::slice::from_ref(set), rows, map, skipped, outputs, states);
+                    let states = &mut states[..N.min(places.len - first)];
+                    into_states(std::slice::from_ref(set), rows, map, first, outputs, states);
                     // SAFETY: the caller's contract.
-                    unsafe { outputs.emit(states, places, output) };
+                    unsafe { outputs.emit(states, &places, first, output) };
                 }
             },
         );

@@ -68,6 +68,10 @@ pub trait Lanes<const N: usize = LANES>: Copy + 'static {
     /// own `absorb`.
     const PADS: bool = true;
 
+    /// Whether [`absorb`](Self::absorb) copies what it needs to registers. If not, it is called on a
+    /// copy of the lanes. Large ones must.
+    const COPIES_ITSELF: bool = size_of::<Self>() > 1024;
+
     /// Whether `SKIP` changes the code. If not, it is always false, and the lanes read the options.
     const COMPILES_SKIP: bool = Value::<Self::Fold>::NAN.is_some();
 
@@ -157,7 +161,11 @@ fn tree<T: Copy>(mut lanes: [T; LANES], combine: impl Fn(T, T) -> T) -> T {
 /// Combines the lanes of a field of integers, in an order that the compiler may choose.
 #[inline(always)]
 fn across<T: Copy, const N: usize>(lanes: &[T; N], start: T, combine: impl Fn(T, T) -> T) -> T {
-    lanes.iter().fold(start, |so_far, &lane| combine(so_far, lane))
+    let mut so_far = start;
+    for &lane in lanes {
+        so_far = combine(so_far, lane);
+    }
+    so_far
 }
 
 /// A value for each lane of a set of the usual size.
@@ -179,7 +187,11 @@ fn each_of<T: Copy, const N: usize>(value: impl Fn(usize) -> T) -> [T; N] {
 /// Whether `holds` for every lane, with no early exit to keep it from becoming vector instructions.
 #[inline(always)]
 fn all(holds: impl Fn(usize) -> bool) -> bool {
-    (0..LANES).fold(true, |all, lane| all & holds(lane))
+    let mut all = true;
+    for lane in 0..LANES {
+        all &= holds(lane);
+    }
+    all
 }
 
 /// The bits of each lane's result, by the fold's own `finish`. Given a constant `result`, that

@@ -295,8 +295,16 @@ impl<E: Element, I: Keyed + Into<E::Value>, const N: usize> Lanes<N> for ArgLane
 
         let wanted = best.reversed_if(mirrors);
         let is_wanted = |value: I| (value == wanted) | (!SKIP & value.into().is_nan());
-        let has_it = |row: &[I; N]| row.iter().fold(false, |has, &value| has | is_wanted(value));
-        let start = rows.iter().position(has_it).map_or(values.len() - N, |row| row * N);
+        let has_it = |row: &[I; N]| {
+            across(&each_of::<_, N>(|lane| is_wanted(row[lane])), false, |a, b| a | b)
+        };
+        let mut start = values.len() - N;
+        for (index, row) in rows.iter().enumerate() {
+            if has_it(row) {
+                start = index * N;
+                break;
+            }
+        }
         let row = &values[start..][..N];
         let lanes: [u16; N] =
             each_of(|lane| select_unpredictable(is_wanted(row[lane]), lane as u16, u16::MAX));

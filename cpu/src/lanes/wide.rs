@@ -12,7 +12,9 @@ use warpfold_kernels::state::wide::{
 };
 
 use super::narrow::against_pivot;
-use super::{LANES, Lanes, OptionsOf, Row, Rows, all, each, fenced, finish_each, or_filler, tree};
+use super::{
+    LANES, Lanes, OptionsOf, Row, Rows, across, all, each, fenced, finish_each, or_filler, tree,
+};
 use crate::output::Sink;
 
 /// Rows between normalisations of a [`Double`].
@@ -69,6 +71,22 @@ impl Doubles {
         }
     }
 
+    /// What sums of scaled elements, or of their `squares`, stay under.
+    #[inline(always)]
+    fn limit(squares: bool) -> f64 {
+        pow2(if squares { 800 } else { 400 })
+    }
+
+    /// Whether every lane is under the [`limit`](Self::limit). It tests bits, which vectorises best.
+    #[inline(always)]
+    fn have_room(&self, squares: bool) -> bool {
+        let excess = |lane: usize| {
+            let magnitude = (self.high[lane] + self.low[lane]).abs().to_bits();
+            (Self::limit(squares).to_bits() - 1).wrapping_sub(magnitude)
+        };
+        across(&each(excess), 0, |a, b| a | b) >> 63 == 0
+    }
+
     /// Each lane normalised.
     #[inline(always)]
     pub fn normalized(mut self) -> Self {
@@ -112,18 +130,15 @@ impl Factors {
 
     /// Moves on a scale the lanes whose `sums`, of elements or of `squares`, are too large or not
     /// finite. If there are any, returns what each lane's factor was multiplied by.
-    #[inline(always)]
+    #[inline(never)]
     fn make_room(&mut self, sums: &Doubles, squares: bool) -> Option<[f64; LANES]> {
-        let limit = pow2(if squares { 800 } else { 400 });
         let stays = |lane: usize| {
-            (sums.high[lane].abs() + sums.low[lane].abs() < limit) | (self.0[lane] == Self::LEAST)
+            (sums.high[lane] + sums.low[lane]).abs() < Doubles::limit(squares)
+                || self.0[lane] == Self::LEAST
         };
-        if all(stays) {
-            return None;
-        }
         let steps = each(|lane| if stays(lane) { 1.0 } else { Self::LEAST });
         self.0 = each(|lane| self.0[lane] * steps[lane]);
-        Some(steps)
+        steps.contains(&Self::LEAST).then_some(steps)
     }
 
     /// The highest scale, and unless all lanes have it, what brings each to that.
@@ -161,6 +176,7 @@ impl<E: Element<Value: Float>, const SQUARES: bool> Lanes for WideTotalLanes<E, 
     type Fold = WideTotal<E, SQUARES>;
     type Input = E::Value;
     const BATCH: usize = NORMALIZE_EVERY;
+    const COPIES_ITSELF: bool = true;
 
     #[inline(always)]
     fn new(first: Row<Self>, _: &OptionsOf<Self>) -> Self {
@@ -187,11 +203,15 @@ impl<E: Element<Value: Float>, const SQUARES: bool> Lanes for WideTotalLanes<E, 
                     },
                 );
             }
-            let Some(steps) = self.factors.make_room(&total, SQUARES) else {
-                (self.total, self.skipped) = (total.normalized(), skipped);
-                return;
-            };
-            self.total.rescale(&steps, SQUARES);
+            let total = fenced(total);
+            if !total.have_room(SQUARES)
+                && let Some(steps) = self.factors.make_room(&total, SQUARES)
+            {
+                self.total.rescale(&steps, SQUARES);
+                continue;
+            }
+            (self.total, self.skipped) = (total.normalized(), skipped);
+            return;
         }
     }
 
@@ -256,6 +276,7 @@ impl<E: Element<Value: Float>, const NORM: bool> Lanes for WideVarianceLanes<E, 
     type Fold = WideVariance<E, NORM>;
     type Input = E::Value;
     const BATCH: usize = NORMALIZE_EVERY;
+    const COPIES_ITSELF: bool = true;
 
     #[inline(always)]
     fn new(first: Row<Self>, _: &OptionsOf<Self>) -> Self {
@@ -285,6 +306,7 @@ impl<E: Element<Value: Float>, const NORM: bool> Lanes for WideVarianceLanes<E, 
                     next.second.set(lane, second);
                 }
             }
+            let next = fenced(next);
             // A pivot that came after NaNs may be too large with no distance to show it.
             let mut reach = next.second;
             if SKIP {
@@ -295,16 +317,16 @@ impl<E: Element<Value: Float>, const NORM: bool> Lanes for WideVarianceLanes<E, 
                     },
                 );
             }
-            let Some(steps) = self.factors.make_room(&reach, true) else {
-                *self = Self {
-                    first: next.first.normalized(),
-                    second: next.second.normalized(),
-                    ..next
-                };
-                return;
-            };
-            self.first.rescale(&steps, false);
-            self.second.rescale(&steps, true);
+            if !reach.have_room(true)
+                && let Some(steps) = self.factors.make_room(&reach, true)
+            {
+                self.first.rescale(&steps, false);
+                self.second.rescale(&steps, true);
+                continue;
+            }
+            (self.first, self.second) = (next.first.normalized(), next.second.normalized());
+            (self.pivot, self.skipped) = (next.pivot, next.skipped);
+            return;
         }
     }
 

@@ -108,7 +108,7 @@ impl<E: Element<Value = f32>> Fold for Variance<E> {
         large
     }
 
-    #[inline]
+    #[inline(always)]
     fn finish(state: &Moments, _: u32, _: Count, options: &Options<Self::Params>) -> Option<u64> {
         let scatter = fma(state.count as f64, state.second, -state.first * state.first);
         Some(rounding::encode(spread(scatter, 1.0, state.count, options), options.result))

@@ -314,7 +314,7 @@ impl<E: Element<Value: Float>, const NORM: bool> Fold for WideVariance<E, NORM> 
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn finish(
         state: &WideMoments,
         _: u32,
