@@ -10,7 +10,7 @@ use warpfold_kernels::fold::{Count, Fold, Positions};
 use warpfold_kernels::index::{Axis, Offset};
 use warpfold_kernels::math::{pow2, rounding};
 use warpfold_kernels::operation::Request;
-use warpfold_kernels::ops::var::Var;
+use warpfold_kernels::ops::{sum::Sum, var::Var};
 use warpfold_kernels::options::{AnyParams, Flag, Options};
 use warpfold_kernels::state::bracket::Bracket;
 use warpfold_kernels::state::exact::{ExactTotal, SQUARE_DIGITS, SUM_DIGITS};
@@ -20,7 +20,7 @@ use crate::isa::Isa;
 use crate::lanes::exact::ExactLanes;
 use crate::lanes::narrow::TotalLanes;
 use crate::lanes::{Ahead, GROUP, LANES, Lanes, MAX_DEPTH, MAX_RUN};
-use crate::plan::GRAIN;
+use crate::plan::{Direction, GRAIN, Plan};
 use crate::table::{count, list};
 use crate::{BuiltIn, OnCpu, Task, plain, reduce_with};
 
@@ -169,9 +169,14 @@ impl View {
         });
         let (start, nan_one_in) =
             (rng.usize(..4) / 3, [2, 500, u32::MAX, u32::MAX][rng.usize(..4)]);
+        // Some `f64`s are scattered over the whole range, so that lanes change scale on the way.
+        let (usual, stray_one_in) = [(0, u32::MAX), (-900, 3), (-900, 200), (0, 200)]
+            [if dtype == DType::F64 { rng.usize(..4) } else { 0 }];
         let mut bytes = vec![0; start + stride as usize];
         for element in bytes[start..].chunks_mut(dtype.size()) {
             let value = if rng.u32(..nan_one_in) == 0 { f64::NAN } else { 0.5 + rng.f64() };
+            let value = value
+                * pow2(if rng.u32(..stray_one_in) == 0 { rng.i32(-1000..1000) } else { usual });
             let is_encodable = dtype.is_float() && dtype.size() > 1;
             let bits = if is_encodable { rounding::encode(value, dtype) } else { rng.u64(..) };
             element.copy_from_slice(&bits.to_le_bytes()[..dtype.size()]);
@@ -291,8 +296,9 @@ fn check_fold(fold: &Subject, rng: &mut Rng) {
                 if is_single { f32::from_bits(bits as u32).into() } else { f64::from_bits(bits) }
             };
             let theirs = theirs & u64::MAX >> (64 - 8 * options.result_size);
-            let is_close =
-                (value(ours) - value(theirs)).abs() < tolerance * value(theirs).abs().max(1.0);
+            let is_relative = dtype == DType::F64 && !matches!(op, Op::LogSum | Op::LogSumExp);
+            let size = value(theirs).abs().max(if is_relative { 1e-300 } else { 1.0 });
+            let is_close = (value(ours) - value(theirs)).abs() < tolerance * size;
             assert!(ours == theirs || is_close, "{ours:x} is not {theirs:x}: {case}");
         }
     }
@@ -345,4 +351,41 @@ fn every_thread_count_gives_the_same_bits() {
         let reduce = || view.reduce(<Var>::COMPILED, Isa::best(), options, None);
         assert!(pools[0].install(reduce) == pools[1].install(reduce), "{:?}", view.axes);
     }
+}
+
+/// `rows` outputs of 100 `f32`s, with these steps in bytes.
+fn matrix(values: &[f32], rows: u64, [row_step, step]: [i64; 2]) -> View {
+    let kept = Axis { extent: rows, step: Offset { data: row_step, index: 1 } };
+    let reduced = Axis { extent: 100, step: Offset { data: step, index: 0 } };
+    let bytes = bytemuck::cast_slice(values).to_vec();
+    View { bytes, start: 0, axes: [vec![kept], vec![reduced]], first_indices: [0; 2] }
+}
+
+#[test]
+fn only_the_rows_in_doubt_are_recomputed() {
+    let mut values = [0.0; 2000];
+    for row in values.chunks_mut(100).step_by(2) {
+        row[..3].copy_from_slice(&[1.0, pow2(-24) as f32, 1e-30]);
+    }
+    let (view, mut sums) = (matrix(&values, 20, [400, 4]), [0.0_f32; 20]);
+    let task = view.task(chosen(Op::Sum, DType::F32, DType::F32).1, None);
+    // SAFETY: the view is the values, and has an index for each row.
+    let recomputed = unsafe {
+        reduce_with(
+            Isa::best(),
+            <Sum>::COMPILED.each_ref(),
+            &task,
+            bytemuck::cast_slice_mut(&mut sums),
+        )
+    };
+    assert_eq!(recomputed.unwrap(), 10);
+    assert_eq!(sums, [[1.0_f32.next_up(), 0.0]; 10].as_flattened());
+}
+
+#[test]
+fn a_broadcast_axis_is_no_run() {
+    let view = matrix(&[0.0; 20], 20, [4, 0]);
+    let task = view.task(chosen(Op::Sum, DType::F32, DType::F32).1, None);
+    let plan = Plan::new(&task, &<Sum>::COMPILED[0].recipe(DType::F32));
+    assert!(matches!(plan.direction, Direction::Across(_)));
 }

@@ -264,7 +264,7 @@ impl<'a> Walker<'a> {
                         })[0]
                     };
                     let ahead = Ahead { start: ahead, pace: job.recipe.element_size };
-                    self.folder.along(slot, values, len, positions, ahead);
+                    self.folder.along(slot, values, len, positions, &ahead);
                 }
             }
         }

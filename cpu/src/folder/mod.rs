@@ -46,7 +46,7 @@ pub trait Folder {
         values: *const u8,
         len: usize,
         positions: Positions,
-        ahead: Ahead,
+        ahead: &Ahead,
     );
 
     /// Takes a panel into its lanes.

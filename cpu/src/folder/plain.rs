@@ -41,7 +41,7 @@ impl<F: Fold> Folder for Plain<F> {
         values: *const u8,
         len: usize,
         mut positions: Positions,
-        mut ahead: Ahead,
+        &(mut ahead): &Ahead,
     ) {
         // SAFETY: the caller's contract.
         let values: &[Value<F>] = unsafe { std::slice::from_raw_parts(values.cast(), len) };

@@ -74,7 +74,7 @@ impl<L: Lanes<N>, const N: usize> Folder for Vector<L, N> {
         values: *const u8,
         len: usize,
         mut positions: Positions,
-        ahead: Ahead,
+        ahead: &Ahead,
     ) {
         // SAFETY: the caller's contract.
         let mut values = unsafe { std::slice::from_raw_parts(values.cast(), len) };
@@ -93,8 +93,8 @@ impl<L: Lanes<N>, const N: usize> Folder for Vector<L, N> {
             || {
                 let options = outputs.options;
                 let run = match L::COMPILES_SKIP && options.skip_nan.is_on() {
-                    true => L::run::<true>(values, positions, ahead, options),
-                    false => L::run::<false>(values, positions, ahead, options),
+                    true => L::run::<true>(values, positions, *ahead, options),
+                    false => L::run::<false>(values, positions, *ahead, options),
                 };
                 outputs.take_run(slot, run);
             },

@@ -8,7 +8,7 @@ use warpfold_kernels::number::Number;
 use warpfold_kernels::state::exact::{Accumulator, ExactTotal, SQUARE_DIGITS};
 
 use super::{
-    LANES, Lanes, MAX_DEPTH, OptionsOf, Row, Rows, TWO_PASS_BATCH, all, fenced, or_filler, tree,
+    LANES, Lanes, MAX_DEPTH, OptionsOf, Row, Rows, TWO_PASS_BATCH, across, all, fenced, or_filler,
 };
 
 /// The bits of the greatest magnitude, and those of the least less one, so that zero comes last.
@@ -136,6 +136,6 @@ impl<const DIGITS: usize> Lanes for ExactLanes<DIGITS> {
         let spilled = self.spilled.iter().flatten().copied();
         let mut total = spilled.fold(Self::Fold::identity(), Self::Fold::merge);
         (0..LANES).for_each(|lane| self.add_lane(lane, &mut total));
-        Accumulator { skipped: tree(self.skipped, |a, b| a + b).into(), ..total }
+        Accumulator { skipped: across(&self.skipped, 0, |a, b| a + b).into(), ..total }
     }
 }

@@ -10,9 +10,9 @@ pub mod stats;
 pub mod tally;
 pub mod wide;
 
-use std::hint::{black_box, select_unpredictable};
+use std::hint::black_box;
 
-use bytemuck::{Pod, Zeroable};
+use bytemuck::{Pod, Zeroable, cast_slice, cast_slice_mut};
 use warpfold_kernels::dtype::DType;
 use warpfold_kernels::fold::{Count, Fold, Positions, Value};
 use warpfold_kernels::number::Number;
@@ -149,13 +149,10 @@ fn fenced<T>(lanes: T) -> T {
 
 /// Combines the lanes of one field, pairwise.
 #[inline(always)]
-fn tree<T: Copy>(mut lanes: [T; LANES], combine: impl Fn(T, T) -> T) -> T {
-    for gap in [8, 4, 2, 1] {
-        for lane in 0..gap {
-            lanes[lane] = combine(lanes[lane], lanes[lane + gap]);
-        }
-    }
-    lanes[0]
+fn tree<T: Copy>(lanes: [T; LANES], combine: impl Fn(T, T) -> T) -> T {
+    let eight: [T; 8] = each_of(|lane| combine(lanes[lane], lanes[lane + 8]));
+    let [a, b, c, d] = fenced(each_of(|lane| combine(eight[lane], eight[lane + 4])));
+    combine(combine(a, c), combine(b, d))
 }
 
 /// Combines the lanes of a field of integers, in an order that the compiler may choose.
@@ -251,14 +248,24 @@ fn fold_run<L: Lanes<N>, const N: usize, const SKIP: bool>(
         return L::Fold::merge(whole, fold_singly::<L, N>(rest, positions, &options));
     }
     if let Some(last) = values.last_chunk::<N>().filter(|_| !rest.is_empty()) {
-        let taken = (N - rest.len()) as u32;
-        let padding: Row<L, N> = each_of(|lane| L::padding(first, last[lane]));
-        let row =
-            each_of(|lane| select_unpredictable((lane as u32) < taken, padding[lane], last[lane]));
+        let mut row: Row<L, N> = each_of(|lane| L::padding(first, last[lane]));
+        overwrite_end(&mut row, last, rest.len());
         let row = fenced(row);
         lanes.absorb::<SKIP>(std::iter::once(((values.len() - N) as u32, row)), &options);
     }
     fenced(lanes).joined(values.len(), positions, &options)
+}
+
+/// Copies the last `count` of `values` into `row`, by a mask, since no vector has a varying length.
+#[inline(always)]
+fn overwrite_end<T: Pod>(row: &mut [T], values: &[T], count: usize) {
+    const WIDEST: usize = size_of::<[u64; LANES]>();
+    static MASKS: [[u8; WIDEST]; 2] = [[0; WIDEST], [u8::MAX; WIDEST]];
+    let (row, values): (&mut [u8], &[u8]) = (cast_slice_mut(row), cast_slice(values));
+    let masks = &MASKS.as_flattened()[WIDEST + count * size_of::<T>() - row.len()..][..row.len()];
+    for index in 0..row.len() {
+        row[index] = row[index] & !masks[index] | values[index] & masks[index];
+    }
 }
 
 /// The state of `values`, by the fold's own `absorb`.

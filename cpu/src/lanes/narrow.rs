@@ -9,8 +9,8 @@ use warpfold_kernels::state::bracket::{Bracket, HasExact, Total, quick_verdict};
 use warpfold_kernels::state::moments::{Moments, Variance};
 
 use super::{
-    LANES, Lanes, OptionsOf, Row, Rows, TWO_PASS_BATCH, all, each, fenced, finish_each, or_filler,
-    tree,
+    LANES, Lanes, OptionsOf, Row, Rows, TWO_PASS_BATCH, across, all, each, fenced, finish_each,
+    or_filler, tree,
 };
 use crate::output::Sink;
 
@@ -174,9 +174,9 @@ where
     fn joined(&self, len: usize, _: Positions, _: &OptionsOf<Self>) -> Bracket {
         Rounded {
             sum: tree(self.sum, |a, b| a + b),
-            peak: tree(self.peak, u32::max),
-            grain: tree(self.grain, u32::min),
-            skipped: tree(self.skipped, |a, b| a + b),
+            peak: across(&self.peak, 0, u32::max),
+            grain: across(&self.grain, u32::MAX, u32::min),
+            skipped: across(&self.skipped, 0, |a, b| a + b),
         }
         .bracket::<SQUARES>(len.div_ceil(LANES), LANES.ilog2())
     }
@@ -257,7 +257,7 @@ impl Lanes for VarianceLanes {
     #[inline(always)]
     fn joined(&self, len: usize, _: Positions, _: &OptionsOf<Self>) -> Moments {
         Moments {
-            count: len as u64 - u64::from(tree(self.skipped, |a, b| a + b)),
+            count: len as u64 - u64::from(across(&self.skipped, 0, |a, b| a + b)),
             pivot: self.pivot[0],
             first: tree(self.first, |a, b| a + b),
             second: tree(self.second, |a, b| a + b),

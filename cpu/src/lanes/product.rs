@@ -9,7 +9,7 @@ use warpfold_kernels::number::Number;
 use warpfold_kernels::ops::prod::{Product, Scaled};
 use warpfold_kernels::state::wide::Float;
 
-use super::{LANES, Lanes, OptionsOf, Row, Rows, all, each, or_filler, tree};
+use super::{LANES, Lanes, OptionsOf, Row, Rows, across, all, each, or_filler, tree};
 use crate::output::Sink;
 
 /// Products, with their exponents kept apart.
@@ -102,7 +102,7 @@ impl<E: Element<Value: Float>> Lanes for ProductLanes<E> {
         let mut lanes = *self;
         lanes.carry();
         let (mantissa, carried) = split(tree(lanes.mantissa, |a, b| a * b));
-        Scaled { mantissa, exponent: tree(lanes.exponent, |a, b| a + b) + carried }
+        Scaled { mantissa, exponent: across(&lanes.exponent, 0, |a, b| a + b) + carried }
     }
 
     #[inline(always)]

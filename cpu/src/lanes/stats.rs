@@ -10,7 +10,7 @@ use warpfold_kernels::state::spread::Spread;
 use warpfold_kernels::state::total::{Mean, TotalParams};
 
 use super::order::{Keyed, RangeLanes};
-use super::{LANES, Lanes, Row, Rows, State, TWO_PASS_BATCH, all, each, fenced, tree};
+use super::{LANES, Lanes, Row, Rows, State, TWO_PASS_BATCH, across, all, each, fenced};
 
 /// The lanes of [`Statistics`] over element `E`, from those of its total and its spread.
 pub struct StatsLanes<E: Element<Value: Keyed>, T, M> {
@@ -129,7 +129,7 @@ where
         positions: Positions,
         options: &Options<StatsParams>,
     ) -> State<Self> {
-        let count = |lanes: [u32; LANES]| tree(lanes, |a, b| a + b).into();
+        let count = |lanes: [u32; LANES]| across(&lanes, 0, |a, b| a + b).into();
         Summary {
             total: self.total.joined(len, positions, &options.with(TotalParams::MEAN)),
             moments: self.moments.joined(len, positions, &options.with(options.params.spread)),

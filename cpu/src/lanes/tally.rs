@@ -15,7 +15,7 @@ use warpfold_kernels::state::integer::{Integer, IntegerMoments, IntegerTotal, Po
 use warpfold_kernels::state::total::TotalParams;
 
 use super::order::Keyed;
-use super::{LANES, Lanes, MAX_RUN, OptionsOf, Row, Rows, across, all, each, each_of, tree};
+use super::{LANES, Lanes, MAX_RUN, OptionsOf, Row, Rows, across, all, each, each_of};
 use crate::output::Sink;
 
 const _: () = assert!(MAX_RUN * u16::MAX as usize <= i32::MAX as usize);
@@ -124,7 +124,7 @@ impl<E: Element<Value: Integer>, I: Pod + Into<E::Value>> Lanes for IntegerTotal
 
     #[inline(always)]
     fn joined(&self, _: usize, _: Positions, _: &OptionsOf<Self>) -> i128 {
-        tree(self.0, |a, b| a + b).into()
+        across(&self.0, Number::ZERO, |a, b| a + b).into()
     }
 }
 
@@ -190,7 +190,10 @@ impl<I: Pod + Into<i128>> Lanes for LongTotalLanes<I> {
 
     #[inline(always)]
     fn joined(&self, _: usize, _: Positions, _: &OptionsOf<Self>) -> i128 {
-        Self::total(tree(self.high, |a, b| a + b), tree(self.wrapped, i64::wrapping_add))
+        Self::total(
+            across(&self.high, 0, |a, b| a + b),
+            across(&self.wrapped, 0, i64::wrapping_add),
+        )
     }
 }
 
@@ -273,7 +276,7 @@ impl Lanes for SmallMomentLanes {
 
     #[inline(always)]
     fn joined(&self, _: usize, _: Positions, _: &OptionsOf<Self>) -> PowerSums {
-        power_sums(tree(self.sum, |a, b| a + b), tree(self.squares, |a, b| a + b))
+        power_sums(across(&self.sum, 0, |a, b| a + b), across(&self.squares, 0, |a, b| a + b))
     }
 }
 
@@ -324,7 +327,7 @@ impl Lanes for MediumMomentLanes {
 
     #[inline(always)]
     fn joined(&self, _: usize, _: Positions, _: &OptionsOf<Self>) -> PowerSums {
-        let [high, low] = [self.high, self.low].map(|half| tree(half, |a, b| a + b));
-        from_halves(tree(self.sum, |a, b| a + b), high, low)
+        let [high, low] = [self.high, self.low].map(|half| across(&half, 0, |a, b| a + b));
+        from_halves(across(&self.sum, 0, |a, b| a + b), high, low)
     }
 }

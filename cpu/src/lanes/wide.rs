@@ -13,7 +13,8 @@ use warpfold_kernels::state::wide::{
 
 use super::narrow::against_pivot;
 use super::{
-    LANES, Lanes, OptionsOf, Row, Rows, across, all, each, fenced, finish_each, or_filler, tree,
+    GROUP, LANES, Lanes, OptionsOf, Row, Rows, across, all, each, fenced, finish_each, or_filler,
+    tree,
 };
 use crate::output::Sink;
 
@@ -80,11 +81,10 @@ impl Doubles {
     /// Whether every lane is under the [`limit`](Self::limit). It tests bits, which vectorises best.
     #[inline(always)]
     fn have_room(&self, squares: bool) -> bool {
-        let excess = |lane: usize| {
-            let magnitude = (self.high[lane] + self.low[lane]).abs().to_bits();
-            (Self::limit(squares).to_bits() - 1).wrapping_sub(magnitude)
-        };
-        across(&each(excess), 0, |a, b| a | b) >> 63 == 0
+        let excess =
+            |part: f64| (Self::limit(squares).to_bits() - 1).wrapping_sub(part.abs().to_bits());
+        let excesses = each(|lane| excess(self.high[lane]) | excess(self.low[lane]));
+        across(&excesses, 0, |a, b| a | b) >> 63 == 0
     }
 
     /// Each lane normalised.
@@ -133,7 +133,7 @@ impl Factors {
     #[inline(never)]
     fn make_room(&mut self, sums: &Doubles, squares: bool) -> Option<[f64; LANES]> {
         let stays = |lane: usize| {
-            (sums.high[lane] + sums.low[lane]).abs() < Doubles::limit(squares)
+            sums.high[lane].abs() + sums.low[lane].abs() < Doubles::limit(squares)
                 || self.0[lane] == Self::LEAST
         };
         let steps = each(|lane| if stays(lane) { 1.0 } else { Self::LEAST });
@@ -165,6 +165,8 @@ impl Factors {
 /// Compensated totals.
 pub struct WideTotalLanes<E, const SQUARES: bool> {
     total: Doubles,
+    /// Rows since `total` was normalised.
+    pending: usize,
     factors: Factors,
     skipped: [u32; LANES],
     element: PhantomData<E>,
@@ -181,14 +183,18 @@ impl<E: Element<Value: Float>, const SQUARES: bool> Lanes for WideTotalLanes<E, 
     #[inline(always)]
     fn new(first: Row<Self>, _: &OptionsOf<Self>) -> Self {
         let (total, factors) = (Doubles::ZERO, Factors::of(first));
-        Self { total, factors, skipped: [0; LANES], element: PhantomData }
+        Self { total, pending: 0, factors, skipped: [0; LANES], element: PhantomData }
     }
 
     #[inline(always)]
     fn absorb<const SKIP: bool>(&mut self, rows: impl Rows<E::Value>, options: &OptionsOf<Self>) {
+        if self.pending + GROUP > NORMALIZE_EVERY {
+            (self.total, self.pending) = (fenced(self.total).normalized(), 0);
+        }
         loop {
-            let (mut total, mut skipped) = (self.total, self.skipped);
+            let (mut total, mut skipped, mut pending) = (self.total, self.skipped, self.pending);
             for (_, mut row) in rows.clone() {
+                pending += 1;
                 for (value, skipped) in row.iter_mut().zip(&mut skipped) {
                     *value = or_filler::<_, SKIP>(*value, Number::ZERO, skipped);
                 }
@@ -203,14 +209,13 @@ impl<E: Element<Value: Float>, const SQUARES: bool> Lanes for WideTotalLanes<E, 
                     },
                 );
             }
-            let total = fenced(total);
             if !total.have_room(SQUARES)
-                && let Some(steps) = self.factors.make_room(&total, SQUARES)
+                && let Some(steps) = self.factors.make_room(&{ total }, SQUARES)
             {
                 self.total.rescale(&steps, SQUARES);
                 continue;
             }
-            (self.total, self.skipped) = (total.normalized(), skipped);
+            (self.total, self.skipped, self.pending) = (total, skipped, pending);
             return;
         }
     }
@@ -224,7 +229,7 @@ impl<E: Element<Value: Float>, const SQUARES: bool> Lanes for WideTotalLanes<E, 
         _: &OptionsOf<Self>,
     ) -> Compensated {
         Compensated {
-            total: self.total.get(lane),
+            total: self.total.get(lane).normalized(),
             skipped: self.skipped[lane].into(),
             scale: Factors::scale(self.factors.0[lane]),
         }
@@ -232,7 +237,14 @@ impl<E: Element<Value: Float>, const SQUARES: bool> Lanes for WideTotalLanes<E, 
 
     #[inline(always)]
     fn finish(&self, depth: usize, options: &OptionsOf<Self>, sink: Sink) -> bool {
-        let (params, total) = (&options.params, &self.total);
+        let (params, mut total) = (&options.params, self.total);
+        total.update(
+            #[inline(always)]
+            |total, _| {
+                let high = total.high + total.low;
+                *total = Double { high, low: total.low - (high - total.high) };
+            },
+        );
         if options.result != DType::F64
             || params.as_logarithm.is_on()
             || !all(|lane| !total.high[lane].is_nan())
@@ -256,7 +268,11 @@ impl<E: Element<Value: Float>, const SQUARES: bool> Lanes for WideTotalLanes<E, 
         if let Some(steps) = steps {
             total.rescale(&steps, SQUARES);
         }
-        Compensated { total: total.sum(), skipped: tree(self.skipped, |a, b| a + b).into(), scale }
+        Compensated {
+            total: total.sum(),
+            skipped: across(&self.skipped, 0, |a, b| a + b).into(),
+            scale,
+        }
     }
 }
 
@@ -373,7 +389,7 @@ impl<E: Element<Value: Float>, const NORM: bool> Lanes for WideVarianceLanes<E, 
             first.rescale(&steps, false);
             second.rescale(&steps, true);
         }
-        let count = len as u64 - u64::from(tree(self.skipped, |a, b| a + b));
+        let count = len as u64 - u64::from(across(&self.skipped, 0, |a, b| a + b));
         WideMoments { count, pivot: self.pivot[0], first: first.sum(), second: second.sum(), scale }
     }
 }
