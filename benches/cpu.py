@@ -96,7 +96,9 @@ def random_values(dtype: str, has_nans: bool) -> Array:
     """Standard normal floats, of which 1% may be NaN; or integers of up to 32 bits."""
     rng = np.random.default_rng(0)
     is_float = "f" in dtype
-    values: Array = rng.standard_normal(PERIOD) if is_float else rng.integers(-(2**31), 2**31, PERIOD)
+    values: Array = (
+        rng.standard_normal(PERIOD) if is_float else rng.integers(-(2**31), 2**31, PERIOD)
+    )
     if has_nans:
         values[rng.random(PERIOD) < 0.01] = np.nan
     return values > 0 if dtype == "bool" else values.astype(DTYPES[dtype])

@@ -45,7 +45,9 @@ def views(count: int, rng: random.Random) -> Iterator[Case]:
         shape.insert(rng.randrange(3), count // math.prod(shape))
         order = rng.sample(range(3), 3)
         strides = [math.prod(shape[i] for i in order[: order.index(axis)]) for axis in range(3)]
-        yield view("random, permuted", shape, sorted(rng.sample(range(3), rng.randint(1, 2))), strides)
+        yield view(
+            "random, permuted", shape, sorted(rng.sample(range(3), rng.randint(1, 2))), strides
+        )
 
 
 def cases(count: int, seed: int) -> Iterator[Case]:

@@ -127,7 +127,7 @@ stored_integers! {
 
 impl<E: Widen> Tuned for WideLogSumExp<E> {
     const ON_CPU: OnCpu =
-        OnCpu::new(Recipe::in_f64::<E, WideLogSumExpLanes>()).at_rate(Some(0.15e9));
+        OnCpu::new(Recipe::in_f64::<E, WideLogSumExpLanes>()).at_rate(Some(0.3e9 * E::SIZE as f64));
 }
 
 lanes! {

@@ -300,8 +300,9 @@ impl<'a> Walker<'a> {
     /// Takes the lanes before `end` of a panel of the input.
     fn take_in_place(&mut self, panel: &Panel, end: usize) {
         let size = self.job.recipe.element_size;
-        for first in (0..end).step_by(ROW_LEAD / size) {
-            let lanes = first..end.min(first + ROW_LEAD / size);
+        let chunk = ROW_LEAD >> size.ilog2();
+        for first in (0..).map(|index| index * chunk).take_while(|&first| first < end) {
+            let lanes = first..end.min(first + chunk);
             let (mut starts, mut ahead) = (*panel.ahead, *panel.ahead);
             for (index, row) in panel.rows.iter().enumerate() {
                 starts[index] = row.wrapping_add(first * size);

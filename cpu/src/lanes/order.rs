@@ -284,14 +284,12 @@ impl<E: Element, I: Keyed + Into<E::Value>, const N: usize> Lanes<N> for ArgLane
                 nans[lane] = nans[lane] + value.into().is_nan().into();
             }
         }
-        let best = fenced(best);
-        let (keys, none) = (each_of::<_, N>(|lane| best[lane].key()), I::Counter::from(false));
-        let best = match E::Value::NAN {
-            Some(nan) if !SKIP && across(&fenced(nans), none, Add::add) != none => {
-                bytemuck::cast(nan)
-            }
-            _ => I::from_key(across(&keys, keys[0], Ord::max)),
-        };
+        // A NaN that counts takes the key of a positive one, which is above all others.
+        let nan = E::Value::NAN.filter(|_| !SKIP).map(bytemuck::cast::<_, I>);
+        let (best, nans) = fenced((best, nans));
+        let keys: [I::Key; N] =
+            each_of(|lane| nan.filter(|_| nans[lane] != false.into()).unwrap_or(best[lane]).key());
+        let best = I::from_key(across(&keys, I::ENDS[0].key(), Ord::max));
 
         let wanted = best.reversed_if(mirrors);
         let is_wanted = |value: I| (value == wanted) | (!SKIP & value.into().is_nan());
@@ -306,9 +304,10 @@ impl<E: Element, I: Keyed + Into<E::Value>, const N: usize> Lanes<N> for ArgLane
             }
         }
         let row = &values[start..][..N];
-        let lanes: [u16; N] =
-            each_of(|lane| select_unpredictable(is_wanted(row[lane]), lane as u16, u16::MAX));
-        match across(&lanes, u16::MAX, u16::min) {
+        let lanes: [I::Counter; N] = fenced(each_of(|lane| {
+            select_unpredictable(is_wanted(row[lane]), lane as u16, u16::MAX).into()
+        }));
+        match across(&lanes, u16::MAX.into(), Ord::min).into() as u16 {
             u16::MAX => Self::Fold::identity(),
             lane => Self::leader(
                 best,
