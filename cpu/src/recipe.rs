@@ -8,8 +8,8 @@ use warpfold_kernels::options::Options;
 
 use crate::folder::{Folder, plain_folder, vector_folder};
 use crate::isa::Isa;
-use crate::lanes::Lanes;
-use crate::widen::{Stretch, Widen, copy_all};
+use crate::lanes::{LANES, Lanes};
+use crate::widen::{Stretch, Widen, copy_all, widen_to_f64};
 
 /// All that a walker needs of a fold and its element.
 #[derive(Clone, Copy, Debug)]
@@ -18,6 +18,10 @@ pub struct Recipe {
     pub element_size: usize,
     /// Bytes in a value.
     pub value_size: usize,
+    /// Whether an element is its own value.
+    pub is_native: bool,
+    /// Lanes in a set.
+    pub lanes: usize,
     /// [`Widen::widen_all`].
     pub widen: unsafe fn(Stretch, DType, Isa),
     /// The steps of the fold that the folder runs.
@@ -31,6 +35,8 @@ impl Recipe {
         Self {
             element_size: E::SIZE,
             value_size: size_of::<E::Value>(),
+            is_native: E::SIZE == size_of::<E::Value>(),
+            lanes: LANES,
             widen: E::widen_all,
             algebra: Algebra::of::<F>(),
             folder,
@@ -44,24 +50,37 @@ impl Recipe {
 
     /// The lanes `L`, on the values of elements `E`.
     pub const fn lanes<E: Widen, L: Lanes<Input = E::Value>>() -> Self {
-        Self::widening::<E, L::Fold>(vector_folder::<L>)
+        Self::widening::<E, L::Fold>(vector_folder::<L, LANES>)
     }
 
-    /// Lanes that take elements as they are stored.
-    pub const fn stored<L: Lanes>() -> Self {
+    /// The lanes `L`, on the `f64` nearest to each element.
+    pub const fn in_f64<E: Element, L: Lanes<Input = f64>>() -> Self {
+        let is_native = matches!(E::OWN_RESULT, DType::F64);
+        Self {
+            element_size: E::SIZE,
+            is_native,
+            widen: widen_to_f64::<E>,
+            ..Self::stored::<L, LANES>()
+        }
+    }
+
+    /// Sets of `N` lanes that take elements as they are stored.
+    pub const fn stored<L: Lanes<N>, const N: usize>() -> Self {
         let size = size_of::<L::Input>();
         Self {
             element_size: size,
             value_size: size,
+            is_native: true,
+            lanes: N,
             widen: copy_all,
             algebra: Algebra::of::<L::Fold>(),
-            folder: vector_folder::<L>,
+            folder: vector_folder::<L, N>,
         }
     }
 
-    /// Whether an element is its own value.
-    pub fn is_native(&self) -> bool {
-        self.element_size == self.value_size
+    /// As many elements as take the time that `elements` do in sets of the usual size.
+    pub fn scaled(&self, elements: u64) -> u64 {
+        elements * (self.lanes / LANES) as u64
     }
 }
 

@@ -41,7 +41,7 @@ impl<F: Fold> Folder for Plain<F> {
         values: *const u8,
         len: usize,
         mut positions: Positions,
-        mut ahead: Ahead,
+        &(mut ahead): &Ahead,
     ) {
         // SAFETY: the caller's contract.
         let values: &[Value<F>] = unsafe { std::slice::from_raw_parts(values.cast(), len) };
@@ -72,7 +72,6 @@ impl<F: Fold> Folder for Plain<F> {
             self.lanes.resize(panel.lanes.end, F::identity());
         }
         let (states, options) = (&mut self.lanes[panel.lanes.clone()], self.outputs.options);
-        let lane_positions = &panel.map.positions[panel.lanes];
         panel.ahead.iter().for_each(|&row| prefetch(row, states.len() * size_of::<Value<F>>()));
         let mut first = 0;
         while first < panel.rows.len() {
@@ -82,9 +81,8 @@ impl<F: Fold> Folder for Plain<F> {
             self.outputs.isa.run(
                 #[inline(always)]
                 || {
-                    for (lane, (state, position)) in
-                        states.iter_mut().zip(lane_positions).enumerate()
-                    {
+                    for (lane, state) in states.iter_mut().enumerate() {
+                        let position = panel.map.elements.get(panel.lanes.start + lane).index;
                         let mut batch = [Number::ZERO; GROUP];
                         for (value, row) in batch.iter_mut().zip(rows) {
                             // SAFETY: the caller's contract.
@@ -105,6 +103,6 @@ impl<F: Fold> Folder for Plain<F> {
 
     unsafe fn finish_lanes(&mut self, _: &[Offset], _: &LaneMap, places: Places, output: &Output) {
         // SAFETY: the caller's contract.
-        unsafe { self.outputs.emit(&self.lanes, places, output) }
+        unsafe { self.outputs.emit(&self.lanes, &places, 0, output) }
     }
 }

@@ -1,53 +1,47 @@
 //! A folder for a fold that has [`Lanes`] of its own, which become vector instructions.
 
 use bytemuck::Zeroable;
-use warpfold_kernels::fold::{Fold, Positions, Value};
+use warpfold_kernels::fold::{Fold, Positions};
 use warpfold_kernels::index::Offset;
 use warpfold_kernels::options::Options;
 
 use super::states::States;
 use super::{Folder, Panel, Tile};
 use crate::isa::{Isa, prefetch};
-use crate::lanes::{Ahead, LANES, Lanes, OptionsOf, Row, State, fold_run};
+use crate::lanes::{Ahead, Lanes, OptionsOf, Row, State};
 use crate::output::{Output, Places};
 use crate::plan::LaneMap;
-
-/// Lanes work on a copy, which can stay in registers. Larger ones copy what they need themselves.
-const MAX_COPIED_BYTES: usize = 1024;
 
 /// Lanes that start a cache line, so that none of their vectors straddles two.
 #[derive(Clone, Copy)]
 #[repr(align(64))]
 struct Set<L>(L);
 
-struct Vector<L: Lanes> {
+struct Vector<L: Lanes<N>, const N: usize> {
     outputs: States<L::Fold>,
     sets: Vec<Set<L>>,
-    settled: Vec<State<L>>,
+    settled: Vec<State<L, N>>,
     reversed: Vec<L::Input>,
 }
 
 /// A folder that works with lanes `L`.
-pub fn vector_folder<L: Lanes>(options: Options, isa: Isa) -> Box<dyn Folder> {
+pub fn vector_folder<L: Lanes<N>, const N: usize>(options: Options, isa: Isa) -> Box<dyn Folder> {
     let (sets, settled, reversed) = Default::default();
-    Box::new(Vector::<L> { outputs: States::new(options, isa), sets, settled, reversed })
+    Box::new(Vector::<L, N> { outputs: States::new(options, isa), sets, settled, reversed })
 }
 
 /// # Safety
 /// As [`Folder::across`].
 #[inline(always)]
-unsafe fn fold_panel<L: Lanes, const SKIP: bool>(
+unsafe fn fold_panel<L: Lanes<N>, const N: usize, const SKIP: bool>(
     sets: &mut [Set<L>],
     panel: &Panel,
-    options: OptionsOf<L>,
+    options: OptionsOf<L, N>,
 ) {
-    let bytes = size_of::<Row<L>>();
+    let (bytes, panel) = (size_of::<Row<L, N>>(), Panel { lanes: 0..0, ..*panel });
     for (Set(set), offset) in sets.iter_mut().zip((0..).step_by(bytes)) {
         // SAFETY: the caller's contract.
-        let read = |row: *const u8| unsafe { row.add(offset).cast::<Row<L>>().read() };
-        if panel.first_row == 0 {
-            *set = L::new(read(panel.rows[0]), &options);
-        }
+        let read = |row: *const u8| unsafe { row.add(offset).cast::<Row<L, N>>().read() };
         let rows = panel.rows.iter().zip(panel.ahead).enumerate().map(
             #[inline(always)]
             |(index, (&row, ahead))| {
@@ -55,17 +49,21 @@ unsafe fn fold_panel<L: Lanes, const SKIP: bool>(
                 ((panel.first_row + index) as u32, read(row))
             },
         );
-        if size_of::<L>() > MAX_COPIED_BYTES {
+        if L::COPIES_ITSELF {
+            if panel.first_row == 0 {
+                *set = L::new(read(panel.rows[0]), &options);
+            }
             set.absorb::<SKIP>(rows, &options);
         } else {
-            let mut lanes = *set;
+            let mut lanes =
+                if panel.first_row == 0 { L::new(read(panel.rows[0]), &options) } else { *set };
             lanes.absorb::<SKIP>(rows, &options);
             *set = lanes;
         }
     }
 }
 
-impl<L: Lanes> Folder for Vector<L> {
+impl<L: Lanes<N>, const N: usize> Folder for Vector<L, N> {
     fn tile(&mut self) -> &mut dyn Tile {
         &mut self.outputs
     }
@@ -76,7 +74,7 @@ impl<L: Lanes> Folder for Vector<L> {
         values: *const u8,
         len: usize,
         mut positions: Positions,
-        ahead: Ahead,
+        ahead: &Ahead,
     ) {
         // SAFETY: the caller's contract.
         let mut values = unsafe { std::slice::from_raw_parts(values.cast(), len) };
@@ -89,19 +87,23 @@ impl<L: Lanes> Folder for Vector<L> {
                 step: -positions.step,
             };
         }
-        let (options, skips_nan) = (&self.outputs.options, self.outputs.options.skip_nan.is_on());
-        let run = self.outputs.isa.run(
+        let outputs = &mut self.outputs;
+        outputs.isa.run(
             #[inline(always)]
-            move || match L::COMPILES_SKIP && skips_nan {
-                true => fold_run::<L, true>(values, positions, ahead, *options),
-                false => fold_run::<L, false>(values, positions, ahead, *options),
+            || {
+                let options = outputs.options;
+                let run = match L::COMPILES_SKIP && options.skip_nan.is_on() {
+                    true => L::run::<true>(values, positions, *ahead, options),
+                    false => L::run::<false>(values, positions, *ahead, options),
+                };
+                outputs.take_run(slot, run);
             },
         );
-        self.outputs.take_run(slot, run);
     }
 
     unsafe fn across(&mut self, panel: Panel) {
-        let range = panel.lanes.start / LANES..panel.lanes.end.div_ceil(LANES);
+        let panel = &panel;
+        let range = panel.lanes.start / N..panel.lanes.end.div_ceil(N);
         if self.sets.len() < range.end {
             self.sets.resize(range.end, Set(L::new(Zeroable::zeroed(), &self.outputs.options)));
         }
@@ -112,8 +114,8 @@ impl<L: Lanes> Folder for Vector<L> {
             // SAFETY: the caller's contract.
             move || unsafe {
                 match L::COMPILES_SKIP && skips_nan {
-                    true => fold_panel::<L, true>(sets, &panel, *options),
-                    false => fold_panel::<L, false>(sets, &panel, *options),
+                    true => fold_panel::<L, N, true>(sets, panel, *options),
+                    false => fold_panel::<L, N, false>(sets, panel, *options),
                 }
             },
         );
@@ -121,7 +123,7 @@ impl<L: Lanes> Folder for Vector<L> {
 
     fn settle(&mut self, rows: &[Offset], map: &LaneMap, width: usize) {
         self.settled.resize(width, L::Fold::identity());
-        into_states(&self.sets, rows, &map.positions, &self.outputs, &mut self.settled);
+        into_states(&self.sets, rows, map, 0, &self.outputs, &mut self.settled);
         self.outputs.take_lanes(&mut self.settled, map);
     }
 
@@ -132,55 +134,49 @@ impl<L: Lanes> Folder for Vector<L> {
         places: Places,
         output: &Output,
     ) {
-        let (sets, outputs, options) = (&self.sets, &self.outputs, self.outputs.options);
-        let Options { input, result, fields, keeps_state, .. } = options;
-        let keeps_kind = match input.is_float() {
-            true => result.is_float() && result.size() == size_of::<Value<L::Fold>>(),
-            false => !result.is_float(),
-        };
-        let has_short_cut = keeps_kind && fields == 1 && !keeps_state.is_on();
-        let mut states = [L::Fold::identity(); LANES];
+        let (sets, outputs, mut states) = (&self.sets, &self.outputs, [L::Fold::identity(); N]);
         outputs.isa.run(
             #[inline(always)]
-            move || {
-                for ((set, offsets), positions) in
-                    sets.iter().zip(places.offsets.chunks(LANES)).zip(map.positions.chunks(LANES))
-                {
-                    let places = Places { offsets, ..places };
-                    if has_short_cut && let Some(results) = set.0.results(rows.len(), &options) {
-                        // SAFETY: the caller's contract.
-                        unsafe { output.store_all(&results, places, result) };
+            || {
+                let (options, depth) = (outputs.options, rows.len());
+                for (set, first) in sets.iter().zip((0..places.len).step_by(N)) {
+                    // SAFETY: the caller's contract.
+                    let sink = unsafe { output.sink(&places, first) };
+                    if !options.keeps_state.is_on() && set.0.finish(depth, &options, sink) {
                         continue;
                     }
-                    let states = &mut states[..offsets.len()];
-                    into_states(std::slice::from_ref(set), rows, positions, outputs, states);
+                    let states = &mut states[..N.min(places.len - first)];
+                    into_states(std::slice::from_ref(set), rows, map, first, outputs, states);
                     // SAFETY: the caller's contract.
-                    unsafe { outputs.emit(states, places, output) };
+                    unsafe { outputs.emit(states, &places, first, output) };
                 }
             },
         );
     }
 }
 
-/// Writes the state of each of the first lanes of `sets`, which have taken `rows`.
+/// Writes the state of each of the first lanes of `sets`, which have taken `rows`. They start at
+/// lane `first` of `map`.
 #[inline(never)]
-fn into_states<L: Lanes>(
+fn into_states<L: Lanes<N>, const N: usize>(
     sets: &[Set<L>],
     rows: &[Offset],
-    positions: &[i64],
+    map: &LaneMap,
+    first: usize,
     outputs: &States<L::Fold>,
-    states: &mut [State<L>],
+    states: &mut [State<L, N>],
 ) {
     let options = outputs.options;
     outputs.isa.run(
         #[inline(always)]
         move || {
-            for ((states, Set(set)), positions) in
-                states.chunks_mut(LANES).zip(sets).zip(positions.chunks(LANES))
+            for ((states, Set(set)), first) in
+                states.chunks_mut(N).zip(sets).zip((first..).step_by(N))
             {
                 for (lane, state) in states.iter_mut().enumerate() {
-                    let position = |row: u32| rows[row as usize].index + positions[lane];
-                    *state = set.state(lane % LANES, rows.len(), position, &options);
+                    let position =
+                        |row: u32| rows[row as usize].index + map.elements.get(first + lane).index;
+                    *state = set.state(lane % N, rows.len(), position, &options);
                 }
             }
         },
