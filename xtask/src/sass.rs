@@ -25,12 +25,12 @@ pub fn hot_spills(listing: &str, stages: bool) -> usize {
             || (line.contains("LDG") && line.contains("CONSTANT"))
             || (stages && line.contains(" LDS") && !line.contains("@!PT"))
     };
-    let last_bracket = lines.iter().rposition(|line| line.contains(".RM "));
-    // A loop that only copies has no arithmetic, but the fast one comes before the last bracket.
+    let brackets = lines.iter().any(|line| line.contains(".RM "));
+    // A loop that only copies has no arithmetic to tell by, so it counts.
     let is_fast = |body: &Range<usize>| {
         let has =
             |instruction: &str| lines[body.clone()].iter().any(|line| line.contains(instruction));
-        last_bracket.is_none_or(|last| has(".RM ") || (has("LDGSTS") && body.start < last))
+        !brackets || has(".RM ") || has("LDGSTS")
     };
     let spills: BTreeSet<usize> = (0..lines.len())
         .filter(|&index| reads_input(lines[index]))
@@ -80,9 +80,6 @@ mod tests {
         assert_eq!(hot_spills(&listing(&fast, &format!("{READ}{SPILL}")), false), 0);
         assert_eq!(hot_spills(&listing(&format!("{fast}{SPILL}"), READ), false), 1);
         let copy = format!("LDGSTS.E.128 [R1], [R2]{SPILL}");
-        assert_eq!(
-            [(&copy, &fast), (&fast, &copy)].map(|(a, b)| hot_spills(&listing(a, b), true)),
-            [1, 0]
-        );
+        assert_eq!(hot_spills(&listing(&fast, &copy), true), 1);
     }
 }

@@ -1,8 +1,7 @@
 //! Columns, and any outputs whose elements fill more than one box. Each thread keeps one output's
 //! state while boxes stream past it: one is read from shared memory while the next arrives.
 
-use super::boxes::{Params, Portion, Size, absorb_box, copy_box};
-use super::rolled::Rolled;
+use super::boxes::{Params, Portion, Size, absorb_box, absorb_singly, copy_box};
 use super::{Kernel, Kind, fresh};
 use crate::fold::Fold;
 use crate::math::opaque;
@@ -21,13 +20,13 @@ impl Kernel for Columns {
         unsafe {
             let is_doubtful = reduce_tile::<F, S, false>(simt, params);
             params.job.settle::<F, S>(simt, is_doubtful, || {
-                reduce_tile::<Rolled<F>, S, true>(simt, params);
+                reduce_tile::<F::Exact, S, true>(simt, params);
             });
         }
     }
 }
 
-/// Reduces this block's tile, with the other parts of the split or `ALONE`. Returns what
+/// Reduces this block's tile, with the other parts of the split, or again and `ALONE`. Returns what
 /// [`Job::conclude`](super::Job::conclude) does.
 ///
 /// # Safety
@@ -80,7 +79,13 @@ unsafe fn reduce_tile<F: Fold, S: Simt, const ALONE: bool>(
         }
         if has_output {
             // SAFETY: that box has arrived, and this is one of its outputs.
-            unsafe { absorb_box::<F, S, true>(simt, params, first, size, portion, &mut state) };
+            unsafe {
+                if ALONE {
+                    absorb_singly::<F, S>(simt, params, first, size, portion, &mut state)
+                } else {
+                    absorb_box::<F, S, true>(simt, params, first, size, portion, &mut state)
+                }
+            }
         }
         if is_last {
             break;

@@ -16,7 +16,6 @@ pub mod boxes;
 pub mod columns;
 pub mod per_thread;
 pub mod recompute;
-mod rolled;
 pub mod rows;
 pub mod short;
 pub mod small;

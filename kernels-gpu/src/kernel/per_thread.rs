@@ -176,7 +176,7 @@ unsafe fn emit<F: Fold, S: Simt>(simt: &S, job: &Job, output: i64, state: &F::St
     }
 }
 
-/// Finishes this `thread`'s outputs of a box, whose first is at `address` and has index
+/// Finishes this thread's outputs of a box, whose first is at `address` and has index
 /// `first_output`. Tells whether any is in doubt.
 ///
 /// # Safety
@@ -187,10 +187,9 @@ pub(super) unsafe fn finish_box<F: Fold, S: Simt>(
     params: &Params,
     (address, first_output): (u32, i64),
     kept: Size,
-    thread: u32,
 ) -> bool {
     let per_thread = &params.per_thread;
-    let (mut first, mut is_doubtful) = (thread, false);
+    let (mut first, mut is_doubtful) = (simt.thread_idx_x(), false);
     while first < per_thread.lap {
         let (offset, in_box) = params.outputs.locate_small(first);
         let (mut address, mut output) =

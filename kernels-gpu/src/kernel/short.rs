@@ -1,9 +1,8 @@
 //! Short rows, and any outputs whose elements all fit in one box. A block copies one box and
 //! finishes its outputs, several for each thread; other blocks keep memory busy meanwhile.
 
-use super::boxes::{Params, Portion, Size, absorb_box, copy_box, landing};
+use super::boxes::{Params, Portion, Size, absorb_box, absorb_singly, copy_box, landing};
 use super::per_thread::{finish_box, list_elements};
-use super::rolled::Rolled;
 use super::{Kernel, Kind};
 use crate::BLOCK;
 use crate::collective::merge_lanes;
@@ -44,12 +43,12 @@ impl Kernel for Short {
             simt.sync_threads();
 
             let is_doubtful =
-                finish_outputs::<F, S>(simt, params, place, kept, simt.thread_idx_x());
+                finish_outputs::<F, S, false>(simt, params, place, kept, simt.thread_idx_x());
             params.job.settle::<F, S>(simt, Some(is_doubtful), || {
                 // Found again, so that the first pass need not hold them in registers.
                 let (first, kept) = locate_box(params, opaque(simt.block_idx_x()));
                 let (place, thread) = (place_of(simt, params, first), opaque(simt.thread_idx_x()));
-                finish_outputs::<Rolled<F>, S>(simt, params, place, kept, thread);
+                finish_outputs::<F::Exact, S, true>(simt, params, place, kept, thread);
             });
         }
     }
@@ -79,23 +78,29 @@ fn place_of<S: Simt>(simt: &S, params: &Params, first: Offset) -> (u32, i64) {
     )
 }
 
-/// Finishes this `thread`'s outputs of a box, and tells whether any is in doubt.
+/// Finishes this `thread`'s outputs of a box, at first or `AGAIN`, and tells whether any is in doubt.
 ///
 /// # Safety
 /// The box has arrived at `address`, and a barrier has passed since [`list_elements`].
 #[cfg_attr(target_arch = "nvptx64", inline(always))]
-unsafe fn finish_outputs<F: Fold, S: Simt>(
+unsafe fn finish_outputs<F: Fold, S: Simt, const AGAIN: bool>(
     simt: &S,
     params: &Params,
     (address, first_output): (u32, i64),
     kept: Size,
     thread: u32,
 ) -> bool {
-    if params.per_thread.len != 0 {
-        // SAFETY: the caller's contract.
-        return unsafe { finish_box::<F, S>(simt, params, (address, first_output), kept, thread) };
+    let (job, per_thread, lane_bits) = (&params.job, &params.per_thread, params.job.team.lane_bits);
+    let (mut origin, mut position, mut size) = (address, job.first_position, params.steps.size);
+    if per_thread.len != 0 {
+        if !AGAIN {
+            // SAFETY: the caller's contract.
+            return unsafe { finish_box::<F, S>(simt, params, (address, first_output), kept) };
+        }
+        // That path's plan has a line for each element.
+        (origin, position) = (address + per_thread.origin, 0);
+        (size.inner, size.outer) = (1, per_thread.len);
     }
-    let (job, size, lane_bits) = (&params.job, params.steps.size, params.job.team.lane_bits);
     let (slot, member) = (thread >> lane_bits, thread & ((1 << lane_bits) - 1));
     // A warp goes on for as long as its first lane does.
     let end = kept.outer + (simt.lane_id() >> lane_bits);
@@ -108,14 +113,12 @@ unsafe fn finish_outputs<F: Fold, S: Simt>(
         let mut state = F::identity();
         // SAFETY: the box has arrived, and this is one of its outputs, which only member 0 writes.
         unsafe {
-            absorb_box::<F, S, false>(
-                simt,
-                params,
-                (address + offset, job.first_position),
-                size,
-                portion,
-                &mut state,
-            );
+            let first = (origin + offset, position);
+            if AGAIN {
+                absorb_singly::<F, S>(simt, params, first, size, portion, &mut state)
+            } else {
+                absorb_box::<F, S, false>(simt, params, first, size, portion, &mut state)
+            }
             state = merge_lanes::<F, S>(simt, lane_bits, state);
             if exists & (member == 0) {
                 is_doubtful |= !job.emit::<F, S>(simt, first_output + output, &state, &job.options);
