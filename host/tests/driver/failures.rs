@@ -26,12 +26,12 @@ fn failing(call: &str) -> (&str, &str) {
 #[test]
 fn auto_takes_the_cpu_when_the_gpu_fails() {
     // Enough zeros, for an op that is slow enough, that a GPU is chosen.
-    let (driver, count) = (stand_in::build(), 7_000_000);
-    let header = format!("{{'descr': '<f8', 'fortran_order': False, 'shape': ({count},)}}");
+    let (driver, count) = (stand_in::build(), 100_000_000);
+    let header = format!("{{'descr': '|u1', 'fortran_order': False, 'shape': ({count},)}}");
     let mut file = File::create(driver.path().join("zeros.npy")).unwrap();
     file.write_all(&[b"\x93NUMPY\x01\0\x76\0", format!("{header:117}\n").as_bytes()].concat())
         .unwrap();
-    file.set_len(128 + 8 * count).unwrap();
+    file.set_len(128 + count).unwrap();
 
     let from_a_file = "reduce logsumexp zeros.npy";
     let sound = run(&driver, failing("nothing=1"), from_a_file);
@@ -50,7 +50,7 @@ fn auto_takes_the_cpu_when_the_gpu_fails() {
         assert_eq!(run(&driver, fault, &format!("{from_a_file} --device gpu")).0, 3, "{fault:?}");
     }
 
-    let from_memory = format!("reduce logsumexp --random {count} --dtype f64");
+    let from_memory = format!("reduce logsumexp --random {count} --dtype u8");
     let on_the_cpu = run(&driver, failing("nothing=1"), &format!("{from_memory} --device cpu"));
     assert_eq!(run(&driver, failing("cuLaunchKernel=950"), &from_memory), on_the_cpu);
 }
