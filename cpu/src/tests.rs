@@ -2,21 +2,25 @@
 
 use std::any::TypeId;
 
+use bytemuck::Zeroable;
 use fastrand::Rng;
 use warpfold_kernels::catalog::Op;
 use warpfold_kernels::dtype::DType;
-use warpfold_kernels::element::{Element, F32};
+use warpfold_kernels::element::{Element, F32, F64};
 use warpfold_kernels::fold::{Count, Fold, Positions};
 use warpfold_kernels::index::{Axis, Offset};
 use warpfold_kernels::math::{pow2, rounding};
 use warpfold_kernels::operation::Request;
 use warpfold_kernels::ops::{sum::Sum, var::Var};
 use warpfold_kernels::options::{AnyParams, Flag, Options};
+use warpfold_kernels::state::accumulator::{Accumulator, Term};
 use warpfold_kernels::state::bracket::Bracket;
-use warpfold_kernels::state::exact::{ExactTotal, SQUARE_DIGITS, SUM_DIGITS};
-use warpfold_kernels::state::total::TotalParams;
+use warpfold_kernels::state::compensated::Compensated;
+use warpfold_kernels::state::exact::ExactTotal;
+use warpfold_kernels::state::total::{Float, TotalParams};
 
 use crate::isa::Isa;
+use crate::lanes::compensated::WideTotalLanes;
 use crate::lanes::exact::ExactLanes;
 use crate::lanes::narrow::TotalLanes;
 use crate::lanes::{Ahead, GROUP, LANES, Lanes, MAX_DEPTH, MAX_RUN};
@@ -102,31 +106,30 @@ fn ties_are_exact() {
 
 /// A full lane of large values, which leave as much rounding error as can be, and small ones at
 /// each distance below them.
-fn check_exact_lanes<const DIGITS: usize>(rng: &mut Rng) {
-    let (options, positions) = (total_options(), Positions { first: 0, step: 0 });
-    let carried = |total| {
-        ExactTotal::<F32, DIGITS>::merge(total, ExactTotal::<F32, DIGITS>::identity()).digits
-    };
+fn check_exact_lanes<E: Element<Value: Term<SQUARES>>, const SQUARES: bool>(rng: &mut Rng) {
+    let (options, fields) = (total_options(), E::Value::INFINITE_FIELD);
+    let point = if E::SIZE == 8 { 52 } else { 23 };
     for gap in 0..100 {
-        let top = rng.u32(gap..255);
-        let mut value = |field: u32| f32::from_bits(field << 23 | rng.u32(1 << 22..1 << 23));
+        let top = [rng.u32(gap..fields), fields / 2, fields - 1, gap][rng.usize(..4)];
+        let mut value = |field: u32| {
+            E::widen(u64::from(field) << point | rng.u64(1 << (point - 1)..1 << point), DType::F32)
+        };
         let field = |row| top - [0, 0, gap.min(21), gap][row % 4];
-        let rows: Vec<[f32; LANES]> =
+        let rows: Vec<[E::Value; LANES]> =
             (0..MAX_DEPTH).map(|row| [(); LANES].map(|()| value(field(row)))).collect();
-        let mut lanes = ExactLanes::<DIGITS>::new(rows[0], &options);
+        let mut lanes = ExactLanes::<E, SQUARES>::new(rows[0], &options);
         for group in rows.chunks(GROUP) {
             lanes.absorb::<false>(group.iter().map(|&row| (0, row)), &options);
         }
         for lane in 0..LANES {
-            let mut total = ExactTotal::<F32, DIGITS>::identity();
-            rows.iter().for_each(|row| {
-                ExactTotal::<F32, DIGITS>::absorb(&mut total, &mut [row[lane]], positions, &options)
-            });
-            assert_eq!(
-                carried(lanes.state(lane, MAX_DEPTH, |_| 0, &options)),
-                carried(total),
-                "{top} {gap}"
-            );
+            let mut difference = Accumulator::<E::Value, SQUARES>::zeroed();
+            rows.iter().for_each(|row| difference.add(row[lane]));
+            difference.digits.as_mut().iter_mut().for_each(|digit| *digit = -*digit);
+            difference.add_all(&lanes.state(lane, MAX_DEPTH, |_| 0, &options));
+            // Each merge passes the carries up one place.
+            let merge = |total, _| ExactTotal::<E, SQUARES>::merge(total, Zeroable::zeroed());
+            let digits = (0..4).fold(difference, merge).digits;
+            assert!(digits.as_ref().iter().all(|&digit| digit == 0), "{top} {gap}");
         }
     }
 }
@@ -134,8 +137,51 @@ fn check_exact_lanes<const DIGITS: usize>(rng: &mut Rng) {
 #[test]
 fn exact_lanes_lose_no_bit_at_any_span() {
     let mut rng = Rng::with_seed(4);
-    check_exact_lanes::<SUM_DIGITS>(&mut rng);
-    check_exact_lanes::<SQUARE_DIGITS>(&mut rng);
+    check_exact_lanes::<F32, false>(&mut rng);
+    check_exact_lanes::<F32, true>(&mut rng);
+    check_exact_lanes::<F64, false>(&mut rng);
+    check_exact_lanes::<F64, true>(&mut rng);
+}
+
+/// As [`a_bracket_is_the_total_or_holds_it_strictly`], for the lanes of `f64`.
+fn check_compensated_lanes<const SQUARES: bool>(rng: &mut Rng)
+where
+    f64: Term<SQUARES>,
+{
+    let (options, positions) = (total_options(), Positions { first: 0, step: 0 });
+    let (mut exact, mut inexact) = (0, 0);
+    for _ in 0..2000 {
+        // Whole numbers whose total fits in an i128. Those of one sign leave the most error.
+        let (bits, len) =
+            (if SQUARES { 57 } else { 114 }, 1 + rng.usize(..MAX_RUN) / (1 << rng.u32(..10)));
+        let digits = rng.u32(1..=53);
+        let (spread, is_signed) = (rng.u32(..=bits - digits), rng.bool());
+        let mut whole = |_| {
+            let shift = [0, spread, spread, rng.u32(..=spread)][rng.usize(..4)];
+            rng.i128(-i128::from(is_signed) << digits..1 << digits) << shift
+        };
+        let values: Vec<f64> = (0..len).map(&mut whole).map(|whole| whole as f64).collect();
+        let total: i128 =
+            values.iter().map(|&value| (value as i128).pow(1 + u32::from(SQUARES))).sum();
+        let ahead = Ahead { start: std::ptr::null(), pace: 0 };
+        let run = WideTotalLanes::<F64, SQUARES>::run::<false>(&values, positions, ahead, options);
+        let mut lanes = WideTotalLanes::<F64, SQUARES>::new([0.0; LANES], &options);
+        lanes.absorb::<false>(values.iter().map(|&value| (0, [value; LANES])), &options);
+        let lane = (len <= MAX_DEPTH).then(|| lanes.state(3, len, |_| 0, &options));
+        for Compensated { sum, rest } in [run].into_iter().chain(lane) {
+            let bounds = rest.low.ceil() as i128..=rest.high.floor() as i128;
+            assert!(bounds.contains(&(total - sum as i128)), "{len} of {digits} and {spread} bits");
+            *if rest.low == rest.high { &mut exact } else { &mut inexact } += 1;
+        }
+    }
+    assert!(exact > 100 && inexact > 100, "{exact} exact, {inexact} inexact");
+}
+
+#[test]
+fn a_compensated_total_holds_the_true_one() {
+    let mut rng = Rng::with_seed(5);
+    check_compensated_lanes::<false>(&mut rng);
+    check_compensated_lanes::<true>(&mut rng);
 }
 
 /// A random view of up to `limit` elements.

@@ -12,14 +12,18 @@ use warpfold_kernels::ops::count::Nonzeros;
 use warpfold_kernels::ops::logsumexp::{LogSumExp, WideLogSumExp};
 use warpfold_kernels::ops::prod::{IntegerProduct, Product};
 use warpfold_kernels::ops::stats::{IntegerStats, Statistics, Stats, WideStats};
+use warpfold_kernels::state::accumulator::Term;
 use warpfold_kernels::state::bracket::Total;
-use warpfold_kernels::state::exact::{ExactTotal, SUM_DIGITS};
+use warpfold_kernels::state::compensated::WideTotal;
+use warpfold_kernels::state::exact::ExactTotal;
 use warpfold_kernels::state::integer::{IntegerMoments, IntegerTotal};
 use warpfold_kernels::state::moments::Variance;
 use warpfold_kernels::state::range::Range;
-use warpfold_kernels::state::wide::{Float, WideTotal, WideVariance};
+use warpfold_kernels::state::total::Float;
+use warpfold_kernels::state::wide::WideVariance;
 
 use crate::lanes::LANES;
+use crate::lanes::compensated::WideTotalLanes;
 use crate::lanes::exact::ExactLanes;
 use crate::lanes::exponential::{LogSumExpLanes, WideLogSumExpLanes};
 use crate::lanes::narrow::{TotalLanes, VarianceLanes};
@@ -30,7 +34,7 @@ use crate::lanes::tally::{
     CountLanes, IntegerProductLanes, IntegerTotalLanes, LongTotalLanes, MediumMomentLanes,
     SmallMomentLanes,
 };
-use crate::lanes::wide::{WideTotalLanes, WideVarianceLanes};
+use crate::lanes::wide::WideVarianceLanes;
 use crate::recipe::{OnCpu, Recipe, plain};
 use crate::widen::Widen;
 
@@ -59,16 +63,17 @@ const fn busy<E: Element>() -> Option<f64> {
 lanes! {
     [E: Widen<Value = f32>] Total<E, false>: E => TotalLanes<false>, None;
     [E: Widen<Value = f32>] Total<E, true>: E => TotalLanes<true>, None;
-    [E: Widen<Value = f32>, const DIGITS: usize] ExactTotal<E, DIGITS>: E => ExactLanes<DIGITS>, None;
+    [E: Widen<Value: Term<SQUARES>>, const SQUARES: bool] ExactTotal<E, SQUARES>: E => ExactLanes<E::Shared, SQUARES>, None;
     [E: Widen<Value = f32>] Variance<E>: E => VarianceLanes, None;
     [E: Widen<Value = f32>] LogSumExp<E>: E => LogSumExpLanes, busy::<E>();
     [E: Widen<Value: Float>] Product<E>: E => ProductLanes<E::Shared>, busy::<E>();
-    [E: Widen<Value: Float>, const SQUARES: bool] WideTotal<E, SQUARES>: E => WideTotalLanes<E::Shared, SQUARES>, None;
+    [E: Widen<Value: Term<SQUARES>>, const SQUARES: bool] WideTotal<E, SQUARES>: E => WideTotalLanes<E::Shared, SQUARES>, None;
     [E: Widen<Value: Float>] WideVariance<E>: E => WideVarianceLanes<E::Shared, false>, if E::SIZE == 8 { SLOW } else { None };
 
     [E: Widen<Value = f32>] Stats<E>: E => StatsLanes<F32, TotalLanes<false>, VarianceLanes>, busy::<E>();
-    [E: Widen<Value = f32>] Statistics<ExactTotal<E, SUM_DIGITS>, Variance<E>>: E => StatsLanes<F32, ExactLanes<SUM_DIGITS>, VarianceLanes>, None;
-    [E: Widen<Value: Float + Keyed>] WideStats<E>: E => StatsLanes<E::Shared, WideTotalLanes<E::Shared, false>, WideVarianceLanes<E::Shared, true>>, SLOW;
+    [E: Widen<Value = f32>] Statistics<ExactTotal<E, false>, Variance<E>>: E => StatsLanes<F32, ExactLanes<F32, false>, VarianceLanes>, None;
+    [E: Widen<Value: Term<false> + Keyed>] Statistics<ExactTotal<E, false>, WideVariance<E, true>>: E => StatsLanes<E::Shared, ExactLanes<E::Shared, false>, WideVarianceLanes<E::Shared, true>>, None;
+    [E: Widen<Value: Term<false> + Keyed>] WideStats<E>: E => StatsLanes<E::Shared, WideTotalLanes<E::Shared, false>, WideVarianceLanes<E::Shared, true>>, SLOW;
 }
 
 macro_rules! floats {

@@ -201,10 +201,20 @@ impl Device {
         strategy: &Strategy,
         outputs: &mut [u8],
     ) -> Result<Trace> {
-        let bytes = problem.input_bytes().min(problem.span.len() as u64);
-        self.run((reduction, input.dtype(), bytes), itself, |backend| {
+        self.run_problem(reduction, problem, |backend| {
             backend.solve(input, problem, strategy, outputs)
         })
+    }
+
+    /// [`run`](Self::run), for a `problem` that was made from `reduction`.
+    pub(crate) fn run_problem<T>(
+        &self,
+        reduction: &Reduction,
+        problem: &Problem,
+        work: impl FnMut(&dyn Backend) -> Result<T>,
+    ) -> Result<T> {
+        let bytes = problem.input_bytes().min(problem.span.len() as u64);
+        self.run((reduction, problem.computation.options.input, bytes), itself, work)
     }
 }
 

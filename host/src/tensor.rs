@@ -1,6 +1,7 @@
 //! Tensors in host memory whose element type is known at run time.
 
 use std::marker::PhantomData;
+use std::ops::Range;
 
 use ndarray::{ArrayBase, ArrayD, ArrayRef, ArrayView, Data, Dimension};
 
@@ -64,6 +65,44 @@ impl<'a> TensorView<'a> {
         }
         // SAFETY: the view borrows each of its elements.
         unsafe { std::slice::from_raw_parts(self.buffer.wrapping_add(at * size), size) }
+    }
+
+    /// The box of it that has only these coordinates along these axes.
+    ///
+    /// # Panics
+    /// If they are not among its own.
+    pub(crate) fn narrowed(&self, sides: impl Iterator<Item = (usize, Range<usize>)>) -> Self {
+        let (mut shape, strides) = (self.layout.shape().to_vec(), self.layout.strides());
+        let mut offset = self.layout.offset();
+        for (axis, side) in sides {
+            assert!(!side.is_empty() && side.end <= shape[axis], "a box leaves the view");
+            shape[axis] = side.len();
+            offset = offset.wrapping_add_signed((side.start as isize).wrapping_mul(strides[axis]));
+        }
+        Self { layout: Layout::unchecked(&shape, strides, offset), ..*self }
+    }
+
+    /// A dense copy of its elements, with all its axes in this `order`, slowest first.
+    pub(crate) fn gather(&self, order: &[usize]) -> Result<Vec<u8>> {
+        let (layout, size) = (&self.layout, self.dtype.size());
+        let mut copy = allocate(layout.len().saturating_mul(size))?;
+        let moving = order.iter().filter(|&&axis| layout.shape()[axis] > 1);
+        if !copy.is_empty() {
+            let axes: Vec<_> = moving
+                .map(|&axis| (layout.shape()[axis], layout.strides()[axis] * size as isize))
+                .collect();
+            let first = self.buffer.wrapping_add(layout.offset() * size);
+            // SAFETY: the view borrows each of its elements.
+            unsafe {
+                match size {
+                    1 => gather::<1>(first, &axes, copy.as_chunks_mut().0),
+                    2 => gather::<2>(first, &axes, copy.as_chunks_mut().0),
+                    4 => gather::<4>(first, &axes, copy.as_chunks_mut().0),
+                    _ => gather::<8>(first, &axes, copy.as_chunks_mut().0),
+                }
+            }
+        }
+        Ok(copy)
     }
 
     pub(crate) fn borrows_gaps(&self) -> bool {
@@ -191,4 +230,31 @@ impl Tensor {
 /// Zeroed bytes, or an error where `vec!` would abort.
 pub(crate) fn allocate(bytes: usize) -> Result<Vec<u8>> {
     bytemuck::allocation::try_zeroed_vec(bytes).map_err(|()| Error::OutOfMemory { bytes })
+}
+
+/// Fills `copy` with the elements that `axes`, as extents and strides in bytes, reach from `first`.
+///
+/// # Safety
+/// They are readable, and as many as `copy` has.
+unsafe fn gather<const SIZE: usize>(
+    first: *const u8,
+    axes: &[(usize, isize)],
+    copy: &mut [[u8; SIZE]],
+) {
+    let (&(extent, stride), inner) = axes.split_first().unwrap_or((&(1, 0), &[]));
+    let start = |index: usize| first.wrapping_offset(index as isize * stride);
+    // SAFETY: the caller's contract.
+    unsafe {
+        if !inner.is_empty() {
+            for (index, part) in copy.chunks_exact_mut(copy.len() / extent).enumerate() {
+                gather(start(index), inner, part);
+            }
+        } else if stride == SIZE as isize {
+            copy.copy_from_slice(std::slice::from_raw_parts(first.cast(), extent));
+        } else {
+            for (index, element) in copy.iter_mut().enumerate() {
+                *element = start(index).cast::<[u8; SIZE]>().read();
+            }
+        }
+    }
 }

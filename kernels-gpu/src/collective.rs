@@ -12,6 +12,16 @@ use crate::simt::{Address, FULL_MASK, Simt, Vector};
 /// The most states that a thread takes from shared memory before the next barrier.
 const GATHER: u32 = 8;
 
+/// The shared memory through which states that do not fit in registers merge, in turns.
+const TURN_BYTES: u32 = 8 << 10;
+
+/// Whether a state of this size is meant for registers, and every thread of a block can have a mailbox
+/// for one. A larger state lives in its thread's local memory.
+#[cfg_attr(target_arch = "nvptx64", inline(always))]
+pub const fn fits_registers(state_size: usize) -> bool {
+    state_size < 192
+}
+
 /// How a block's threads share outputs. A thread's index counts through lanes, then slots, then
 /// layers: the threads of one slot make one output, so a slot has `lanes * layers` members.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
@@ -52,7 +62,16 @@ impl Team {
 
     /// Shared memory that merging states of `state_size` bytes needs.
     pub fn shared_bytes(&self, state_size: u32) -> u32 {
-        self.slots.get() as u32 * (self.layers - 1) * mailbox_bytes(state_size)
+        let senders = self.slots.get() as u32 * (self.layers - 1);
+        senders.min(most_mailboxes(state_size)) * mailbox_bytes(state_size)
+    }
+}
+
+#[cfg_attr(target_arch = "nvptx64", inline(always))]
+const fn most_mailboxes(state_size: u32) -> u32 {
+    match fits_registers(state_size as usize) {
+        true => u32::MAX,
+        false => TURN_BYTES.div_ceil(mailbox_bytes(state_size)),
     }
 }
 
@@ -114,6 +133,64 @@ pub fn merge_lanes<F: Fold, S: Simt>(simt: &S, lane_bits: u32, mut state: F::Sta
     state
 }
 
+/// Writes `state` into the mailbox at `offset`.
+///
+/// # Safety
+/// As [`Simt::store_shared`], for each word.
+#[cfg_attr(target_arch = "nvptx64", inline(always))]
+unsafe fn post<T: Pod, S: Simt>(simt: &S, offset: u32, state: &T) {
+    for index in 0..size_of::<T>() / 4 {
+        // SAFETY: the caller's contract.
+        unsafe { simt.store_shared(offset + index as u32 * 4, word(state, index)) };
+    }
+}
+
+/// Reads what [`post`] wrote.
+///
+/// # Safety
+/// As [`Simt::load_shared`], for each word.
+#[cfg_attr(target_arch = "nvptx64", inline(always))]
+unsafe fn collect<T: Pod, S: Simt>(simt: &S, offset: u32) -> T {
+    let start = simt.shared_base() + offset;
+    // SAFETY: the caller's contract.
+    from_words(|index| unsafe { simt.load_shared_at(start + index as u32 * 4) })
+}
+
+/// [`merge_block`] for states that are too large for all to be in shared memory at once.
+///
+/// # Safety
+/// As that function.
+#[cfg_attr(target_arch = "nvptx64", inline(always))]
+unsafe fn merge_in_turns<F: Fold, S: Simt>(
+    simt: &S,
+    team: &Team,
+    seat: Seat,
+    mut state: F::State,
+) -> F::State {
+    let (size, slots) = (size_of::<F::State>() as u32, team.slots.get() as u32);
+    state = merge_lanes::<F, S>(simt, team.lane_bits, state);
+    // The first lanes of the slots are numbered layer by layer. Those of layer 0 collect.
+    let (own, end) = (seat.layer * slots + seat.slot, team.layers * slots);
+    let (mut first, mut next) = (slots, own + slots);
+    while first < end {
+        let turn = first..end.min(first + most_mailboxes(size));
+        let mailbox = |sender: u32| (sender - first) * mailbox_bytes(size);
+        simt.sync_threads();
+        if seat.member & ((1 << team.lane_bits) - 1) == 0 && turn.contains(&own) {
+            // SAFETY: a sender writes only its own mailbox, once, between two barriers.
+            unsafe { post(simt, mailbox(own), &state) };
+        }
+        simt.sync_threads();
+        while seat.member == 0 && next < turn.end {
+            // SAFETY: that sender wrote its mailbox before the barrier.
+            state = F::merge(state, unsafe { collect(simt, mailbox(next)) });
+            next += slots;
+        }
+        first = turn.end;
+    }
+    state
+}
+
 /// Merges the states of each slot into its member 0.
 ///
 /// # Safety
@@ -125,6 +202,10 @@ pub unsafe fn merge_block<F: Fold, S: Simt>(
     seat: Seat,
     mut state: F::State,
 ) -> F::State {
+    if const { !fits_registers(size_of::<F::State>()) } {
+        // SAFETY: the caller's contract.
+        return unsafe { merge_in_turns::<F, S>(simt, team, seat, state) };
+    }
     let (lanes, slots) = (1 << team.lane_bits, team.slots.get() as u32);
     let lane = seat.member & (lanes - 1);
     let mailbox = |layer: u32| {
@@ -140,11 +221,8 @@ pub unsafe fn merge_block<F: Fold, S: Simt>(
         let staying = ((layers - 1) >> team.lane_bits) / GATHER + 1;
         simt.sync_threads();
         if lane == 0 && (staying..layers).contains(&seat.layer) {
-            for index in 0..size_of::<F::State>() / 4 {
-                let offset = mailbox(seat.layer) + index as u32 * 4;
-                // SAFETY: a layer writes only its own mailbox, once, between two barriers.
-                unsafe { simt.store_shared(offset, word(&state, index)) };
-            }
+            // SAFETY: a layer writes only its own mailbox, once, between two barriers.
+            unsafe { post(simt, mailbox(seat.layer), &state) };
         }
         simt.sync_threads();
         if lane != 0 || seat.layer >= staying {
@@ -153,11 +231,8 @@ pub unsafe fn merge_block<F: Fold, S: Simt>(
         let first = seat.layer + staying * if lane == 0 { lanes } else { lane };
         let mut layer = if seat.layer < staying { first } else { layers };
         while layer < layers {
-            let start = simt.shared_base() + mailbox(layer);
             // SAFETY: that layer wrote its mailbox before the barrier.
-            let other =
-                from_words(|index| unsafe { simt.load_shared_at(start + index as u32 * 4) });
-            state = F::merge(state, other);
+            state = F::merge(state, unsafe { collect(simt, mailbox(layer)) });
             layer += staying * lanes;
         }
         lane_bits = lane_bits.min(u32::BITS - (layers - 1).leading_zeros());

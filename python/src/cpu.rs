@@ -30,12 +30,20 @@ pub fn run<T: Send>(
     if input.layout.len() < MIN_PARALLEL_ELEMENTS {
         return py.detach(|| work(&Device::cpu(), view)).map_err(exception);
     }
+    in_pool(py, |device| work(device, view))
+}
+
+/// As [`run`], for any `work` that uses rayon.
+pub fn in_pool<T: Send>(
+    py: Python,
+    work: impl FnOnce(&Device) -> warpfold::Result<T> + Send,
+) -> PyResult<T> {
     let stop = Arc::new(AtomicBool::new(false));
     let device = Device::cpu_until(stop.clone());
     let (sender, mut receiver) = mpsc::channel();
     // Python runs handlers only on its main thread, so the caller stays free to run them.
     pool()?.in_place_scope(|scope| {
-        scope.spawn(move |_| drop(sender.send(work(&device, view))));
+        scope.spawn(move |_| drop(sender.send(work(&device))));
         let outcome = receive(py, &mut receiver);
         if outcome.is_err() {
             stop.store(true, Ordering::Relaxed);

@@ -8,6 +8,7 @@ mod dtype;
 mod error;
 mod ndarray;
 mod owned;
+mod partial;
 mod reduction;
 
 #[pyo3::pymodule]
@@ -20,6 +21,8 @@ mod _native {
     use crate::error::ResultTypeError;
     #[pymodule_export]
     use crate::owned::Owned;
+    #[pymodule_export]
+    use crate::partial::Partial;
     #[pymodule_export]
     use crate::reduction::Reduction;
 

@@ -5,10 +5,10 @@ use std::{ptr, slice};
 use numpy::PyUntypedArrayMethods;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use pyo3::types::{PyByteArray, PyBytes, PyInt, PyString, PyTuple};
+use pyo3::types::{PyInt, PyString, PyTuple};
 use warpfold::gpu::cust::sys::CUstream;
 use warpfold::gpu::{Allocation, Gpu};
-use warpfold::{DType, Layout, Op, Partial};
+use warpfold::{DType, Layout, Op};
 
 use crate::array::Array;
 use crate::error::exception;
@@ -22,7 +22,7 @@ type Description<'py> = (Bound<'py, PyTuple>, Bound<'py, PyString>, Bound<'py, P
 const LEGACY_STREAM: usize = 1;
 
 #[pyclass(frozen, module = "warpfold._native")]
-pub struct Reduction(warpfold::Reduction);
+pub struct Reduction(pub warpfold::Reduction);
 
 #[pymethods]
 impl Reduction {
@@ -127,36 +127,6 @@ impl Reduction {
         };
         Ok(Owned::new(memory, dtype, layout))
     }
-
-    /// The mergeable state of `chunk`, which starts at `origin` in an array of shape `whole`.
-    fn partial<'py>(
-        &self,
-        py: Python<'py>,
-        chunk: &Array,
-        origin: Vec<usize>,
-        whole: Vec<usize>,
-    ) -> PyResult<Bound<'py, PyBytes>> {
-        let partial = cpu::run(py, chunk, |cpu, view| {
-            Ok(cpu.partial_at(view, &self.0, &origin, &whole)?.to_bytes())
-        })?;
-        Ok(PyBytes::new(py, &partial))
-    }
-
-    /// One partial that stands for all of `partials`.
-    #[staticmethod]
-    fn merge<'py>(py: Python<'py>, partials: Vec<Bound<PyBytes>>) -> PyResult<Bound<'py, PyBytes>> {
-        Ok(PyBytes::new(py, &with_merged(py, &partials, |merged| Ok(merged.to_bytes()))?))
-    }
-
-    /// The bytes and shape of the result that `partials` stand for.
-    #[staticmethod]
-    fn finish<'py>(
-        py: Python<'py>,
-        partials: Vec<Bound<PyBytes>>,
-    ) -> PyResult<(Bound<'py, PyByteArray>, Vec<usize>)> {
-        let result = with_merged(py, &partials, |merged| merged.finish())?;
-        Ok((byte_array(py, result.bytes())?, result.shape().to_vec()))
-    }
 }
 
 impl Reduction {
@@ -212,30 +182,4 @@ impl Reduction {
         }
         Ok(Memory::Gpu(output))
     }
-}
-
-fn with_merged<T: Send>(
-    py: Python,
-    partials: &[Bound<PyBytes>],
-    then: impl FnOnce(Partial) -> warpfold::Result<T> + Send,
-) -> PyResult<T> {
-    let partials: Vec<_> = partials.iter().map(|partial| partial.as_bytes()).collect();
-    let (first, rest) =
-        partials.split_first().ok_or_else(|| PyValueError::new_err("there are no partials"))?;
-    py.detach(|| {
-        let mut merged = Partial::from_bytes(first)?;
-        for partial in rest {
-            merged.merge(&Partial::from_bytes(partial)?)?;
-        }
-        then(merged)
-    })
-    .map_err(exception)
-}
-
-/// As `PyByteArray::new`, but it raises `MemoryError` where that panics.
-fn byte_array<'py>(py: Python<'py>, bytes: &[u8]) -> PyResult<Bound<'py, PyByteArray>> {
-    PyByteArray::new_with(py, bytes.len(), |array| {
-        array.copy_from_slice(bytes);
-        Ok(())
-    })
 }

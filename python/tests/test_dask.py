@@ -17,8 +17,15 @@ SAME_BITS = ["sum", "mean", "l1", "l2", "sumsq", "min", "max", "argmin", "argmax
 @pytest.mark.parametrize("name", NAMES)
 def test_every_function(name):
     x = sample(name)
-    chunked = da.from_array(x, chunks=((1, 0, 3, 2), 2, 3))
-    for axis, keepdims in [(None, False), (-1, True), (1, False)]:
+    split = ((1, 0, 3, 2), 2, 3)
+    for chunks, axis, keepdims in [
+        (split, None, False),
+        (split, -1, True),
+        (split, 1, False),
+        (-1, None, False),
+        ((2, -1, 3), 1, False),
+    ]:
+        chunked = da.from_array(x, chunks=chunks)
         lazy = fields(getattr(warpfold.dask, name)(chunked, axis=axis, keepdims=keepdims))
         results = dask.compute(*lazy)
         assert_close(results, fields(expected(name, x, axis=axis, keepdims=keepdims)))
@@ -75,11 +82,12 @@ def test_errors():
         warpfold.sum(x)
 
 
-def test_bits_do_not_depend_on_chunks_or_workers():
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_bits_do_not_depend_on_chunks_or_workers(dtype):
     rng = np.random.default_rng(3)
     half = np.ldexp(rng.standard_normal((30, 50)), rng.integers(-50, 50, (30, 50)))
     # Large terms that cancel, and ties for the arg ops, in different chunks.
-    x = np.vstack([half, rng.standard_normal((4, 50)), -half, half[:1]]).astype(np.float32)
+    x = np.vstack([half, rng.standard_normal((4, 50)), -half, half[:1]]).astype(dtype)
     requests = [(name, axis) for name in SAME_BITS for axis in (None, 0)]
     wanted = [getattr(warpfold, name)(x, axis).tobytes() for name, axis in requests]
     with (
@@ -94,7 +102,7 @@ def test_bits_do_not_depend_on_chunks_or_workers():
     ):
         workers = list(client.scheduler_info()["workers"])
         assert len(workers) == 2
-        for chunks, allowed in [((65, 50), workers), ((9, 17), workers), ((20, 9), workers[:1])]:
+        for chunks, allowed in [((65, 50), workers), ((9, 17), workers), ((1, 50), workers[:1])]:
             chunked = da.from_array(x, chunks=chunks)
             lazy = [getattr(warpfold.dask, name)(chunked, axis) for name, axis in requests]
             results = client.compute(lazy, workers=allowed, sync=True)

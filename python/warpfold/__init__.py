@@ -6,9 +6,12 @@
 
 The functions take NumPy's arguments, and return the kind of array that they are given. There is no
 autograd. `warpfold.dask` has the same functions for Dask arrays.
+
+`Partial` reduces an array that comes in parts.
 """
 
 from . import _functions, _kinds, _native
+from ._partial import Partial as Partial
 
 __version__ = _native.VERSION
 

@@ -1,5 +1,6 @@
 from ._functions import All, Arg, Count, Max, Mean, MeanVar, MinMax, Sum, Summary, Var
 from ._functions import Stats as Stats
+from ._partial import Partial as Partial
 
 __version__: str
 

@@ -266,17 +266,30 @@ _SIGNATURES: dict[str, Maker] = {
 _WITHOUT_NAN_FORM = {"any", "all", "count-nonzero", "stats"}
 
 
+class Entry(NamedTuple):
+    """What a public function asks of the native library."""
+
+    op: str
+    skip_nan: bool
+    fields: int
+
+
+# By the function's name.
+CATALOG = {
+    ("nan" if skip_nan else "") + op.replace("-", "_"): Entry(op, skip_nan, fields)
+    for op, _, fields in _native.ops()
+    for skip_nan in ((False,) if op in _WITHOUT_NAN_FORM else (False, True))
+}
+
+
 def define(namespace: dict[str, Any], engine: Engine) -> None:
     """Adds a function for each op of the catalog to a module's namespace. `__init__.pyi` declares them."""
-    names = namespace["__all__"] = ["Stats"]
+    namespace["__all__"] = ["Stats", *CATALOG]
     namespace["Stats"] = Stats
-    for op, doc, fields in _native.ops():
+    docs = {op: doc for op, doc, _ in _native.ops()}
+    for name, (op, skip_nan, fields) in CATALOG.items():
         usual: Maker = partial(_like_count, fields=fields) if fields else _like_mean
-        make = _SIGNATURES.get(op, usual)
-        for skip_nan in (False,) if op in _WITHOUT_NAN_FORM else (False, True):
-            name = ("nan" if skip_nan else "") + op.replace("-", "_")
-            function = namespace[name] = make(engine, op, skip_nan)
-            function.__name__ = function.__qualname__ = name
-            function.__module__ = namespace["__name__"]
-            function.__doc__ = f"As {op}, with NaNs left out." if skip_nan else doc
-            names.append(name)
+        function = namespace[name] = _SIGNATURES.get(op, usual)(engine, op, skip_nan)
+        function.__name__ = function.__qualname__ = name
+        function.__module__ = namespace["__name__"]
+        function.__doc__ = f"As {op}, with NaNs left out." if skip_nan else docs[op]

@@ -10,7 +10,7 @@ from dask.core import flatten
 
 from . import _conversions
 from ._kinds.numpy import as_array, borrow
-from ._native import Reduction, dtype_named
+from ._native import Partial, Reduction, dtype_named
 from ._request import Arguments, Request
 
 
@@ -72,33 +72,37 @@ def _gives_indices(request: Request) -> bool:
 
 def _to_partial(
     request: Request, declared: Any, extra: Any, chunk: Any, block_info: Any = None
-) -> bytes:
+) -> Any:
+    """The partial of a chunk; or its result, if it has every element of its outputs."""
     chunk, place, reduction = as_array(chunk), block_info[0], Reduction(*request)
     # The result's bytes are read as the type that the declared one implies.
     if (actual := chunk.dtype.name) != declared.name:
         raise TypeError(f"the Dask array is declared as {declared.name}, but a chunk is {actual}")
     axes = reduction.reduced_axes(chunk.ndim)
+    if extra is None and all(place["num-chunks"][axis] == 1 for axis in axes):
+        return reduction.run_to_numpy(borrow(chunk, reduction))
     # A position matters only to an index, and elsewhere it may be unknown.
     origin, whole = [0] * chunk.ndim, list(chunk.shape)
     for axis in axes if _gives_indices(request) else ():
         origin[axis], whole[axis] = place["array-location"][axis][0], place["shape"][axis]
-    state = reduction.partial(borrow(chunk, reduction), origin, whole)
+    state = Partial.of(reduction, borrow(chunk, reduction), origin, whole)
     if extra is None or any(place["chunk-location"][axis] for axis in axes):
         return state
     # Each output has one first chunk, which brings the extra element.
     shape = [1 if axis in axes else extent for axis, extent in enumerate(chunk.shape)]
     extras = borrow(np.full(shape, extra, declared), reduction)
-    return Reduction.merge([state, reduction.partial(extras, origin, shape)])
+    return state.merge([Partial.of(reduction, extras, origin, shape)])
 
 
-def _unchanged(state: bytes, **_: Any) -> bytes:
+def _unchanged(state: Any, **_: Any) -> Any:
     return state
 
 
-def _merge(states: Any, **_: Any) -> bytes:
-    return Reduction.merge(list(flatten([states])))
+def _merge(states: Any, **_: Any) -> Any:
+    first, *rest = flatten([states])
+    return first.merge(rest) if rest else first
 
 
 def _finish(record: np.dtype[Any], states: Any, **_: Any) -> Any:
-    data, shape = Reduction.finish(list(flatten([states])))
-    return np.frombuffer(data, record).reshape(shape[:-1] if record.names else shape)[()]
+    result = state.finish() if isinstance(state := _merge(states), Partial) else state
+    return result.view(record)[..., 0][()] if record.names else result

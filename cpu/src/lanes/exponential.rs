@@ -11,7 +11,7 @@ use warpfold_kernels::ops::logsumexp::{
     narrow_power, narrow_term, wide_power, wide_term,
 };
 
-use super::wide::Doubles;
+use super::doubles::Doubles;
 use super::{LANES, Lanes, OptionsOf, Row, Rows, TWO_PASS_BATCH, each, fenced, tree};
 
 /// Each lane's `sum * 2^power(peak)` is the sum of its exponentials.
@@ -151,7 +151,7 @@ impl WideLogSumExpLanes {
     fn steps(&self, powers: [f64; LANES]) -> [f64; LANES] {
         each(|lane| {
             let power = Self::power(self.peak[lane]) - powers[lane];
-            let power = if power > -900.0 { power } else { -1023.0 };
+            let power = if power > -1023.0 { power } else { -1023.0 };
             f64::from_bits((power + (pow2(52) + 1023.0)).to_bits() << 52)
         })
     }

@@ -1,6 +1,8 @@
 //! How the CPU absorbs: a set of running folds, a field to an array, so that loops over the lanes
 //! become vector instructions. They end as the fold's own states, which merge and finish as ever.
 
+pub mod compensated;
+mod doubles;
 pub mod exact;
 pub mod exponential;
 pub mod narrow;

@@ -5,7 +5,8 @@ use warpfold_kernels::element::F32;
 use warpfold_kernels::fold::Positions;
 use warpfold_kernels::math::{Double, fma, pow2};
 use warpfold_kernels::number::Number;
-use warpfold_kernels::state::bracket::{Bracket, HasExact, Total, quick_verdict};
+use warpfold_kernels::state::accumulator::Term;
+use warpfold_kernels::state::bracket::{Bracket, Total, quick_verdict};
 use warpfold_kernels::state::moments::{Moments, Variance};
 
 use super::{
@@ -78,7 +79,7 @@ impl<const SQUARES: bool> TotalLanes<SQUARES> {
 
 impl<const SQUARES: bool> Lanes for TotalLanes<SQUARES>
 where
-    Total<F32, SQUARES>: HasExact<F32>,
+    f32: Term<SQUARES>,
 {
     type Fold = Total<F32, SQUARES>;
     type Input = f32;

@@ -7,7 +7,7 @@ use warpfold_kernels::fold::Positions;
 use warpfold_kernels::math::pow2;
 use warpfold_kernels::number::Number;
 use warpfold_kernels::ops::prod::{Product, Scaled};
-use warpfold_kernels::state::wide::Float;
+use warpfold_kernels::state::total::Float;
 
 use super::{LANES, Lanes, OptionsOf, Row, Rows, across, all, each, or_filler, tree};
 use crate::output::Sink;

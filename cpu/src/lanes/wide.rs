@@ -1,113 +1,32 @@
-//! Sums and variances to `f64` accuracy: the folds' own arithmetic, lane by lane.
+//! Variances to `f64` accuracy: the fold's own arithmetic, lane by lane.
 
 use std::marker::PhantomData;
 
 use warpfold_kernels::dtype::DType;
 use warpfold_kernels::element::Element;
 use warpfold_kernels::fold::Positions;
-use warpfold_kernels::math::{Double, pow2};
+use warpfold_kernels::math::pow2;
 use warpfold_kernels::number::Number;
-use warpfold_kernels::state::wide::{
-    Compensated, Float, Scale, WideMoments, WideTotal, WideVariance, add_distance,
-};
+use warpfold_kernels::state::total::Float;
+use warpfold_kernels::state::wide::{Scale, WideMoments, WideVariance, add_distance};
 
+use super::doubles::Doubles;
 use super::narrow::against_pivot;
-use super::{
-    GROUP, LANES, Lanes, OptionsOf, Row, Rows, across, all, each, fenced, finish_each, or_filler,
-    tree,
-};
+use super::{LANES, Lanes, OptionsOf, Row, Rows, across, all, each, fenced, finish_each, tree};
 use crate::output::Sink;
 
-/// Rows between normalisations of a [`Double`].
+/// Rows between normalisations of the sums.
 const NORMALIZE_EVERY: usize = 32;
 
-/// A [`Double`] for each lane.
-#[derive(Clone, Copy)]
-pub(super) struct Doubles {
-    high: [f64; LANES],
-    low: [f64; LANES],
-}
+/// What sums of scaled squares stay under.
+const LIMIT: f64 = pow2(800);
 
-impl Doubles {
-    pub const ZERO: Self = Self { high: [0.0; LANES], low: [0.0; LANES] };
-
-    #[inline(always)]
-    pub fn get(&self, lane: usize) -> Double {
-        Double { high: self.high[lane], low: self.low[lane] }
-    }
-
-    #[inline(always)]
-    fn set(&mut self, lane: usize, number: Double) {
-        (self.high[lane], self.low[lane]) = (number.high, number.low);
-    }
-
-    #[inline(always)]
-    pub fn update(&mut self, change: impl Fn(&mut Double, usize)) {
-        for lane in 0..LANES {
-            let mut number = self.get(lane);
-            change(&mut number, lane);
-            self.set(lane, number);
-        }
-    }
-
-    /// The sum of the lanes.
-    #[inline(always)]
-    pub fn sum(mut self) -> Double {
-        self.halve(8);
-        self.halve(4);
-        self = fenced(self);
-        self.halve(2);
-        self.halve(1);
-        self.get(0).normalized()
-    }
-
-    /// Adds to each of the first `gap` lanes the one that far above it.
-    #[inline(always)]
-    fn halve(&mut self, gap: usize) {
-        for lane in 0..gap {
-            let mut sum = self.get(lane);
-            sum.low += self.low[lane + gap];
-            sum.accumulate(self.high[lane + gap]);
-            self.set(lane, sum);
-        }
-    }
-
-    /// What sums of scaled elements, or of their `squares`, stay under.
-    #[inline(always)]
-    fn limit(squares: bool) -> f64 {
-        pow2(if squares { 800 } else { 400 })
-    }
-
-    /// Whether every lane is under the [`limit`](Self::limit). It tests bits, which vectorises best.
-    #[inline(always)]
-    fn have_room(&self, squares: bool) -> bool {
-        let excess =
-            |part: f64| (Self::limit(squares).to_bits() - 1).wrapping_sub(part.abs().to_bits());
-        let excesses = each(|lane| excess(self.high[lane]) | excess(self.low[lane]));
-        across(&excesses, 0, |a, b| a | b) >> 63 == 0
-    }
-
-    /// Each lane normalised.
-    #[inline(always)]
-    pub fn normalized(mut self) -> Self {
-        self.update(
-            #[inline(always)]
-            |number, _| *number = number.normalized(),
-        );
-        self
-    }
-
-    /// Multiplies by `steps` once, or twice for `squares`.
-    #[inline(always)]
-    pub fn rescale(&mut self, steps: &[f64; LANES], squares: bool) {
-        self.update(
-            #[inline(always)]
-            |number, lane| {
-                let again = if squares { steps[lane] } else { 1.0 };
-                *number = number.scaled(steps[lane]).scaled(again);
-            },
-        );
-    }
+/// Whether every lane is under the [`LIMIT`]. It tests bits, which vectorises best.
+#[inline(always)]
+fn have_room(sums: &Doubles) -> bool {
+    let excess = |part: f64| (LIMIT.to_bits() - 1).wrapping_sub(part.abs().to_bits());
+    let excesses = each(|lane| excess(sums.high[lane]) | excess(sums.low[lane]));
+    across(&excesses, 0, |a, b| a | b) >> 63 == 0
 }
 
 /// What each lane's elements are multiplied by: the factor of a [`Scale`]. Lanes start at the scale
@@ -128,13 +47,12 @@ impl Factors {
         }))
     }
 
-    /// Moves on a scale the lanes whose `sums`, of elements or of `squares`, are too large or not
+    /// Moves on a scale the lanes whose `sums` of squares are too large or not
     /// finite. If there are any, returns what each lane's factor was multiplied by.
     #[inline(never)]
-    fn make_room(&mut self, sums: &Doubles, squares: bool) -> Option<[f64; LANES]> {
+    fn make_room(&mut self, sums: &Doubles) -> Option<[f64; LANES]> {
         let stays = |lane: usize| {
-            sums.high[lane].abs() + sums.low[lane].abs() < Doubles::limit(squares)
-                || self.0[lane] == Self::LEAST
+            sums.high[lane].abs() + sums.low[lane].abs() < LIMIT || self.0[lane] == Self::LEAST
         };
         let steps = each(|lane| if stays(lane) { 1.0 } else { Self::LEAST });
         self.0 = each(|lane| self.0[lane] * steps[lane]);
@@ -159,120 +77,6 @@ impl Factors {
     #[inline(always)]
     fn scale(factor: f64) -> Scale {
         Scale(1023 - (factor.to_bits() >> 52) as i32)
-    }
-}
-
-/// Compensated totals.
-pub struct WideTotalLanes<E, const SQUARES: bool> {
-    total: Doubles,
-    /// Rows since `total` was normalised.
-    pending: usize,
-    factors: Factors,
-    skipped: [u32; LANES],
-    element: PhantomData<E>,
-}
-
-super::copy!([E, const SQUARES: bool] WideTotalLanes<E, SQUARES>);
-
-impl<E: Element<Value: Float>, const SQUARES: bool> Lanes for WideTotalLanes<E, SQUARES> {
-    type Fold = WideTotal<E, SQUARES>;
-    type Input = E::Value;
-    const BATCH: usize = NORMALIZE_EVERY;
-    const COPIES_ITSELF: bool = true;
-
-    #[inline(always)]
-    fn new(first: Row<Self>, _: &OptionsOf<Self>) -> Self {
-        let (total, factors) = (Doubles::ZERO, Factors::of(first));
-        Self { total, pending: 0, factors, skipped: [0; LANES], element: PhantomData }
-    }
-
-    #[inline(always)]
-    fn absorb<const SKIP: bool>(&mut self, rows: impl Rows<E::Value>, options: &OptionsOf<Self>) {
-        if self.pending + GROUP > NORMALIZE_EVERY {
-            (self.total, self.pending) = (fenced(self.total).normalized(), 0);
-        }
-        loop {
-            let (mut total, mut skipped, mut pending) = (self.total, self.skipped, self.pending);
-            for (_, mut row) in rows.clone() {
-                pending += 1;
-                for (value, skipped) in row.iter_mut().zip(&mut skipped) {
-                    *value = or_filler::<_, SKIP>(*value, Number::ZERO, skipped);
-                }
-                total.update(
-                    #[inline(always)]
-                    |total, lane| match SQUARES {
-                        true => total.accumulate_square(row[lane].to_f64() * self.factors.0[lane]),
-                        false => total.accumulate(
-                            row[lane].abs_if(options.params.of_magnitudes.is_on()).to_f64()
-                                * self.factors.0[lane],
-                        ),
-                    },
-                );
-            }
-            if !total.have_room(SQUARES)
-                && let Some(steps) = self.factors.make_room(&{ total }, SQUARES)
-            {
-                self.total.rescale(&steps, SQUARES);
-                continue;
-            }
-            (self.total, self.skipped, self.pending) = (total, skipped, pending);
-            return;
-        }
-    }
-
-    #[inline(always)]
-    fn state(
-        &self,
-        lane: usize,
-        _: usize,
-        _: impl Fn(u32) -> i64,
-        _: &OptionsOf<Self>,
-    ) -> Compensated {
-        Compensated {
-            total: self.total.get(lane).normalized(),
-            skipped: self.skipped[lane].into(),
-            scale: Factors::scale(self.factors.0[lane]),
-        }
-    }
-
-    #[inline(always)]
-    fn finish(&self, depth: usize, options: &OptionsOf<Self>, sink: Sink) -> bool {
-        let (params, mut total) = (&options.params, self.total);
-        total.update(
-            #[inline(always)]
-            |total, _| {
-                let high = total.high + total.low;
-                *total = Double { high, low: total.low - (high - total.high) };
-            },
-        );
-        if options.result != DType::F64
-            || params.as_logarithm.is_on()
-            || !all(|lane| !total.high[lane].is_nan())
-            || !all(|lane| self.skipped[lane] == 0)
-        {
-            return false;
-        }
-        let (divisor, reciprocal) = (depth as f64, 1.0 / depth as f64);
-        let scaled = match (params.keeps_total(), SQUARES) {
-            (true, false) => total.high,
-            (true, true) => each(|lane| total.high[lane] * self.factors.inverse(lane)),
-            (false, true) => each(|lane| total.high[lane].sqrt()),
-            (false, false) => each(|lane| total.get(lane).divided(divisor, reciprocal)),
-        };
-        sink.put(each(|lane| scaled[lane] * self.factors.inverse(lane)))
-    }
-
-    #[inline(always)]
-    fn joined(&self, _: usize, _: Positions, _: &OptionsOf<Self>) -> Compensated {
-        let (mut total, (scale, steps)) = (self.total, self.factors.common());
-        if let Some(steps) = steps {
-            total.rescale(&steps, SQUARES);
-        }
-        Compensated {
-            total: total.sum(),
-            skipped: across(&self.skipped, 0, |a, b| a + b).into(),
-            scale,
-        }
     }
 }
 
@@ -333,8 +137,8 @@ impl<E: Element<Value: Float>, const NORM: bool> Lanes for WideVarianceLanes<E, 
                     },
                 );
             }
-            if !reach.have_room(true)
-                && let Some(steps) = self.factors.make_room(&reach, true)
+            if !have_room(&reach)
+                && let Some(steps) = self.factors.make_room(&reach)
             {
                 self.first.rescale(&steps, false);
                 self.second.rescale(&steps, true);

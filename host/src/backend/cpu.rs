@@ -53,6 +53,10 @@ impl Backend for Cpu {
         let recomputed = unsafe { warpfold_cpu::reduce(folds, &task, outputs) };
         Ok(Trace { recomputed: recomputed.or(Err(Error::Interrupted))?, ..Trace::default() })
     }
+
+    fn reads_in_place(&self) -> bool {
+        true
+    }
 }
 
 impl fmt::Display for Cpu {

@@ -27,6 +27,11 @@ pub(crate) trait Backend: fmt::Display + Sync {
         outputs: &mut [u8],
     ) -> Result<Trace>;
 
+    /// Whether it reads an input where it lies, so that many small boxes of one cost no more than the whole.
+    fn reads_in_place(&self) -> bool {
+        false
+    }
+
     /// `memory`, or less if the device has less to give.
     fn usable(&self, memory: usize) -> Result<usize> {
         Ok(memory)

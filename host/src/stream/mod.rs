@@ -12,14 +12,18 @@ use self::outputs::Outputs;
 use self::runs::Runs;
 use self::stage::Stage;
 use self::tiling::{Chunk, Task, memory_order};
-use crate::backend::Backend;
+use crate::backend::{Backend, Cpu};
 use crate::layout::dense_strides;
+use crate::partial::Store;
 use crate::problem::{Placement, Problem};
 use crate::span::Span;
 use crate::{DType, Error, Layout, Reduction, Result, Tensor};
 
 /// The working memory of a caller who names no limit. It is fixed, so that chunks do not vary.
 pub(crate) const DEFAULT_MEMORY: usize = 1 << 30;
+
+/// Bytes for an output that hold the packed state of all but the hardest data.
+const ROOMY_STATE: usize = 64;
 
 /// Bytes that can be used where they lie.
 pub(crate) type Lent<'a> = Box<dyn AsRef<[u8]> + Send + 'a>;
@@ -70,28 +74,36 @@ pub(crate) fn reduce<S: Source>(
         is_reduced: &is_reduced,
         element_size: dtype.size(),
         output_size: whole.output_size(),
-        state_size: exact.state_size(),
+        state_size: match device.reads_in_place() {
+            true => exact.state_size().min(ROOMY_STATE),
+            false => exact.state_size(),
+        },
+        largest_state: Store::most_bytes(&exact),
         can_seek: source.can_seek(),
     };
     let tiling = task.tile(memory)?;
     let order = memory_order(layout);
     let runs = |chunk: &Chunk| Runs::new(layout, dtype.size(), chunk, &order);
-    let partial = tiling.needs_partials().then_some(exact);
-    let mut outputs = Outputs::new(&whole, layout.shape(), &is_reduced, partial)?;
+    let mut outputs = Outputs::new(&whole, layout.shape(), &is_reduced, memory)?;
     let mut solve = |stage: &mut Stage, chunk: &Chunk| -> Result<()> {
         let packed = packed(&chunk.shape, &order)?;
-        let problem = if partial.is_some() {
+        if tiling.needs_partials() {
             let placement = Placement { origin: &chunk.origin, whole_shape: layout.shape() };
-            Problem::partial(dtype, &packed, reduction, placement)?
+            let kept = outputs.shape_of(chunk);
+            outputs.take_part(chunk, stage.store((dtype, packed), (reduction, placement), &kept)?)
         } else {
-            Problem::new(dtype, &packed, reduction)?
-        };
-        outputs.take_in(chunk, stage.solve(packed, &problem)?)
+            let problem = Problem::new(dtype, &packed, reduction)?;
+            outputs.take_in(chunk, stage.solve(packed, &problem)?)
+        }
     };
 
     let mut chunks = tiling.chunks();
     let mut chunk = chunks.next().expect("even an empty input is one chunk");
     let largest = runs(&chunk);
+    // Thin chunks are kept as they are, so sending them to a device would be wasted.
+    let is_thin = tiling.needs_partials() && Store::keeps_rows(&exact, tiling.depth() as u64);
+    let cpu = Cpu::default();
+    let device = if is_thin && !device.reads_in_place() { &cpu } else { device };
     let mut loaded = Stage::new(device, largest.len(), memory)?;
     loaded.load(source, &largest)?;
     if !tiling.is_single() {

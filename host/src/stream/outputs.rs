@@ -2,27 +2,26 @@
 
 use std::collections::HashMap;
 
-use rayon::prelude::*;
-
 use super::Runs;
 use super::tiling::Chunk;
-use crate::computation::Computation;
+use crate::partial::Store;
 use crate::problem::Problem;
 use crate::tensor::allocate;
-use crate::{Layout, Result, Tensor};
+use crate::{Error, Layout, Result, Tensor};
 
-/// States that are worth handing to another thread.
-const GRAIN: usize = 1 << 12;
+/// Unfinished outputs may take this much under any limit.
+const LEAST_LIMIT: usize = 1 << 20;
 
 pub(super) struct Outputs<'a> {
     whole: &'a Problem,
     /// The kept axes, and the result's layout over them.
     kept: Vec<usize>,
     layout: Layout,
-    /// What makes the states that chunks give, if they do not give finished outputs.
-    partial: Option<Computation>,
-    /// The states of each tile of outputs that is begun and not finished, by its origin.
-    live: HashMap<Vec<usize>, Vec<u8>>,
+    /// What is known of each tile of outputs that is begun and not finished, by its origin.
+    live: HashMap<Vec<usize>, Store>,
+    /// The bytes that those hold, and the most that they may.
+    held: usize,
+    limit: usize,
     /// Empty until there is something to put in it: a header alone allocates nothing.
     result: Vec<u8>,
 }
@@ -32,33 +31,46 @@ impl<'a> Outputs<'a> {
         whole: &'a Problem,
         shape: &[usize],
         is_reduced: &[bool],
-        partial: Option<Computation>,
+        limit: usize,
     ) -> Result<Self> {
         let kept: Vec<_> = (0..shape.len()).filter(|&axis| !is_reduced[axis]).collect();
         let layout = Layout::c_order(&along(&kept, shape))?;
-        Ok(Self { whole, kept, layout, partial, live: HashMap::new(), result: Vec::new() })
+        Ok(Self { whole, kept, layout, live: HashMap::new(), held: 0, limit, result: Vec::new() })
     }
 
-    /// Takes the outputs or states of `chunk`, in C order.
-    pub fn take_in(&mut self, chunk: &Chunk, mut given: Vec<u8>) -> Result<()> {
-        let (origin, shape) = (along(&self.kept, &chunk.origin), along(&self.kept, &chunk.shape));
-        let (count, output_size) = (self.whole.count.elements, self.whole.output_size());
-        if let Some(partial) = self.partial {
-            let share = GRAIN * partial.state_size();
-            if let Some(mut states) = self.live.remove(&origin) {
-                let pairs = states.par_chunks_mut(share).zip(given.par_chunks(share));
-                pairs.for_each(|(states, others)| partial.merge(states, others));
-                given = states;
-            }
-            if !chunk.is_last {
-                self.live.insert(origin, given);
-                return Ok(());
-            }
-            let mut finished = allocate(given.len() / partial.state_size() * output_size)?;
-            let pairs = given.par_chunks(share).zip(finished.par_chunks_mut(GRAIN * output_size));
-            pairs.for_each(|(states, outputs)| partial.finish(states, count, outputs));
-            given = finished;
+    /// The shape of the outputs of `chunk`.
+    pub fn shape_of(&self, chunk: &Chunk) -> Vec<usize> {
+        along(&self.kept, &chunk.shape)
+    }
+
+    /// Takes what `chunk` tells of outputs that it shares with other chunks.
+    pub fn take_part(&mut self, chunk: &Chunk, mut store: Store) -> Result<()> {
+        let origin = along(&self.kept, &chunk.origin);
+        if let Some(mut earlier) = self.live.remove(&origin) {
+            self.held -= earlier.size();
+            earlier.merge(&store)?;
+            store = earlier;
         }
+        if chunk.is_last {
+            return self.take_in(chunk, store.finish(self.whole.count.elements)?);
+        }
+        if self.held + store.size() > self.limit / 2 {
+            store.fold_rows()?;
+        }
+        self.held += store.size();
+        self.live.insert(origin, store);
+        if self.held > self.limit.max(LEAST_LIMIT) {
+            let most = Store::most_bytes(&self.whole.computation.partial());
+            let needed = (self.layout.len().saturating_mul(most)).max(self.held);
+            return Err(Error::TooLittleMemory { needed, limit: self.limit });
+        }
+        Ok(())
+    }
+
+    /// Takes the finished outputs of `chunk`, in C order.
+    pub fn take_in(&mut self, chunk: &Chunk, given: Vec<u8>) -> Result<()> {
+        let (origin, shape) = (along(&self.kept, &chunk.origin), self.shape_of(chunk));
+        let output_size = self.whole.output_size();
         if shape == self.layout.shape() {
             self.result = given;
             return Ok(());

@@ -6,26 +6,34 @@ use rayon::prelude::*;
 
 use super::{Lent, Runs, Source};
 use crate::backend::{Backend, Feed, Inbox, PIECE};
+use crate::partial::Store;
 use crate::plan::Strategy;
-use crate::problem::Problem;
+use crate::problem::{Placement, Problem};
 use crate::tensor::allocate;
-use crate::{Error, Layout, Result, TensorView};
+use crate::{DType, Error, Layout, Reduction, Result, TensorView};
 
 /// Room for a chunk, in the memory of the device that reduces it.
 pub(super) enum Stage<'a> {
-    Host { device: &'a dyn Backend, buffer: Vec<u8>, lent: Option<Lent<'a>> },
+    Host(Host<'a>),
     Device(Box<dyn Inbox>),
+}
+
+/// A chunk in the host's memory: lent by its source, or else in the buffer.
+pub(super) struct Host<'a> {
+    device: &'a dyn Backend,
+    buffer: Vec<u8>,
+    lent: Option<Lent<'a>>,
 }
 
 impl<'a> Stage<'a> {
     pub fn new(device: &'a dyn Backend, bytes: usize, memory: usize) -> Result<Self> {
-        let host = Self::Host { device, buffer: Vec::new(), lent: None };
+        let host = Self::Host(Host { device, buffer: Vec::new(), lent: None });
         Ok(device.inbox(bytes, memory)?.map_or(host, Self::Device))
     }
 
     pub fn load<S: Source>(&mut self, source: &'a S, runs: &Runs) -> Result<(), S::Error> {
         match self {
-            Self::Host { buffer, lent, .. } => {
+            Self::Host(Host { buffer, lent, .. }) => {
                 *lent = runs.adjacent().and_then(|range| source.lend(range));
                 if lent.is_some() {
                     return Ok(());
@@ -60,15 +68,44 @@ impl<'a> Stage<'a> {
     pub fn solve(&mut self, packed: Layout, problem: &Problem) -> Result<Vec<u8>> {
         let (strategy, mut outputs) = (Strategy::default(), allocate(problem.result_bytes())?);
         match self {
-            Self::Host { device, buffer, lent } => {
-                let lent = lent.take();
-                let bytes = lent.as_deref().map_or(&buffer[..], AsRef::as_ref);
-                let view = TensorView::new(bytes, problem.computation.options.input, packed)?;
-                device.solve(&view, problem, &strategy, &mut outputs)?
-            }
+            Self::Host(host) => host.with(problem, packed, |device, view| {
+                device.solve(view, problem, &strategy, &mut outputs)
+            })?,
             Self::Device(inbox) => inbox.solve(problem, &strategy, &mut outputs)?,
         };
         Ok(outputs)
+    }
+
+    /// What the loaded chunk, laid out as `packed`, tells of its outputs, which have shape `kept`.
+    pub fn store(
+        &mut self,
+        (dtype, packed): (DType, Layout),
+        (reduction, placement): (&Reduction, Placement),
+        kept: &[usize],
+    ) -> Result<Store> {
+        let problem = Problem::partial(dtype, &packed, reduction, placement)?;
+        match self {
+            Self::Host(host) => host.with(&problem, packed, |device, view| {
+                Ok(Store::of(device, view, (reduction, placement), &Strategy::default())?.0)
+            }),
+            Self::Device(_) => {
+                Store::empty(reduction, dtype, kept)?.with_states(&self.solve(packed, &problem)?)
+            }
+        }
+    }
+}
+
+impl Host<'_> {
+    /// Does `work` on the loaded chunk, and gives back what was lent.
+    fn with<T>(
+        &mut self,
+        problem: &Problem,
+        packed: Layout,
+        work: impl FnOnce(&dyn Backend, &TensorView) -> Result<T>,
+    ) -> Result<T> {
+        let lent = self.lent.take();
+        let bytes = lent.as_deref().map_or(&self.buffer[..], AsRef::as_ref);
+        work(self.device, &TensorView::new(bytes, problem.computation.options.input, packed)?)
     }
 }
 

@@ -7,6 +7,9 @@ const GOOD_RUN: usize = 64 << 10;
 /// Reads this long are still cheaper than the partial states that longer ones would need.
 const SHORTEST_RUN: usize = 16 << 10;
 
+/// Bytes for an output that hold the packed state of ordinary data.
+const USUAL_STATE: usize = 24;
+
 /// What there is to cut.
 pub(super) struct Task<'a> {
     pub layout: &'a Layout,
@@ -15,6 +18,8 @@ pub(super) struct Task<'a> {
     pub element_size: usize,
     pub output_size: usize,
     pub state_size: usize,
+    /// The most that the hardest data can make of a state.
+    pub largest_state: usize,
     pub can_seek: bool,
 }
 
@@ -94,14 +99,21 @@ impl<'a> Task<'a> {
     /// A chunk that leaves some elements of its outputs to others.
     fn partial_outputs(&self, memory: usize) -> Option<Vec<usize>> {
         let (whole, order) = (self.layout.shape(), memory_order(self.layout));
-        let live = if self.can_seek {
-            (GOOD_RUN / self.element_size).min(memory / 8 / self.state_size).max(1)
+        let (live, reserved) = if self.can_seek {
+            let live = (GOOD_RUN / self.element_size).min(memory / 4 / self.largest_state).max(1);
+            (live, (live * self.largest_state).min(memory / 4))
         } else {
             // Every output inside the slowest reduced axis is met again and again until it ends.
             let slowest = order.iter().rposition(|&a| self.is_reduced[a] && whole[a] > 1)?;
-            order[..slowest].iter().filter(|&&a| !self.is_reduced[a]).map(|&a| whole[a]).product()
+            let inner = order[..slowest].iter().filter(|&&a| !self.is_reduced[a]);
+            let live: usize = inner.map(|&a| whole[a]).product();
+            let most = memory - memory / 4;
+            if live.saturating_mul(self.state_size.min(USUAL_STATE)) > most {
+                return None;
+            }
+            (live, live.saturating_mul(self.state_size).min(most))
         };
-        let room = memory.checked_sub(live * self.state_size).filter(|&n| n >= memory / 4)? / 2;
+        let room = (memory - reserved) / 2;
         let mut take = vec![1; whole.len()];
         let mut is_tile_full = false;
         for &axis in &order {
@@ -153,6 +165,12 @@ impl Tiling<'_> {
         self.take == self.whole
     }
 
+    /// The most elements of one output that a chunk has.
+    pub fn depth(&self) -> usize {
+        let axes = self.take.iter().zip(self.is_reduced);
+        axes.map(|(&take, &is_reduced)| if is_reduced { take } else { 1 }).product()
+    }
+
     /// Whether several chunks share an output.
     pub fn needs_partials(&self) -> bool {
         self.visit.iter().any(|&axis| self.is_reduced[axis] && self.take[axis] < self.whole[axis])
@@ -189,7 +207,15 @@ mod tests {
     use super::*;
 
     fn task<'a>(layout: &'a Layout, is_reduced: &'a [bool], can_seek: bool) -> Task<'a> {
-        Task { layout, is_reduced, element_size: 4, output_size: 4, state_size: 88, can_seek }
+        Task {
+            layout,
+            is_reduced,
+            element_size: 4,
+            output_size: 4,
+            state_size: 88,
+            largest_state: 88,
+            can_seek,
+        }
     }
 
     #[test]
@@ -213,7 +239,8 @@ mod tests {
                 offsets.extend(runs.parts(0..runs.len()).flat_map(|(at, n)| at..at + n.len()));
                 let tile: Vec<_> =
                     chunk.origin.iter().zip(&is_reduced).filter(|x| !x.1).map(|x| *x.0).collect();
-                let (states, output) = if tiling.needs_partials() { (88, 88) } else { (0, 4) };
+                let (states, output) =
+                    if tiling.needs_partials() { (USUAL_STATE, 88) } else { (0, 4) };
                 live.insert(tile.clone(), task.outputs(&chunk.shape) * states);
                 let chunks = if tiling.is_single() { 1 } else { 2 };
                 let used = chunks * task.cost(&chunk.shape, output) + live.values().sum::<usize>();

@@ -177,3 +177,23 @@ fn a_pipe_that_does_not_fit_says_what_it_needs() {
     assert_eq!(finish(&mut piped(needed), 0), seeking);
     assert_refused(&mut piped("256"), 2, "256M");
 }
+
+/// Such totals use every digit of their accumulators, so they take far more room than is usual.
+#[test]
+fn totals_that_span_the_whole_range_of_f64() {
+    let folder = tempfile::tempdir().unwrap();
+    let (path, mut random) = (folder.path().join("x.npy"), fastrand::Rng::with_seed(10));
+    let shape = vec![64, 6000];
+    let bits: Vec<_> = (0..shape[0] * shape[1]).map(|_| random.u64(..) & !(1 << 56)).collect();
+    let tensor = Tensor::new(bytemuck::cast_slice(&bits).to_vec(), DType::F64, shape).unwrap();
+    save_npy(&path, &tensor).unwrap();
+    let (cpu, mean) = (Device::cpu(), Reduction::new(Op::Mean).axes([0]));
+    let whole = cpu.reduce(tensor.view(), &mean).unwrap();
+    let stream = |piped, memory| open(&path, piped).reduce_within(&cpu, &mean, memory, &|_| ());
+    assert!(stream(false, 1 << 20).unwrap() == whole);
+    let error = stream(true, 1 << 20).unwrap_err();
+    let Some(&Error::TooLittleMemory { needed, .. }) = error.reduction_error() else {
+        panic!("{error}");
+    };
+    assert!(stream(true, needed).unwrap() == whole);
+}

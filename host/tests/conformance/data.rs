@@ -128,6 +128,8 @@ fn floats(flavour: Flavour, format: Format, count: usize, rng: &mut Rng) -> Vec<
         Cancelling if kind < 2 => plain(rng),
         Cancelling => any(rng),
         Doubtful if index % 3 == 2 || count - index <= count % 3 => plain(rng),
+        // Two `f64`s hold a sum of terms of two sizes, but not of three.
+        Doubtful if format == Format::F64 => signed(rng.u64(max / 8 * 5..max - max / 16), rng),
         Doubtful => signed(rng.u64(max - max / 8..max - max / 16), rng),
         Huge => signed(max - rng.u64(..=u64::from(kind) * binade), rng),
         Subnormal => signed(rng.u64(..if kind == 0 { 4 } else { 2 * binade }), rng),

@@ -118,6 +118,26 @@ pub fn cancellation_loses_nothing(checker: &mut Checker, _: &mut Rng) {
 pub fn sums_are_rounded_once(checker: &mut Checker, _: &mut Rng) {
     checker.gives(flat(F32, &[two_to(100), 1.0, -two_to(100)], Sum), &[1.0]);
     checker.gives(flat(F32, &[two_to(24), 1.0, two_to(-60)], Sum), &[16_777_218.0]);
+    let hidden = [two_to(200), 1.0, two_to(-200), -two_to(200), -1.0];
+    checker.gives(flat(F64, &hidden, Sum), &[two_to(-200)]);
+    checker.gives(flat(F64, &[two_to(53), 1.0, f64::from_bits(1)], Sum), &[two_to(53) + 2.0]);
+    checker.gives(flat(F64, &[f64::from_bits(3), 0.0], Mean), &[f64::from_bits(2)]);
+    // Overflow midway is no infinity, so it does not cancel a true one.
+    checker.gives(flat(F64, &[f64::MAX, f64::MAX, -INF].repeat(40), Sum), &[-INF]);
+}
+
+/// The greatest element is 0, so the result is about the sum of the other terms.
+pub fn small_exponentials_are_kept(checker: &mut Checker, rng: &mut Rng) {
+    for (small, count) in
+        [(-50.0_f64, 2), (-50.0, 9), (-14.0, 3), (-13.0, 2), (-40.0, 700), (-690.0, 70)]
+    {
+        let mut values = vec![small; count];
+        values[rng.usize(..count)] = 0.0;
+        let bits = (small.exp() * (count - 1) as f64).ln_1p().to_bits();
+        let ulps = 4 + count as u64;
+        let near = Allowed::Range { low: bits - ulps, high: bits + ulps, but_negative_zero: true };
+        checker.check_against(&flat(F64, &values, LogSumExp), Some(&[near]), &every_strategy());
+    }
 }
 
 pub fn fused_ops_by_hand(checker: &mut Checker, _: &mut Rng) {

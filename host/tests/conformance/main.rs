@@ -131,6 +131,8 @@ macro_rules! suite {
                 any_op: any_split_of_any_op(),
                 near_ties: near_ties_in_pieces(),
                 long: long_pieces(),
+                thin: thin_pieces_of_many_outputs(),
+                sizes: partials_are_small(),
                 mismatches: mismatches_are_refused(),
             }
             edge_cases {
@@ -140,6 +142,7 @@ macro_rules! suite {
                 ddof: vast_ddof(),
                 cancellation: cancellation_loses_nothing(),
                 correct_rounding: sums_are_rounded_once(),
+                small_exponentials: small_exponentials_are_kept(),
                 fused: fused_ops_by_hand(),
                 ties: ties_go_by_logical_order(),
                 non_finite: nans_and_infinities(),

@@ -8,7 +8,9 @@ use crate::case::Case;
 use crate::checker::{Checker, Target};
 use crate::data::Flavour;
 use crate::errors::refused;
-use crate::request::{NARROW_INPUTS, NARROW_RESULTS, ROUNDED_OPS, Request, pick, random_strategy};
+use crate::request::{
+    FLOAT_INPUTS, FLOAT_RESULTS, ROUNDED_OPS, Request, pick, planned, random_strategy,
+};
 use crate::ties::{Ties, Zone};
 use crate::view::{ARRANGEMENTS, View};
 
@@ -101,10 +103,10 @@ pub fn any_split_of_any_op(checker: &mut Checker, rng: &mut Rng) {
 
 /// The data is gone when partials merge, so no doubt may be left in them.
 pub fn near_ties_in_pieces(checker: &mut Checker, rng: &mut Rng) {
-    for (op, input) in ROUNDED_OPS.into_iter().flat_map(|op| NARROW_INPUTS.map(|dtype| (op, dtype)))
+    for (op, input) in ROUNDED_OPS.into_iter().flat_map(|op| FLOAT_INPUTS.map(|dtype| (op, dtype)))
     {
         for zone in [Zone::Anywhere, pick(&[Zone::Subnormal, Zone::Top], rng)] {
-            let result = pick(&NARROW_RESULTS, rng);
+            let result = pick(&FLOAT_RESULTS, rng);
             let request = Request { out_dtype: Some(result), ..Request::over(op, &[0, 2]) };
             let view = View::arranged(&[3, 12, pick(&[6, 90], rng)], pick(&ARRANGEMENTS, rng), rng);
             let elements =
@@ -123,12 +125,48 @@ pub fn long_pieces(checker: &mut Checker, rng: &mut Rng) {
         for op in
             [Op::Mean, pick(&[Op::Sum, Op::L1], rng), pick(&[Op::L2, Op::SumSq], rng), Op::Stats]
         {
-            let dtype = pick(&[DType::F32, DType::F32, DType::BF16, DType::F16], rng);
+            let dtype = pick(&[DType::F32, DType::F64, DType::F64, DType::BF16, DType::F16], rng);
             let (shape, axis) = pick(&[([2, length], 1), ([length / 9, 18], 0)], rng);
             let request = Request { skip_nan: rng.bool(), ..Request::over(op, &[axis]) };
             let case = Case::generated(dtype, View::dense(&shape), request, flavour, rng);
             checker.check_in_pieces(&case, 1, random_strategy(rng), rng);
         }
+    }
+}
+
+/// Pieces of a few elements each, with more outputs than are unpacked at once.
+pub fn thin_pieces_of_many_outputs(checker: &mut Checker, rng: &mut Rng) {
+    let scale = if checker.target == Target::Emulator { 1 } else { 8 };
+    for (op, dtype, shape) in [
+        (Op::Mean, DType::F32, [5 * scale, 23, 131]),
+        (Op::L2, DType::F64, [scale, 70, 113]),
+        (Op::MeanVar, DType::F64, [2 * scale, 40, 90]),
+        (Op::Var, DType::F16, [3, 20, 50]),
+    ] {
+        let view = View::arranged(&shape, pick(&ARRANGEMENTS, rng), rng);
+        let request = Request { skip_nan: true, keepdims: rng.bool(), ..Request::over(op, &[1]) };
+        let case = Case::generated(dtype, view, request, Flavour::Assorted, rng);
+        checker.check_in_pieces(&case, 12, planned(), rng);
+    }
+}
+
+/// Ordinary data pays for a few words of each state, and a thin piece for its elements alone.
+pub fn partials_are_small(checker: &mut Checker, rng: &mut Rng) {
+    const OUTPUTS: usize = 200;
+    for (op, dtype, count, most) in [
+        (Op::Mean, DType::F32, 1, 4),
+        (Op::Mean, DType::F32, 40, 20),
+        (Op::L2, DType::F32, 40, 24),
+        (Op::Sum, DType::F64, 2, 16),
+        (Op::Sum, DType::F64, 40, 24),
+        (Op::L2, DType::F64, 40, 40),
+    ] {
+        let (view, request) = (View::dense(&[count, OUTPUTS]), Request::over(op, &[0]));
+        let case = Case::generated(dtype, view, request, Flavour::Plain, rng);
+        let partial = checker.target.device().partial(case.tensor(), &case.request.reduction());
+        let each = (partial.unwrap().to_bytes().len() - 100) / OUTPUTS;
+        let verdict = (each <= most).then_some(()).ok_or(format!("{each} bytes an output"));
+        checker.record(format!("{op} of {count} {dtype}"), verdict);
     }
 }
 

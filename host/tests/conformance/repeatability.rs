@@ -8,7 +8,7 @@ use crate::case::Case;
 use crate::checker::{Checker, Target};
 use crate::data::Flavour;
 use crate::request::{
-    KERNELS, NARROW_INPUTS, ROUNDED_OPS, Request, forced, pick, planned, random_strategy,
+    FLOAT_INPUTS, KERNELS, ROUNDED_OPS, Request, forced, pick, planned, random_strategy,
 };
 use crate::ties::{Ties, Zone};
 use crate::view::{Arrangement, View};
@@ -48,7 +48,7 @@ pub fn rearranged_rows(checker: &mut Checker, rng: &mut Rng) {
     const ROWS: usize = 6;
     let target = checker.target;
     let other = if target == Target::Cpu { Target::Emulator } else { Target::Cpu };
-    for (op, dtype) in ROUNDED_OPS.into_iter().flat_map(|op| NARROW_INPUTS.map(|dtype| (op, dtype)))
+    for (op, dtype) in ROUNDED_OPS.into_iter().flat_map(|op| FLOAT_INPUTS.map(|dtype| (op, dtype)))
     {
         let (request, count) = (Request::over(op, &[1]), pick(&[17, 100, 515], rng));
         let ties = Ties::new(op, dtype, request.result_dtype(dtype));

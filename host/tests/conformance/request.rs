@@ -8,9 +8,8 @@ use crate::reference::{natural_dtype, takes_any_float};
 
 pub const KERNELS: [Kernel; 3] = [Kernel::Rows, Kernel::Boxes, Kernel::Strided];
 pub const FLOAT_RESULTS: [DType; 4] = [DType::F16, DType::BF16, DType::F32, DType::F64];
-pub const NARROW_RESULTS: [DType; 3] = [DType::F16, DType::BF16, DType::F32];
-pub const NARROW_INPUTS: [DType; 5] =
-    [DType::F8E4M3, DType::F8E5M2, DType::F16, DType::BF16, DType::F32];
+pub const FLOAT_INPUTS: [DType; 6] =
+    [DType::F8E4M3, DType::F8E5M2, DType::F16, DType::BF16, DType::F32, DType::F64];
 /// The ops that are correctly rounded from and to those types.
 pub const ROUNDED_OPS: [Op; 5] = [Op::Sum, Op::Mean, Op::L1, Op::SumSq, Op::L2];
 

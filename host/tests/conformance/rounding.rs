@@ -11,7 +11,7 @@ use crate::data::Flavour::*;
 use crate::reference::accuracy::Allowed;
 use crate::reference::format::Format;
 use crate::request::{
-    KERNELS, NARROW_INPUTS, NARROW_RESULTS, ROUNDED_OPS, Request, forced, pick, planned,
+    FLOAT_INPUTS, FLOAT_RESULTS, KERNELS, ROUNDED_OPS, Request, forced, pick, planned,
 };
 use crate::ties::{Ties, Zone};
 use crate::view::View;
@@ -28,7 +28,7 @@ fn any_kernel(rng: &mut Rng) -> Strategy {
 }
 
 pub fn near_ties(checker: &mut Checker, rng: &mut Rng, op: Op) {
-    for (input, result) in NARROW_INPUTS.into_iter().flat_map(|a| NARROW_RESULTS.map(|b| (a, b))) {
+    for (input, result) in FLOAT_INPUTS.into_iter().flat_map(|a| FLOAT_RESULTS.map(|b| (a, b))) {
         let ties = Ties::new(op, input, result);
         let mut check = |checker: &mut Checker| {
             // Directed rounding settles most near-ties of bf16 squares, so it takes many to find a doubt.
@@ -44,7 +44,7 @@ pub fn near_ties(checker: &mut Checker, rng: &mut Rng, op: Op) {
         };
         // A few of the other types' values have too little range to be inexact in `f64`.
         match input {
-            BF16 | F32 => checker.takes(Path::Slow, format!("{input} to {result}"), check),
+            BF16 | F32 | F64 => checker.takes(Path::Slow, format!("{input} to {result}"), check),
             _ => check(checker),
         }
     }
@@ -53,22 +53,23 @@ pub fn near_ties(checker: &mut Checker, rng: &mut Rng, op: Op) {
 /// One hard output among easy ones, which a device that finishes many at once must still notice.
 pub fn lone_near_ties(checker: &mut Checker, rng: &mut Rng) {
     let rounds = if checker.target == Target::Cpu { 40 } else { 2 };
-    for op in ROUNDED_OPS.into_iter().flat_map(|op| std::iter::repeat_n(op, rounds)) {
+    for (op, dtype) in ROUNDED_OPS.repeat(rounds).into_iter().flat_map(|op| [(op, F32), (op, F64)])
+    {
         let zone = pick(&[Zone::Anywhere, Zone::Anywhere, Zone::Subnormal, Zone::Top], rng);
         let elements = |output: usize, count, rng: &mut Rng| match output % 17 {
-            0 => Ties::new(op, F32, F32).near(zone, count, rng),
-            _ => Positive.generate(F32, count, rng),
+            0 => Ties::new(op, dtype, dtype).near(zone, count, rng),
+            _ => Positive.generate(dtype, count, rng),
         };
-        let (view, request) = batch(op, F32, 100, rng.usize(2..20), rng);
-        checker.check(&Case::built(F32, view, request, &zone, rng, elements), &[planned()]);
+        let (view, request) = batch(op, dtype, 100, rng.usize(2..20), rng);
+        checker.check(&Case::built(dtype, view, request, &zone, rng, elements), &[planned()]);
     }
 }
 
 /// The full range of exponents, cancellation, subnormals, overflow, infinities and NaN.
 pub fn extreme_data(checker: &mut Checker, rng: &mut Rng, op: Op) {
     let flavours = [FullRange, Scaled, Cancelling, Doubtful, Subnormal, Huge, Sprinkled, NonFinite];
-    for (input, flavour) in NARROW_INPUTS.into_iter().flat_map(|a| flavours.map(|b| (a, b))) {
-        let result = pick(&NARROW_RESULTS, rng);
+    for (input, flavour) in FLOAT_INPUTS.into_iter().flat_map(|a| flavours.map(|b| (a, b))) {
+        let result = pick(&FLOAT_RESULTS, rng);
         let (view, request) = batch(op, result, 12, pick(&[2, 5, 33, 200], rng), rng);
         checker.check(&Case::generated(input, view, request, flavour, rng), &[any_kernel(rng)]);
     }
@@ -76,7 +77,7 @@ pub fn extreme_data(checker: &mut Checker, rng: &mut Rng, op: Op) {
 
 /// Skipped NaNs must not count in an exact mean, nor other outputs' infinities spoil it.
 pub fn doubt_among_non_finite(checker: &mut Checker, rng: &mut Rng) {
-    for (input, kernel) in [BF16, F32].into_iter().flat_map(|a| KERNELS.map(|b| (a, b))) {
+    for (input, kernel) in [BF16, F32, F64].into_iter().flat_map(|a| KERNELS.map(|b| (a, b))) {
         let format = Format::of(input).expect("a float");
         let specials = [format.nan(), format.infinity(false), format.infinity(true)];
         let elements = |output: usize, count: usize, rng: &mut Rng| {
@@ -123,7 +124,11 @@ pub fn long_sums_of_short_floats(checker: &mut Checker, rng: &mut Rng) {
 }
 
 pub fn exact_ties_stay_fast(checker: &mut Checker, rng: &mut Rng) {
-    for (op, dtype) in ROUNDED_OPS.into_iter().flat_map(|a| NARROW_RESULTS.map(|b| (a, b))) {
+    for (op, dtype) in ROUNDED_OPS.into_iter().flat_map(|a| FLOAT_RESULTS.map(|b| (a, b))) {
+        // The square of a 54-bit midpoint has more bits than the fast path.
+        if (op, dtype) == (Op::L2, F64) {
+            continue;
+        }
         let ties = Ties::new(op, dtype, dtype);
         for count in [2, 3, 12, 17] {
             let (view, request) = batch(op, dtype, 20, count, rng);
@@ -134,23 +139,28 @@ pub fn exact_ties_stay_fast(checker: &mut Checker, rng: &mut Rng) {
     }
 }
 
-/// Data less its mean, as `x - x.mean()` gives it in `f32`; and plain data.
+/// Data less its mean, as `x - x.mean()` gives it; and plain data.
 pub fn centred_data_stays_fast(checker: &mut Checker, rng: &mut Rng) {
     for (outputs, count) in [(60, 4), (60, 17), (20, 300), (4, 4096), (1, 30_001)] {
-        for (op, dtype) in [(Op::Sum, F32), (Op::Mean, F32), (Op::Sum, BF16), (Op::Mean, F16)] {
+        let wide = [(Op::Sum, F64), (Op::Mean, F64)];
+        let narrow = [(Op::Sum, F32), (Op::Mean, F32), (Op::Sum, BF16), (Op::Mean, F16)];
+        for (op, dtype) in narrow.into_iter().chain(wide) {
             let format = Format::of(dtype).expect("a float");
             let centred = |_, count: usize, rng: &mut Rng| {
-                let bell = |_| (rng.f64() + rng.f64() + rng.f64() - 1.5) as f32;
-                let values: Vec<f32> = (0..count).map(bell).collect();
-                let mean = values.iter().sum::<f32>() / count as f32;
-                values.iter().map(|value| format.truncate((value - mean).into())).collect()
+                let held = |value: f64| if dtype == F64 { value } else { (value as f32).into() };
+                let bell = |_| held(rng.f64() + rng.f64() + rng.f64() - 1.5);
+                let values: Vec<f64> = (0..count).map(bell).collect();
+                let mean = held(values.iter().sum::<f64>() / count as f64);
+                values.iter().map(|value| format.truncate(held(value - mean))).collect()
             };
             let (view, request) = batch(op, dtype, outputs, count, rng);
             let case = Case::built(dtype, view, request, &"centred", rng, centred);
             checker.check_path(Path::Fast, &case, &[planned(), any_kernel(rng)]);
         }
-        let (view, request) = batch(pick(&ROUNDED_OPS, rng), F32, outputs, count, rng);
-        let case = Case::generated(F32, view, request, Plain, rng);
-        checker.check_path(Path::Fast, &case, &[any_kernel(rng)]);
+        for (op, dtype) in ROUNDED_OPS.into_iter().flat_map(|op| [(op, F32), (op, F64)]) {
+            let (view, request) = batch(op, dtype, outputs, count.min(4096), rng);
+            let case = Case::generated(dtype, view, request, Plain, rng);
+            checker.check_path(Path::Fast, &case, &[any_kernel(rng)]);
+        }
     }
 }

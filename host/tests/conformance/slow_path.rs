@@ -10,7 +10,7 @@ use crate::data::Flavour;
 use crate::request::{Request, as_if_large, forced, pick, planned};
 use crate::view::{Arrangement, View};
 
-/// Which outputs have data that `f64` cannot sum.
+/// Which outputs have data that the fast path cannot sum.
 #[derive(Clone, Copy, Debug)]
 pub enum Doubt {
     Nowhere,
@@ -59,7 +59,7 @@ fn check_layouts(
         let outputs: usize = request.result_shape(shape).iter().product();
         let one = pick(&[outputs - 1, rng.usize(..outputs)], rng);
         for doubt in [Doubt::Only(one), pick(&[Doubt::Everywhere, Doubt::EveryThird], rng)] {
-            let dtype = pick(&[DType::F32, DType::F32, DType::BF16], rng);
+            let dtype = pick(&[DType::F32, DType::F64, DType::BF16], rng);
             let view = View::arranged(shape, arrangement, rng);
             let case = doubtful(dtype, view, request.clone(), doubt, rng);
             for &strategy in strategies {
@@ -95,8 +95,13 @@ pub fn short_outputs_in_doubt(checker: &mut Checker, rng: &mut Rng) {
         .flat_map(|op| [5, 6, 7, 17, 40].map(|n| (op, n)))
     {
         let (view, request) = (View::dense(&[301, length]), Request::over(op, &[1]));
-        let case =
-            doubtful(pick(&[DType::F32, DType::BF16], rng), view, request, Doubt::EveryThird, rng);
+        let case = doubtful(
+            pick(&[DType::F32, DType::F64, DType::BF16], rng),
+            view,
+            request,
+            Doubt::EveryThird,
+            rng,
+        );
         checker.check_path(Path::Slow, &case, &[forced(Kernel::Boxes, 1)]);
     }
 }
@@ -109,13 +114,12 @@ pub fn much_doubt(checker: &mut Checker, rng: &mut Rng) {
         ([40, 1001 * scale], 0, Doubt::EveryThird),
         ([2, 30_011 * scale], 1, Doubt::Only(1)),
     ] {
-        let request = Request::over(Op::Sum, &[axis]);
-        let case = doubtful(DType::F32, View::dense(&shape), request, doubt, rng);
-        checker.check_path(
-            Path::Slow,
-            &case,
-            &[as_if_large(planned()), as_if_large(forced(Kernel::Strided, 2))],
-        );
+        for dtype in [DType::F32, DType::F64] {
+            let request = Request::over(Op::Sum, &[axis]);
+            let case = doubtful(dtype, View::dense(&shape), request, doubt, rng);
+            let strategies = [as_if_large(planned()), as_if_large(forced(Kernel::Strided, 2))];
+            checker.check_path(Path::Slow, &case, &strategies);
+        }
     }
 }
 
@@ -134,11 +138,13 @@ pub fn recompute_family(checker: &mut Checker, rng: &mut Rng) {
         ([301, 41], 1, Doubt::Everywhere),
         ([301, 41], 0, Doubt::EveryThird),
     ] {
-        let (view, request) = (View::dense(&shape).shifted(1), Request::over(Op::Sum, &[axis]));
-        checker.check_path(
-            Path::Slow,
-            &doubtful(DType::F32, view, request, doubt, rng),
-            &strategies,
-        );
+        for dtype in [DType::F32, DType::F64] {
+            let (view, request) = (View::dense(&shape).shifted(1), Request::over(Op::Sum, &[axis]));
+            checker.check_path(
+                Path::Slow,
+                &doubtful(dtype, view, request, doubt, rng),
+                &strategies,
+            );
+        }
     }
 }

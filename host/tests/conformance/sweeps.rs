@@ -301,9 +301,13 @@ pub fn kernel_family(checker: &mut Checker, rng: &mut Rng, kernel: Kernel) {
 
 /// The largest states, written out whole.
 pub fn partial_family(checker: &mut Checker, rng: &mut Rng) {
-    for (op, kernel) in [Op::L2, Op::Stats].into_iter().flat_map(|op| KERNELS.map(|k| (op, k))) {
+    for (op, dtype) in
+        [Op::L2, Op::Stats].into_iter().flat_map(|op| [(op, DType::F32), (op, DType::F64)])
+    {
         let (view, request) = (View::dense(&[3, 2501]).shifted(1), Request::over(op, &[1]));
-        let case = Case::generated(DType::F32, view, request, Flavour::FullRange, rng);
-        checker.check_in_pieces(&case, 1, forced(kernel, 3), rng);
+        let case = Case::generated(dtype, view, request, Flavour::FullRange, rng);
+        for kernel in KERNELS {
+            checker.check_in_pieces(&case, 1, forced(kernel, 3), rng);
+        }
     }
 }

@@ -31,7 +31,7 @@ impl Ties {
         Self { op, input, result }
     }
 
-    /// Misses a midpoint by nothing, or by up to 120 binades less than it, as far as the input's
+    /// Misses a midpoint by nothing, or by up to 120 binades less than it (300 if it is an `f64`'s), as far as the input's
     /// range and `count` allow.
     pub fn near(self, zone: Zone, count: usize, rng: &mut Rng) -> Vec<u64> {
         let Self { op, input, result } = self;
@@ -49,7 +49,9 @@ impl Ties {
             Zone::Top => result.max() - pick(&[0, 0, 1], rng),
         };
         let total = self.total_at_midpoint_above(below, count);
-        let miss = Exact::new(rng.i8(-1..=1), total.log2().expect("positive") - rng.i64(20..120));
+        let binades =
+            rng.i64(if [input, result].contains(&Format::F64) { 20..300 } else { 20..120 });
+        let miss = Exact::new(rng.i8(-1..=1), total.log2().expect("positive") - binades);
         let mut terms = self.terms(&total + &miss, None, count);
         // What the terms leave out makes them fall short, unless the last is rounded up.
         if let Some(last) = terms.last_mut().filter(|_| miss.is_positive() && rng.bool()) {
@@ -65,9 +67,9 @@ impl Ties {
         scattered(terms, count, rng)
     }
 
-    /// Hits a midpoint with small whole numbers, whose sums are exact in `f64`.
+    /// Hits a midpoint with small whole numbers, whose sums are exact in the fast path.
     pub fn exact(self, count: usize, rng: &mut Rng) -> Vec<u64> {
-        let first = self.result.truncate(f64::from(2 << self.result.fraction_bits));
+        let first = self.result.truncate((2_u64 << self.result.fraction_bits) as f64);
         let below = first + rng.u64(..1 << self.result.fraction_bits);
         let terms = self.terms(self.total_at_midpoint_above(below, count), Some(0), count);
         scattered(self.signed(terms, rng), count, rng)

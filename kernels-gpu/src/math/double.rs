@@ -74,6 +74,15 @@ impl Double {
         }
     }
 
+    /// A normalised number as the odd one of the two `f64`s around it, or the one that it equals. That
+    /// rounds to fewer bits as the number itself does.
+    #[inline(always)]
+    pub fn to_odd(self) -> f64 {
+        let is_inexact = self.low.abs() > 0.0;
+        let is_nearer_zero = is_inexact & ((self.low < 0.0) != (self.high < 0.0));
+        f64::from_bits((self.high.to_bits() - u64::from(is_nearer_zero)) | u64::from(is_inexact))
+    }
+
     /// This number times a power of two.
     #[inline(always)]
     pub fn scaled(self, factor: f64) -> Self {

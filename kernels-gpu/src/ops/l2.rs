@@ -5,9 +5,9 @@ use crate::element::F32;
 use crate::operation::{Choice, Operation, Precision, Request, float_type, total_type};
 use crate::options::Flag;
 use crate::state::bracket::Total;
+use crate::state::compensated::WideTotal;
 use crate::state::spread::SpreadParams;
 use crate::state::total::TotalParams;
-use crate::state::wide::WideTotal;
 
 /// Σx².
 pub const SUMSQ: Operation =

@@ -226,7 +226,8 @@ impl<E: Element> Fold for WideLogSumExp<E> {
         options: &Options<Self::Params>,
     ) {
         fill_nans(batch, Number::LOWEST, 0, options);
-        if !batch.iter().fold(true, |is_below, value| is_below & (value.to_f64() <= state.peak)) {
+        let is_below = batch.iter().fold(true, |all, value| all & (value.to_f64() <= state.peak));
+        if !is_below {
             rarely();
             // The sign of a zero does not matter here, which makes this a third the cost of `greatest`.
             state.peak =
@@ -242,13 +243,17 @@ impl<E: Element> Fold for WideLogSumExp<E> {
         // With a peak past the limit this may go wrong, but the sum is then not used.
         if state.peak > -WIDE_LIMIT {
             // Four terms share a compensated addition. Pairing them costs 2 of the 8 roundings allowed.
-            for first in (0..batch.len()).step_by(4) {
-                let term = |index: usize| wide_term(batch[first + index].to_f64(), state.power);
-                let left = batch.len() - first;
-                let pair = |index: usize| {
-                    if index + 1 < left { term(index) + term(index + 1) } else { term(index) }
-                };
-                state.sum.accumulate(if left > 2 { pair(0) + pair(2) } else { pair(0) });
+            for group in batch.chunks(4) {
+                let terms: [f64; 4] = core::array::from_fn(|index| {
+                    group.get(index).map_or(-0.0, |value| wide_term(value.to_f64(), state.power))
+                });
+                if is_below {
+                    state.sum.accumulate((terms[0] + terms[1]) + (terms[2] + terms[3]));
+                } else {
+                    // The greatest element's term would hide any small ones beside it.
+                    rarely();
+                    terms[..group.len()].iter().for_each(|&term| state.sum.accumulate(term));
+                }
             }
             state.sum = state.sum.normalized();
         }
@@ -269,7 +274,17 @@ impl<E: Element> Fold for WideLogSumExp<E> {
         _: Count,
         options: &Options<Self::Params>,
     ) -> Option<u64> {
-        let needs_sum = peak.abs() < WIDE_LIMIT && sum.high != wide_term(peak, power);
-        Some(result(peak, needs_sum.then(|| ln_scaled(sum.high, power)), options))
+        let logarithm = (peak.abs() < WIDE_LIMIT).then(|| {
+            let greatest = wide_term(peak, power);
+            let rest = (sum.high - greatest) + sum.low;
+            // Beside a result near 0, the other terms show however small they are.
+            let is_slight = rest < pow2(-20);
+            let share = if is_slight { rest } else { sum.low } / sum.high;
+            match is_slight {
+                true => peak + fma(share * share, fma(share, 1.0 / 3.0, 0.5), share),
+                false => ln_scaled(sum.high, power) + share,
+            }
+        });
+        Some(result(peak, logarithm, options))
     }
 }

@@ -3,9 +3,9 @@
 use crate::element::{F32, X32};
 use crate::operation::{Choice, Operation, Precision, Request, float_type, total_type};
 use crate::state::bracket::Total;
+use crate::state::compensated::WideTotal;
 use crate::state::integer::IntegerTotal;
 use crate::state::total::TotalParams;
-use crate::state::wide::WideTotal;
 
 /// Σx.
 pub const SUM: Operation =

@@ -5,9 +5,10 @@ use core::marker::PhantomData;
 
 use bytemuck::{Pod, Zeroable};
 
-use super::exact::{ExactTotal, SQUARE_DIGITS, SUM_DIGITS};
+use super::accumulator::Term;
+use super::exact::ExactTotal;
 use super::total::{Mean, TotalParams};
-use super::verdict::{Enclosure, Evidence, decide, precise_mean};
+use super::verdict::{Enclosure, decide, precise_mean};
 use crate::dtype::DType;
 use crate::element::Element;
 use crate::fold::{Count, Fold, Kernels, Positions, fill_nans};
@@ -34,6 +35,22 @@ pub struct Bracket {
 }
 
 impl Bracket {
+    /// Adds `term` to the total.
+    #[inline(always)]
+    pub(super) fn add(&mut self, term: f64) {
+        (self.low, self.high) = (add_down(self.low, term), add_up(self.high, term));
+    }
+
+    /// Bounds on the sum of both totals.
+    #[inline(always)]
+    pub(super) fn merge(self, other: Self) -> Self {
+        Self {
+            low: add_down(self.low, other.low),
+            high: add_up(self.high, other.high),
+            skipped: self.skipped + other.skipped,
+        }
+    }
+
     #[inline(always)]
     fn widen_and_add<const SQUARES: bool>(&mut self, batch: &[f32], params: &TotalParams) {
         for &value in batch {
@@ -42,22 +59,14 @@ impl Bracket {
                 self.low = fma_down(value, value, self.low);
                 self.high = fma_up(value, value, self.high);
             } else {
-                let value = f64::from(value.abs_if(params.of_magnitudes.is_on()));
-                self.low = add_down(self.low, value);
-                self.high = add_up(self.high, value);
+                self.add(value.abs_if(params.of_magnitudes.is_on()).into());
             }
         }
     }
-}
 
-impl Evidence for Bracket {
+    /// How the total compares with the exact product `a * b`, if that is known.
     #[inline(always)]
-    fn bounds(&self) -> (f64, f64) {
-        (self.low, self.high)
-    }
-
-    #[inline(always)]
-    fn compare(&self, a: f64, b: f64) -> Option<Ordering> {
+    pub(super) fn compare(&self, a: f64, b: f64) -> Option<Ordering> {
         // One rounding keeps the sign of each difference.
         match (fma(-a, b, self.low) >= 0.0, fma(-a, b, self.high) <= 0.0) {
             (true, true) => Some(Ordering::Equal),
@@ -65,11 +74,6 @@ impl Evidence for Bracket {
             (false, true) => Some(Ordering::Less),
             (false, false) => None,
         }
-    }
-
-    #[inline(always)]
-    fn skipped(&self) -> u64 {
-        self.skipped
     }
 }
 
@@ -105,28 +109,14 @@ pub fn quick_verdict(
 /// sum, mean, l1 and logsum; with `SQUARES`, sumsq and l2. The square of an `f32` is exact in `f64`.
 pub struct Total<E, const SQUARES: bool>(PhantomData<E>);
 
-/// Names the exact counterpart of each kind of [`Total`].
-pub trait HasExact<E> {
-    /// That fold.
-    type Exact: Fold<Element = E, Params = TotalParams>;
-}
-
-impl<E: Element<Value = f32>> HasExact<E> for Total<E, false> {
-    type Exact = ExactTotal<E, SUM_DIGITS>;
-}
-
-impl<E: Element<Value = f32>> HasExact<E> for Total<E, true> {
-    type Exact = ExactTotal<E, SQUARE_DIGITS>;
-}
-
 impl<E: Element<Value = f32>, const SQUARES: bool> Fold for Total<E, SQUARES>
 where
-    Self: HasExact<E>,
+    f32: Term<SQUARES>,
 {
     type Element = E;
     type State = Bracket;
     type Params = TotalParams;
-    type Exact = <Self as HasExact<E>>::Exact;
+    type Exact = ExactTotal<E, SQUARES>;
     const USUAL_RESULT: Option<DType> = Some(E::OWN_RESULT);
     const KERNELS: Kernels = Kernels::common::<E>();
     const MAY_DOUBT: bool = true;
@@ -153,8 +143,7 @@ where
                     (add_down_f32(low, term(value)), add_up_f32(high, term(value)))
                 });
             if low == high {
-                (state.low, state.high) =
-                    (add_down(state.low, high.into()), add_up(state.high, high.into()));
+                state.add(high.into());
                 return;
             }
             rarely();
@@ -164,11 +153,7 @@ where
 
     #[inline]
     fn merge(a: Bracket, b: Bracket) -> Bracket {
-        Bracket {
-            low: add_down(a.low, b.low),
-            high: add_up(a.high, b.high),
-            skipped: a.skipped + b.skipped,
-        }
+        a.merge(b)
     }
 
     #[inline]

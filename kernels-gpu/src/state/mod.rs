@@ -1,8 +1,11 @@
 //! The folds that several ops share. A fold that serves one op or pair of ops is in its file.
 
+pub mod accumulator;
 pub mod bracket;
+pub mod compensated;
 pub mod exact;
 pub mod integer;
+mod leading;
 pub mod moments;
 pub mod range;
 pub mod spread;

@@ -3,8 +3,56 @@
 use bytemuck::{Pod, Zeroable};
 
 use crate::dtype::DType;
-use crate::fold::{Count, Fold, Positions, Value};
+use crate::element::Element;
+use crate::fold::{Count, Fold, Kernels, Positions, Value};
+use crate::number::Number;
 use crate::options::{Flag, Options};
+
+/// A widened float.
+pub trait Float: Number + From<f32> {
+    /// The exponent field of infinities and NaN.
+    const INFINITE_FIELD: u32;
+
+    /// `value`, which this type holds exactly.
+    fn from_f64(value: f64) -> Self;
+    /// Its mantissa as a whole number, and its exponent field.
+    fn mantissa_and_field(self) -> (u64, u32);
+    /// Whether its sign bit is set.
+    fn has_minus(self) -> bool;
+}
+
+macro_rules! floats {
+    ($($type:ident: $bits:ty),*) => {$(
+        impl Float for $type {
+            const INFINITE_FIELD: u32 = 2 * $type::MAX_EXP as u32 - 1;
+
+            #[inline(always)]
+            fn from_f64(value: f64) -> Self {
+                value as $type
+            }
+            #[inline(always)]
+            fn mantissa_and_field(self) -> (u64, u32) {
+                let (bits, point) = (self.to_bits(), $type::MANTISSA_DIGITS - 1);
+                let field = (bits >> point) as u32 & Self::INFINITE_FIELD;
+                ((bits & ((1 << point) - 1) | <$bits>::from(field != 0) << point).into(), field)
+            }
+            #[inline(always)]
+            fn has_minus(self) -> bool {
+                self.is_sign_negative()
+            }
+        }
+    )*};
+}
+floats!(f32: u32, f64: u64);
+
+/// The kernels of a fold that works to `f64` accuracy, which is seldom asked of 8 and 16 bits.
+pub(super) const fn wide_kernels<E: Element>() -> Kernels {
+    match E::SIZE {
+        8 => Kernels::All,
+        4 => Kernels::Large,
+        _ => Kernels::General,
+    }
+}
 
 /// What a total adds, and what becomes of it. At most one `as_` flag is on.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
@@ -35,6 +83,17 @@ impl TotalParams {
     #[inline(always)]
     pub fn keeps_total(self) -> bool {
         !(self.as_mean.is_on() | self.as_logarithm.is_on() | self.as_root.is_on())
+    }
+
+    /// The result for a `total` of so many `elements` that is zero, an infinity or NaN.
+    #[inline(always)]
+    pub(super) fn of_zero_or_non_finite(self, total: f64, elements: u64) -> f64 {
+        match self.as_logarithm.is_on() {
+            true if total == 0.0 => f64::NEG_INFINITY,
+            true if total < 0.0 => f64::NAN,
+            false if self.as_mean.is_on() && elements == 0 => f64::NAN,
+            _ => total,
+        }
     }
 }
 

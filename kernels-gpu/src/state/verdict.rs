@@ -1,23 +1,14 @@
-//! Deciding the correctly rounded result of a sum, mean or norm from what is known of its total.
+//! Deciding the correctly rounded result of a sum, mean or norm from a bracket on its total.
 
 use core::cmp::Ordering;
 
+use super::bracket::Bracket;
 use super::total::TotalParams;
 use crate::dtype::DType;
 use crate::fold::Count;
 use crate::math::rounding::{encode, nearest};
 use crate::math::{fma, ln_narrow, pow2, rarely, sqrt};
 use crate::options::Options;
-
-/// What is known of a total of floats of up to 32 bits, or of their squares.
-pub(super) trait Evidence {
-    /// Bounds on the total, which may miss it by an ulp of `f64`.
-    fn bounds(&self) -> (f64, f64);
-    /// How the total compares with the exact product `a * b`, if that is known.
-    fn compare(&self, a: f64, b: f64) -> Option<Ordering>;
-    /// NaNs left out.
-    fn skipped(&self) -> u64;
-}
 
 /// More than the relative error of a few `f64` operations.
 const SLACK: f64 = pow2(-50);
@@ -83,14 +74,14 @@ impl Enclosure {
     }
 }
 
-/// The bits of the result, or `None` if the evidence allows more than one.
+/// The bits of the result, or `None` if the bracket allows more than one.
 #[inline(always)]
 pub(super) fn decide<const SQUARES: bool>(
-    total: &impl Evidence,
+    total: &Bracket,
     count: Count,
     options: &Options<TotalParams>,
 ) -> Option<u64> {
-    let (bounds, params, dtype) = (total.bounds(), &options.params, options.result);
+    let (bounds, params, dtype) = ((total.low, total.high), &options.params, options.result);
     if !SQUARES && params.as_logarithm.is_on() {
         return (!are_wider_than(bounds, LOG_SLACK)).then(|| encode(logarithm(bounds.1), dtype));
     }
@@ -104,7 +95,7 @@ pub(super) fn decide<const SQUARES: bool>(
     } else {
         let mut reciprocal = 1.0;
         if !SQUARES && params.as_mean.is_on() {
-            (divisor, reciprocal) = count.divisor(total.skipped());
+            (divisor, reciprocal) = count.divisor(total.skipped);
         }
         Enclosure::of_quotient(bounds, reciprocal)
     };
@@ -133,13 +124,12 @@ pub(super) fn decide<const SQUARES: bool>(
 /// The mean as an `f64` that rounds to the correctly rounded `f32`, and is usually far closer.
 #[inline(always)]
 pub(super) fn precise_mean(
-    total: &impl Evidence,
+    total: &Bracket,
     count: Count,
     options: &Options<TotalParams>,
 ) -> Option<f64> {
     let options = Options { result: DType::F32, ..*options };
     let rounded = f32::from_bits(decide::<false>(total, count, &options)? as u32);
-    let (low, high) = total.bounds();
-    let estimate = 0.5 * (low + high) / count.divisor(total.skipped()).0 + 0.0;
+    let estimate = 0.5 * (total.low + total.high) / count.divisor(total.skipped).0 + 0.0;
     Some(if estimate as f32 == rounded { estimate } else { rounded.into() })
 }

@@ -1,47 +1,17 @@
-//! Sums, norms and variances to `f64` accuracy: compensated, and scaled so that nothing overflows
-//! or underflows midway.
+//! Variances to `f64` accuracy: compensated, and scaled so that nothing overflows or underflows midway.
 
 use core::marker::PhantomData;
 
 use bytemuck::{Pod, Zeroable};
 
 use super::spread::{Spread, SpreadParams, choose_pivot, spread};
-use super::total::{Mean, TotalParams};
+use super::total::{Float, wide_kernels};
 use crate::dtype::DType;
 use crate::element::Element;
-use crate::fold::{Count, Fold, Kernels, Positions, Work, fill_nans};
-use crate::math::{Double, exponent_field, fma, ln_scaled, pow2, rarely, rounding, sqrt};
+use crate::fold::{Count, Fold, Kernels, Positions, Work};
+use crate::math::{Double, exponent_field, fma, pow2, rarely, rounding, sqrt};
 use crate::number::Number;
 use crate::options::Options;
-
-/// A widened float.
-pub trait Float: Number + From<f32> {
-    /// `value`, which this type holds exactly.
-    fn from_f64(value: f64) -> Self;
-}
-
-impl Float for f32 {
-    #[inline(always)]
-    fn from_f64(value: f64) -> Self {
-        value as f32
-    }
-}
-
-impl Float for f64 {
-    #[inline(always)]
-    fn from_f64(value: f64) -> Self {
-        value
-    }
-}
-
-/// Results of `f64` are seldom asked of floats of 8 and 16 bits.
-const fn kernels<E: Element>() -> Kernels {
-    match E::SIZE {
-        8 => Kernels::All,
-        4 => Kernels::Large,
-        _ => Kernels::General,
-    }
-}
 
 /// The power of two that elements are divided by: -600, 0 or 600, whichever puts the largest seen
 /// between 2^-474 and 2^424. Its square, with a count and 106 bits of precision, then fits.
@@ -82,107 +52,6 @@ impl Scale {
     #[inline(always)]
     fn undo(self, value: f64) -> f64 {
         value * pow2(self.0)
-    }
-}
-
-/// A total of scaled elements, or of their squares.
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C, packed)]
-pub struct Compensated {
-    /// The total.
-    pub total: Double,
-    /// NaNs left out.
-    pub skipped: u64,
-    /// The scale of the elements.
-    pub scale: Scale,
-}
-
-/// sum, mean, l1 and logsum; with `SQUARES`, sumsq and l2.
-pub struct WideTotal<E, const SQUARES: bool>(PhantomData<E>);
-
-impl<E, const SQUARES: bool> WideTotal<E, SQUARES> {
-    #[inline(always)]
-    fn total_at(state: Compensated, scale: Scale) -> Double {
-        let step = state.scale.step_to(scale);
-        state.total.scaled(step).scaled(if SQUARES { step } else { 1.0 })
-    }
-}
-
-impl<E: Element<Value: Float>, const SQUARES: bool> Fold for WideTotal<E, SQUARES> {
-    type Element = E;
-    type State = Compensated;
-    type Params = TotalParams;
-    type Exact = Self;
-    const USUAL_RESULT: Option<DType> = Some(DType::F64);
-    const KERNELS: Kernels = kernels::<E>();
-    const WORK: Work = Work { absorb: 14, batch: 35, merge: 60 };
-
-    #[inline]
-    fn identity() -> Compensated {
-        Compensated { total: Double::ZERO, skipped: 0, scale: Scale::LOWEST }
-    }
-
-    #[inline]
-    fn absorb(
-        state: &mut Compensated,
-        batch: &mut [E::Value],
-        _: Positions,
-        options: &Options<Self::Params>,
-    ) {
-        state.skipped = fill_nans(batch, Number::ZERO, state.skipped, options);
-        let needed = Scale::of(batch);
-        if needed > { state.scale } {
-            rarely();
-            state.total = Self::total_at(*state, needed);
-            state.scale = needed;
-        }
-        let (mut total, factor) = (state.total, state.scale.factor());
-        for value in &*batch {
-            if SQUARES {
-                total.accumulate_square(value.to_f64() * factor);
-            } else {
-                total.accumulate(
-                    value.abs_if(options.params.of_magnitudes.is_on()).to_f64() * factor,
-                );
-            }
-        }
-        state.total = total.normalized();
-    }
-
-    #[inline]
-    fn merge(a: Compensated, b: Compensated) -> Compensated {
-        let scale = a.scale.max(b.scale);
-        Compensated {
-            total: Self::total_at(a, scale) + Self::total_at(b, scale),
-            skipped: a.skipped + b.skipped,
-            scale,
-        }
-    }
-
-    #[inline]
-    fn finish(
-        state: &Compensated,
-        _: u32,
-        count: Count,
-        options: &Options<Self::Params>,
-    ) -> Option<u64> {
-        let Compensated { total, skipped, scale } = *state;
-        let params = &options.params;
-        let value = if SQUARES {
-            scale.undo(if params.as_root.is_on() {
-                sqrt(total.high)
-            } else {
-                scale.undo(total.high)
-            })
-        } else if params.as_mean.is_on() {
-            let (divisor, reciprocal) = count.divisor(skipped);
-            scale.undo(total.divided(divisor, reciprocal))
-        } else if params.as_logarithm.is_on() {
-            ln_scaled(total.high, scale.0.into())
-        } else {
-            scale.undo(total.high)
-        };
-        Some(rounding::encode(value, options.result))
     }
 }
 
@@ -254,7 +123,7 @@ impl<E: Element<Value: Float>, const NORM: bool> Fold for WideVariance<E, NORM> 
     type Params = SpreadParams;
     type Exact = Self;
     const USUAL_RESULT: Option<DType> = Some(DType::F64);
-    const KERNELS: Kernels = kernels::<E>();
+    const KERNELS: Kernels = wide_kernels::<E>();
     const WORK: Work = Work { absorb: 28, batch: 50, merge: 170 };
     const RESIDENT_BLOCKS: u32 = 3;
 
@@ -329,8 +198,6 @@ impl<E: Element<Value: Float>, const NORM: bool> Fold for WideVariance<E, NORM> 
         ))
     }
 }
-
-impl<E: Element<Value: Float>> Mean for WideTotal<E, false> {}
 
 impl<E: Element<Value: Float>> Spread for WideVariance<E, true> {
     #[inline]

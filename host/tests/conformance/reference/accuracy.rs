@@ -11,20 +11,18 @@ pub enum Allowed {
     /// These bits and no others.
     Bits(u64),
     /// The floats from `low` to `high`, in the order that puts -0 below +0.
-    Range { low: u64, high: u64, or_nan: bool, but_negative_zero: bool },
+    Range { low: u64, high: u64, but_negative_zero: bool },
 }
 
 impl Allowed {
     pub fn admits(self, dtype: DType, bits: u64) -> bool {
-        let (low, high, or_nan, but_negative_zero) = match self {
+        let (low, high, but_negative_zero) = match self {
             Self::Bits(only) => return bits == only,
-            Self::Range { low, high, or_nan, but_negative_zero } => {
-                (low, high, or_nan, but_negative_zero)
-            }
+            Self::Range { low, high, but_negative_zero } => (low, high, but_negative_zero),
         };
         let format = Format::of(dtype).expect("only floats have ranges");
         if format.decode(bits).class == Class::Nan {
-            return or_nan && bits == format.nan();
+            return false;
         }
         let [low, value, high] = [low, bits, high].map(|bits| signed_order(&format.decode(bits)));
         (low..=high).contains(&value) && !(but_negative_zero && bits == format.sign(true))
@@ -42,7 +40,7 @@ pub struct Accuracy {
     pub result: Format,
     /// Whether the input and the result are both floats of 32 bits or fewer.
     pub is_narrow: bool,
-    /// Whether the input is integers, whose sums have no error.
+    /// Whether the input is integers.
     pub is_integer: bool,
     /// The elements that count.
     pub count: usize,
@@ -65,21 +63,17 @@ impl Accuracy {
         Allowed::Bits(self.result.round(exact, Rounding::NearestEven))
     }
 
-    /// sum and mean, given the sum or mean of magnitudes; l1, sumsq and l2, given none.
-    pub fn total(self, exact: &Exact, magnitudes: Option<&Exact>) -> Allowed {
-        if magnitudes.unwrap_or(exact).is_zero() {
-            return self.zero(false);
+    /// sum, mean, l1, sumsq and l2.
+    pub fn total(self, exact: &Exact) -> Allowed {
+        match self.is_integer {
+            _ if exact.is_zero() => self.zero(false),
+            true => self.within_an_ulp(exact),
+            false => self.rounded_once(exact),
         }
-        if self.is_narrow {
-            return self.rounded_once(exact);
-        }
-        let summation = magnitudes.map_or(Exact::whole(0), |sum| self.summation_error(sum));
-        let mut allowed = self.within(exact, &(&self.ulps(1, exact) + &summation));
-        // What the table lets cancellation leave in `f64` keeps its sign when it is narrowed.
-        if let Allowed::Range { but_negative_zero, .. } = &mut allowed {
-            *but_negative_zero &= self.is_integer || self.working() == self.result;
-        }
-        allowed
+    }
+
+    pub fn within_an_ulp(self, exact: &Exact) -> Allowed {
+        if exact.is_zero() { self.zero(false) } else { self.within(exact, &self.ulps(1, exact)) }
     }
 
     /// var and std.
@@ -97,29 +91,12 @@ impl Accuracy {
         self.within(exact, &self.log_error(exact))
     }
 
-    pub fn log_sum(self, sum: &Exact, magnitudes: &Exact) -> Allowed {
-        let inherited = if self.is_integer || self.is_narrow || magnitudes.is_zero() {
-            Exact::whole(0)
-        } else {
-            &self.summation_error(magnitudes) + &self.ulps(1, sum)
-        };
-        let (least, greatest) = (sum - &inherited, sum + &inherited);
-        if greatest.is_negative() {
-            return self.nan();
+    pub fn log_sum(self, sum: &Exact) -> Allowed {
+        if !sum.is_positive() {
+            return if sum.is_zero() { self.infinity(true) } else { self.nan() };
         }
-        let end = |sum: &Exact, outward: Rounding| {
-            if !sum.is_positive() {
-                return self.result.infinity(true);
-            }
-            let log = sum.ln();
-            self.end(&log, &self.log_error(&log), outward)
-        };
-        Allowed::Range {
-            low: end(&least, Rounding::Down),
-            high: end(&greatest, Rounding::Up),
-            or_nan: least.is_negative(),
-            but_negative_zero: (sum - &Exact::whole(1)).is_zero(),
-        }
+        let log = if (sum - &Exact::whole(1)).is_zero() { Exact::whole(0) } else { sum.ln() };
+        self.within(&log, &self.log_error(&log))
     }
 
     /// The format that errors are measured in.
@@ -129,10 +106,6 @@ impl Accuracy {
 
     fn ulps(self, count: usize, exact: &Exact) -> Exact {
         &Exact::whole(count) * &self.working().ulp(exact)
-    }
-
-    fn summation_error(self, magnitudes: &Exact) -> Exact {
-        magnitudes * &Exact::new(self.count, -100)
     }
 
     fn log_error(self, exact: &Exact) -> Exact {
@@ -145,7 +118,6 @@ impl Accuracy {
         Allowed::Range {
             low: self.end(exact, error, Rounding::Down),
             high: self.end(exact, error, Rounding::Up),
-            or_nan: false,
             but_negative_zero: exact.is_zero(),
         }
     }
@@ -189,7 +161,7 @@ fn bounds_are_as_tight_as_the_table() {
     assert_eq!(admitted(column(DType::F32, true).spread(&three), DType::F32, single), 3);
     assert_eq!(admitted(column(DType::F32, true).log_sum_exp(&three), DType::F32, single), 5);
     assert_eq!(admitted(column(DType::F32, false).spread(&three), DType::F32, single), 1);
-    assert_eq!(admitted(column(DType::F64, false).total(&three, None), DType::F64, double), 3);
+    assert_eq!(admitted(column(DType::F64, false).total(&three), DType::F64, double), 1);
     assert_eq!(admitted(column(DType::F64, false).product(&three), DType::F64, double), 7);
     assert_eq!(admitted(column(DType::F64, false).log_sum_exp(&three), DType::F64, double), 9);
 }

@@ -34,6 +34,7 @@ fn stats(ddof: f64, input: DType, values: &[Value]) -> Vec<Allowed> {
     let measure = |op| match op {
         Op::Mean if is_narrow => within_ulps(-1, sum(&finite).over(&Exact::whole(count))),
         Op::L2 if is_narrow => within_ulps(-1, sum_of_squares(&finite).root()),
+        Op::L2 => accuracy.within_an_ulp(&sum_of_squares(&finite).root()),
         Op::Std if is_narrow && freedom.is_positive() => {
             within_ulps(0, variance(&finite, &freedom).root())
         }

@@ -67,9 +67,9 @@ fn reduce(request: &Request, input: DType, mut values: Vec<Value>) -> Allowed {
         },
         Op::Sum | Op::Mean | Op::LogSum => signed_total(op, &values, accuracy),
         Op::L1 | Op::SumSq | Op::L2 if has_infinity(&values) => accuracy.infinity(false),
-        Op::L1 => accuracy.total(&sum_of_magnitudes(&values), None),
-        Op::SumSq => accuracy.total(&sum_of_squares(&values), None),
-        Op::L2 => accuracy.total(&sum_of_squares(&values).root(), None),
+        Op::L1 => accuracy.total(&sum_of_magnitudes(&values)),
+        Op::SumSq => accuracy.total(&sum_of_squares(&values)),
+        Op::L2 => accuracy.total(&sum_of_squares(&values).root()),
         Op::Var | Op::Std => spread(request, &values, accuracy),
         Op::Prod => product(&values, accuracy),
         Op::LogSumExp => log_sum_exp(&values, accuracy),
@@ -140,12 +140,12 @@ fn signed_total(op: Op, values: &[Value], accuracy: Accuracy) -> Allowed {
     if above || below {
         return accuracy.infinity(below);
     }
-    let (sum, magnitudes) = (sum(values), sum_of_magnitudes(values));
+    let sum = sum(values);
     let count = Exact::whole(values.len());
     match op {
-        Op::Sum => accuracy.total(&sum, Some(&magnitudes)),
-        Op::Mean => accuracy.total(&sum.over(&count), Some(&magnitudes.over(&count))),
-        _ => accuracy.log_sum(&sum, &magnitudes),
+        Op::Sum => accuracy.total(&sum),
+        Op::Mean => accuracy.total(&sum.over(&count)),
+        _ => accuracy.log_sum(&sum),
     }
 }
 

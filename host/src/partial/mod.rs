@@ -1,21 +1,26 @@
 //! Results of parts of a tensor, which merge into the result of the whole.
 
+mod packing;
+mod slabs;
+mod store;
+
 use std::fmt;
 
 use bytemuck::{CheckedBitPattern, NoUninit};
 
+pub(crate) use self::store::Store;
 use crate::backend::Trace;
 use crate::computation::Computation;
 use crate::plan::Strategy;
 use crate::problem::{Placement, Problem};
-use crate::tensor::allocate;
 use crate::{DType, Device, Error, Layout, Op, Reduction, Result, Tensor, TensorView};
 
 /// What a reduction has learned from some of each output's elements. Partials of parts that share
 /// their kept axes merge in any order and grouping.
 ///
 /// Correctly rounded, integer, min, max and arg results have the same bits however the tensor was
-/// cut. The others stay within their bounds. A partial takes up to 176 bytes for each output.
+/// cut. The others stay within their bounds.
+/// A partial usually takes 8 to 50 bytes for each output, and a thin part no more than its elements do.
 ///
 /// ```
 /// use warpfold::ndarray::{array, s};
@@ -36,7 +41,7 @@ pub struct Partial {
     header: Header,
     computation: Computation,
     result_shape: Vec<usize>,
-    states: Vec<u8>,
+    store: Store,
 }
 
 #[derive(Clone, Copy, Debug, NoUninit, CheckedBitPattern)]
@@ -97,8 +102,9 @@ impl Partial {
         strategy: &Strategy,
     ) -> Result<(Self, Trace)> {
         let problem = Problem::partial(input.dtype(), input.layout(), reduction, placement)?;
-        let mut states = allocate(problem.result_bytes())?;
-        let trace = device.solve(input, reduction, &problem, strategy, &mut states)?;
+        let (store, trace) = device.run_problem(reduction, &problem, |backend| {
+            Store::of(backend, input, (reduction, placement), strategy)
+        })?;
         let Problem { computation, result_shape, .. } = problem;
         let header = Header {
             op: reduction.op,
@@ -116,7 +122,7 @@ impl Partial {
             empty_axis: problem.empty_axis.unwrap_or(0) as u64,
             rank: result_shape.len() as u64,
         };
-        Ok((Self { header, computation, result_shape, states }, trace))
+        Ok((Self { header, computation, result_shape, store }, trace))
     }
 
     /// Takes in the elements that `other` has seen. Both must come from the same reduction, of the
@@ -141,13 +147,13 @@ impl Partial {
                 || count > self.header.whole_count)
         {
             format!(
-                "the parts of {} must be placed in one whole, with partial_at, and not overlap",
+                "each part of {} needs its origin in one whole, as partial_at takes, and none may overlap",
                 ours.operation.name
             )
         } else if count > crate::layout::LIMIT as u64 {
             "together they have too many elements".into()
         } else {
-            ours.merge(&mut self.states, &other.states);
+            self.store.merge(&other.store)?;
             self.header.count = count;
             return Ok(());
         };
@@ -161,22 +167,25 @@ impl Partial {
         computation.check_elements((count == 0).then_some(empty_axis as usize))?;
         // Positions count through the whole tensor.
         let count = if computation.options.last_index.is_on() { whole_count } else { count };
-        let mut results = allocate(self.result_shape.iter().product::<usize>() * result.size())?;
-        computation.finish(&self.states, count, &mut results);
+        let results = self.store.finish(count)?;
         computation.check_results(&results)?;
         Tensor::new(results, result, self.result_shape.clone())
+    }
+
+    /// The bytes of memory that it holds for its outputs.
+    #[doc(hidden)]
+    pub fn size(&self) -> usize {
+        self.store.size()
     }
 
     /// A form for sending to another process that runs the same release. It is not for storage.
     pub fn to_bytes(&self) -> Vec<u8> {
         let shape: Vec<u64> = self.result_shape.iter().map(|&extent| extent as u64).collect();
-        let mut bytes = [
-            MAGIC.as_bytes(),
-            bytemuck::bytes_of(&self.header),
-            bytemuck::cast_slice(&shape),
-            &self.states,
-        ]
-        .concat();
+        let mut bytes =
+            [MAGIC.as_bytes(), bytemuck::bytes_of(&self.header), bytemuck::cast_slice(&shape)]
+                .concat();
+        bytes.reserve_exact(self.size() + 12);
+        self.store.write(&mut bytes);
         bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
         bytes
     }
@@ -211,16 +220,10 @@ impl Partial {
         let reduction = Reduction::new(header.op).out_dtype(header.result).ddof(header.ddof);
         let reduction = reduction.skip_nan(header.skip_nan != 0).last_index(header.last_index != 0);
         let computation = Computation::new(&reduction, header.input).ok()?.partial();
-        let outputs = Layout::c_order(&result_shape)
-            .ok()?
-            .len()
-            .checked_div(computation.options.fields as usize)?;
-        (states.len() == outputs.checked_mul(computation.state_size())?).then(|| Self {
-            header,
-            computation,
-            result_shape,
-            states: states.to_vec(),
-        })
+        Layout::c_order(&result_shape).ok()?;
+        let kept = result_shape.len().checked_sub((!header.op.fields().is_empty()).into())?;
+        let store = Store::empty(&reduction, header.input, &result_shape[..kept]).ok()?;
+        Some(Self { header, computation, store: store.read(states)?, result_shape })
     }
 }
 

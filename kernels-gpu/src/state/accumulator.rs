@@ -1,0 +1,204 @@
+//! An exact sum of floats, or of their squares, as a long fixed-point number.
+
+use core::ops::Range;
+
+use bytemuck::{Pod, Zeroable};
+
+use super::leading::Leading;
+use super::total::Float;
+use crate::collective::fits_registers;
+use crate::math::{exponent_field, rarely};
+
+/// A float whose values, or their `SQUARES`, an [`Accumulator`] can add.
+pub trait Term<const SQUARES: bool>: Float {
+    /// Digits for every bit that a term can touch, and 55 more for the count.
+    type Digits: Pod + Send + Sync + AsRef<[i64]> + AsMut<[i64]>;
+}
+
+impl Term<false> for f32 {
+    type Digits = [i64; 11];
+}
+
+impl Term<true> for f32 {
+    type Digits = [i64; 20];
+}
+
+impl Term<false> for f64 {
+    type Digits = [i64; 42];
+}
+
+impl Term<true> for f64 {
+    type Digits = [i64; 82];
+}
+
+/// A whole number of the smallest `V`s, or of their squares.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Accumulator<V: Term<SQUARES>, const SQUARES: bool> {
+    /// Least first, each with a sign. Carries wait in the spare bits.
+    pub digits: V::Digits,
+    /// The sum of the terms that are not finite.
+    pub non_finite: f64,
+    /// NaNs left out.
+    pub skipped: u64,
+}
+
+// SAFETY: every field is plain data made of 8-byte words, so there is no padding.
+unsafe impl<V: Term<SQUARES>, const SQUARES: bool> Zeroable for Accumulator<V, SQUARES> {}
+// SAFETY: as above.
+unsafe impl<V: Term<SQUARES>, const SQUARES: bool> Pod for Accumulator<V, SQUARES> {}
+
+impl<V: Term<SQUARES>, const SQUARES: bool> Accumulator<V, SQUARES> {
+    const IS_LONG: bool = size_of::<V>() == 8;
+    const DIGITS: usize = size_of::<V::Digits>() / 8;
+    /// Bits in a digit. One of 31 fits an `i32` with its sign, and has room for 2^31 terms between
+    /// merges. One of 52 keeps the state short, and must carry every few hundred.
+    const BITS: u32 = if Self::IS_LONG { 52 } else { 31 };
+    const MASK: i64 = (1 << Self::BITS) - 1;
+    /// The exponent of the lowest bit.
+    const UNIT: i32 = if Self::IS_LONG { -1074 } else { -149 } * if SQUARES { 2 } else { 1 };
+    /// Registers cannot be indexed, so code for them must treat every digit alike.
+    const IN_REGISTERS: bool = cfg!(target_arch = "nvptx64") && fits_registers(size_of::<Self>());
+
+    /// Adds `value`, or its square.
+    #[inline(always)]
+    pub fn add(&mut self, value: V) {
+        let (mut mantissa, field) = value.mantissa_and_field();
+        if field == V::INFINITE_FIELD {
+            self.non_finite += value.abs_if(SQUARES).to_f64();
+            mantissa = 0;
+        }
+        let exponent = field.clamp(1, V::INFINITE_FIELD - 1) - 1;
+        match (Self::IS_LONG, SQUARES) {
+            (true, true) => self.add_long(u128::from(mantissa).pow(2), 2 * exponent, false),
+            (true, false) => self.add_long(mantissa.into(), exponent, value.has_minus()),
+            (false, true) => self.add_short::<3>(mantissa * mantissa, 2 * exponent, false),
+            (false, false) => self.add_short::<2>(mantissa, exponent, value.has_minus()),
+        }
+    }
+
+    /// Adds a finite sum of some terms.
+    #[inline(always)]
+    pub fn add_sum(&mut self, sum: f64) {
+        if sum == 0.0 {
+            return;
+        }
+        let exponent = exponent_field(sum).max(1) - 1075 - Self::UNIT;
+        // Any bits below the lowest are zero.
+        let mantissa = sum.mantissa_and_field().0 >> (-exponent).max(0);
+        match Self::IS_LONG {
+            true => self.add_long(mantissa.into(), exponent.max(0) as u32, sum < 0.0),
+            false => self.add_short::<3>(mantissa, exponent.max(0) as u32, sum < 0.0),
+        }
+    }
+
+    /// Adds or subtracts `magnitude << exponent`, which touches at most `SPAN` digits of 31 bits.
+    #[inline(always)]
+    fn add_short<const SPAN: usize>(&mut self, magnitude: u64, exponent: u32, is_negative: bool) {
+        let (first, shift) = ((exponent / Self::BITS) as usize, exponent % Self::BITS);
+        let digit = |offset: usize| {
+            let bits = if offset == 0 {
+                magnitude << shift
+            } else {
+                magnitude >> (offset as u32 * Self::BITS - shift)
+            };
+            let digit = (bits as i64 & Self::MASK) as i32;
+            if is_negative { -digit } else { digit }
+        };
+        let digits = self.digits.as_mut();
+        if Self::IN_REGISTERS {
+            // Every digit that a single term can reach adds its share or zero.
+            let last_first = (253 * if SQUARES { 2 } else { 1 } / Self::BITS) as usize;
+            for (index, total) in digits[..last_first + SPAN].iter_mut().enumerate() {
+                let mut share = 0;
+                for offset in 0..SPAN {
+                    if index >= offset && index - offset <= last_first && first == index - offset {
+                        share = digit(offset);
+                    }
+                }
+                *total += i64::from(share);
+            }
+        } else {
+            for offset in 0..SPAN {
+                digits[first + offset] += i64::from(digit(offset));
+            }
+        }
+    }
+
+    /// As [`add_short`](Self::add_short), for digits of 52 bits.
+    #[inline(always)]
+    fn add_long(&mut self, magnitude: u128, exponent: u32, is_negative: bool) {
+        let (first, shift) = ((exponent / Self::BITS) as usize, exponent % Self::BITS);
+        let above = magnitude >> (Self::BITS - shift);
+        let shares = [
+            ((magnitude as u64) << shift) as i64 & Self::MASK,
+            above as i64 & Self::MASK,
+            (above >> Self::BITS) as i64,
+        ];
+        let mut is_full = false;
+        for (offset, share) in shares.into_iter().enumerate().take(if SQUARES { 3 } else { 2 }) {
+            let total = &mut self.digits.as_mut()[first + offset];
+            *total += if is_negative { -share } else { share };
+            is_full |= total.unsigned_abs() >> 61 != 0;
+        }
+        if is_full {
+            rarely();
+            self.add_digits(|_| 0);
+        }
+    }
+
+    /// Adds all that `other` holds.
+    #[inline(always)]
+    pub fn add_all(&mut self, other: &Self) {
+        self.add_digits(|index| other.digits.as_ref()[index]);
+        self.non_finite += other.non_finite;
+        self.skipped += other.skipped;
+    }
+
+    /// Adds a number digit by digit, and passes each carry up one place. Carries are rounded to
+    /// nearest, so that the digits above a total are zero whatever its sign.
+    #[inline(always)]
+    fn add_digits(&mut self, other: impl Fn(usize) -> i64) {
+        let (digits, mut from_below) = (self.digits.as_mut(), 0);
+        for (index, digit) in digits[..Self::DIGITS - 1].iter_mut().enumerate() {
+            let sum = *digit + other(index);
+            let carry = (sum + (1 << (Self::BITS - 1))) >> Self::BITS;
+            (*digit, from_below) = (sum - (carry << Self::BITS) + from_below, carry);
+        }
+        digits[Self::DIGITS - 1] += other(Self::DIGITS - 1) + from_below;
+    }
+
+    /// Digits outside these are zero, even once the carries have gone up.
+    #[inline(always)]
+    fn span(&self) -> Range<usize> {
+        if Self::IN_REGISTERS {
+            return 0..Self::DIGITS;
+        }
+        let digits = self.digits.as_ref();
+        let start = digits.iter().position(|&digit| digit != 0).unwrap_or(Self::DIGITS);
+        let last = digits[start..].iter().rposition(|&digit| digit != 0).unwrap_or(0);
+        start..Self::DIGITS.min(start + last + 3)
+    }
+
+    /// The first bits of the sum of the finite terms, unless that is zero.
+    #[inline(always)]
+    pub(super) fn leading(&self) -> Option<Leading> {
+        let (span, digits) = (self.span(), self.digits.as_ref());
+        let carried = |carry: i64, index: usize| (carry + digits[index]) >> Self::BITS;
+        let is_negative = !SQUARES && span.clone().fold(0, carried) < 0;
+        // The magnitude's highest digit that is not zero, those below it, and whether any lower is not zero.
+        let (mut window, mut is_inexact, mut highest) = ([0_u64; 5], false, 0);
+        let (mut recent, mut any_dropped, mut carry) = ([0_u64; 5], false, 0);
+        for index in span {
+            let sum = carry + if is_negative { -digits[index] } else { digits[index] };
+            carry = sum >> Self::BITS;
+            any_dropped |= recent[4] != 0;
+            recent = [(sum & Self::MASK) as u64, recent[0], recent[1], recent[2], recent[3]];
+            if recent[0] != 0 {
+                (window, is_inexact, highest) = (recent, any_dropped, index as i32);
+            }
+        }
+        let exponent = Self::UNIT + highest * Self::BITS as i32;
+        (window[0] != 0).then(|| Leading::of(window, Self::BITS, exponent, is_inexact, is_negative))
+    }
+}
