@@ -2,11 +2,13 @@
 //!
 //! Every thread of the block must make these calls. Each level uses only the one below it.
 
+use core::ops::Range;
+
 use bytemuck::{Pod, Zeroable};
 
 use crate::fold::Fold;
 use crate::index::Divisor;
-
+use crate::math::opaque;
 use crate::simt::{Address, FULL_MASK, Simt, Vector};
 
 /// The most states that a thread takes from shared memory before the next barrier.
@@ -20,6 +22,13 @@ const TURN_BYTES: u32 = 8 << 10;
 #[cfg_attr(target_arch = "nvptx64", inline(always))]
 pub const fn fits_registers(state_size: usize) -> bool {
     state_size < 192
+}
+
+/// `count`, as the length of a loop over the parts of a `T`. The compiler unrolls loops whose length it
+/// knows, which keeps a small value in registers and only makes a large one spill.
+#[cfg_attr(target_arch = "nvptx64", inline(always))]
+pub(crate) fn steps<T>(count: usize) -> usize {
+    if fits_registers(size_of::<T>()) { count } else { count.min(opaque(count as u32) as usize) }
 }
 
 /// How a block's threads share outputs. A thread's index counts through lanes, then slots, then
@@ -108,29 +117,43 @@ pub(crate) fn word<T: Pod>(value: &T, index: usize) -> u32 {
     bytemuck::pod_read_unaligned(&bytemuck::bytes_of(value)[index * 4..][..4])
 }
 
-/// Builds a `T` from its 32-bit words.
+/// The numbers of the 32-bit words of a `T`.
 #[cfg_attr(target_arch = "nvptx64", inline(always))]
-fn from_words<T: Pod>(mut word: impl FnMut(usize) -> u32) -> T {
+pub(crate) fn words<T>() -> Range<usize> {
     const { assert!(size_of::<T>().is_multiple_of(4), "a fold's state takes a multiple of four bytes") };
-    let mut value = T::zeroed();
-    for index in 0..size_of::<T>() / 4 {
-        bytemuck::bytes_of_mut(&mut value)[index * 4..][..4]
-            .copy_from_slice(&word(index).to_ne_bytes());
+    0..steps::<T>(size_of::<T>() / 4)
+}
+
+/// Sets each of the 32-bit words of `value`.
+#[cfg_attr(target_arch = "nvptx64", inline(always))]
+fn fill<T: Pod>(value: &mut T, mut word: impl FnMut(usize) -> u32) {
+    for index in words::<T>() {
+        bytemuck::bytes_of_mut(value)[index * 4..][..4].copy_from_slice(&word(index).to_ne_bytes());
     }
-    value
+}
+
+/// Merges into `state` the one made of these words.
+#[cfg_attr(target_arch = "nvptx64", inline(always))]
+fn merge_words<F: Fold>(state: &mut F::State, mut word: impl FnMut(&F::State, usize) -> u32) {
+    let mut other = F::State::zeroed();
+    fill(
+        &mut other,
+        #[inline(always)]
+        |index| word(state, index),
+    );
+    F::merge_into(state, &other);
 }
 
 /// Merges each set of `2^lane_bits` neighbouring lanes, by butterfly shuffles.
 #[cfg_attr(target_arch = "nvptx64", inline(always))]
-pub fn merge_lanes<F: Fold, S: Simt>(simt: &S, lane_bits: u32, mut state: F::State) -> F::State {
+pub fn merge_lanes<F: Fold, S: Simt>(simt: &S, lane_bits: u32, state: &mut F::State) {
     for bit in 0..lane_bits {
-        let other = from_words(
+        merge_words::<F>(
+            state,
             #[inline(always)]
-            |index| simt.shuffle_xor(FULL_MASK, word(&state, index), 1 << bit),
+            |own, index| simt.shuffle_xor(FULL_MASK, word(own, index), 1 << bit),
         );
-        state = F::merge(state, other);
     }
-    state
 }
 
 /// Writes `state` into the mailbox at `offset`.
@@ -139,21 +162,21 @@ pub fn merge_lanes<F: Fold, S: Simt>(simt: &S, lane_bits: u32, mut state: F::Sta
 /// As [`Simt::store_shared`], for each word.
 #[cfg_attr(target_arch = "nvptx64", inline(always))]
 unsafe fn post<T: Pod, S: Simt>(simt: &S, offset: u32, state: &T) {
-    for index in 0..size_of::<T>() / 4 {
+    for index in words::<T>() {
         // SAFETY: the caller's contract.
         unsafe { simt.store_shared(offset + index as u32 * 4, word(state, index)) };
     }
 }
 
-/// Reads what [`post`] wrote.
+/// Merges into `state` the one that [`post`] wrote.
 ///
 /// # Safety
 /// As [`Simt::load_shared`], for each word.
 #[cfg_attr(target_arch = "nvptx64", inline(always))]
-unsafe fn collect<T: Pod, S: Simt>(simt: &S, offset: u32) -> T {
+unsafe fn collect<F: Fold, S: Simt>(simt: &S, offset: u32, state: &mut F::State) {
     let start = simt.shared_base() + offset;
     // SAFETY: the caller's contract.
-    from_words(|index| unsafe { simt.load_shared_at(start + index as u32 * 4) })
+    merge_words::<F>(state, |_, index| unsafe { simt.load_shared_at(start + index as u32 * 4) });
 }
 
 /// [`merge_block`] for states that are too large for all to be in shared memory at once.
@@ -165,10 +188,10 @@ unsafe fn merge_in_turns<F: Fold, S: Simt>(
     simt: &S,
     team: &Team,
     seat: Seat,
-    mut state: F::State,
-) -> F::State {
+    state: &mut F::State,
+) {
     let (size, slots) = (size_of::<F::State>() as u32, team.slots.get() as u32);
-    state = merge_lanes::<F, S>(simt, team.lane_bits, state);
+    merge_lanes::<F, S>(simt, team.lane_bits, state);
     // The first lanes of the slots are numbered layer by layer. Those of layer 0 collect.
     let (own, end) = (seat.layer * slots + seat.slot, team.layers * slots);
     let (mut first, mut next) = (slots, own + slots);
@@ -178,17 +201,16 @@ unsafe fn merge_in_turns<F: Fold, S: Simt>(
         simt.sync_threads();
         if seat.member & ((1 << team.lane_bits) - 1) == 0 && turn.contains(&own) {
             // SAFETY: a sender writes only its own mailbox, once, between two barriers.
-            unsafe { post(simt, mailbox(own), &state) };
+            unsafe { post(simt, mailbox(own), state) };
         }
         simt.sync_threads();
         while seat.member == 0 && next < turn.end {
             // SAFETY: that sender wrote its mailbox before the barrier.
-            state = F::merge(state, unsafe { collect(simt, mailbox(next)) });
+            unsafe { collect::<F, S>(simt, mailbox(next), state) };
             next += slots;
         }
         first = turn.end;
     }
-    state
 }
 
 /// Merges the states of each slot into its member 0.
@@ -200,8 +222,8 @@ pub unsafe fn merge_block<F: Fold, S: Simt>(
     simt: &S,
     team: &Team,
     seat: Seat,
-    mut state: F::State,
-) -> F::State {
+    state: &mut F::State,
+) {
     if const { !fits_registers(size_of::<F::State>()) } {
         // SAFETY: the caller's contract.
         return unsafe { merge_in_turns::<F, S>(simt, team, seat, state) };
@@ -213,26 +235,26 @@ pub unsafe fn merge_block<F: Fold, S: Simt>(
     };
     let (mut layers, mut lane_bits) = (team.layers, team.lane_bits);
     loop {
-        state = merge_lanes::<F, S>(simt, lane_bits, state);
+        merge_lanes::<F, S>(simt, lane_bits, state);
         if layers == 1 {
-            return state;
+            return;
         }
         // The lanes of a few layers, usually one, share out the states of the rest.
         let staying = ((layers - 1) >> team.lane_bits) / GATHER + 1;
         simt.sync_threads();
         if lane == 0 && (staying..layers).contains(&seat.layer) {
             // SAFETY: a layer writes only its own mailbox, once, between two barriers.
-            unsafe { post(simt, mailbox(seat.layer), &state) };
+            unsafe { post(simt, mailbox(seat.layer), state) };
         }
         simt.sync_threads();
         if lane != 0 || seat.layer >= staying {
-            state = F::identity();
+            *state = F::identity();
         }
         let first = seat.layer + staying * if lane == 0 { lanes } else { lane };
         let mut layer = if seat.layer < staying { first } else { layers };
         while layer < layers {
             // SAFETY: that layer wrote its mailbox before the barrier.
-            state = F::merge(state, unsafe { collect(simt, mailbox(layer)) });
+            unsafe { collect::<F, S>(simt, mailbox(layer), state) };
             layer += staying * lanes;
         }
         lane_bits = lane_bits.min(u32::BITS - (layers - 1).leading_zeros());
@@ -247,7 +269,7 @@ pub unsafe fn merge_block<F: Fold, S: Simt>(
 #[cfg_attr(target_arch = "nvptx64", inline(always))]
 unsafe fn store_partial<T: Pod, S: Simt>(simt: &S, address: impl Fn(usize) -> Address, state: &T) {
     let words = size_of::<T>() / 4;
-    for first in (0..words).step_by(4) {
+    for first in (0..steps::<T>(words)).step_by(4) {
         let vector: Vector =
             core::array::from_fn(|index| word(state, (first + index).min(words - 1)));
         // SAFETY: the caller's contract.
@@ -255,20 +277,24 @@ unsafe fn store_partial<T: Pod, S: Simt>(simt: &S, address: impl Fn(usize) -> Ad
     }
 }
 
-/// Reads what [`store_partial`] wrote.
+/// Reads into `state` what [`store_partial`] wrote.
 ///
 /// # Safety
 /// As [`Simt::load_global`], for each vector.
 #[cfg_attr(target_arch = "nvptx64", inline(always))]
-unsafe fn load_partial<T: Pod, S: Simt>(simt: &S, address: impl Fn(usize) -> Address) -> T {
+unsafe fn load_partial<T: Pod, S: Simt>(
+    simt: &S,
+    address: impl Fn(usize) -> Address,
+    state: &mut T,
+) {
     let mut vector: Vector = [0; 4];
-    from_words(|index| {
+    fill(state, |index| {
         if index % 4 == 0 {
             // SAFETY: the caller's contract.
             vector = unsafe { simt.load_global(address(index / 4)) };
         }
         vector[index % 4]
-    })
+    });
 }
 
 /// Takes a ticket, and tells whether this block is the last of `blocks` to do so. The last sees
@@ -304,8 +330,8 @@ pub struct Group {
     pub blocks: u32,
 }
 
-/// Hands in the state of each slot's member 0, as number `place` of `group`. The last block to do so
-/// gets all the group's states, shared out among the members of each slot.
+/// Hands in the state of each slot's member 0, as number `place` of `group`. Returns whether this block
+/// is the last to do so. It then has all the group's states, shared out among the members of each slot.
 ///
 /// # Safety
 /// The buffers of `split` are as its fields describe, and the group's ticket and places are its own.
@@ -317,14 +343,8 @@ pub unsafe fn hand_over<F: Fold, S: Simt>(
     seat: Seat,
     group: Group,
     place: u32,
-    state: F::State,
-) -> Option<F::State> {
-    // Small states are read several at a time, because each trip to L2 is on the critical path.
-    let at_once = match size_of::<F::State>() {
-        ..=24 => 4,
-        25..=48 => 2,
-        _ => 1,
-    };
+    state: &mut F::State,
+) -> bool {
     // Vector by vector across the slots, so that a warp's accesses fill their sectors.
     let partial = |place: u32| {
         let (slots, vector) = (team.slots.get() as u32, size_of::<Vector>());
@@ -334,36 +354,55 @@ pub unsafe fn hand_over<F: Fold, S: Simt>(
     };
     if seat.member == 0 {
         // SAFETY: this place is the thread's own, and a barrier has passed since any other read it.
-        unsafe { store_partial(simt, partial(place), &state) };
+        unsafe { store_partial(simt, partial(place), state) };
     }
     // SAFETY: the caller's contract.
     if !unsafe { arrives_last(simt, split.tickets + u64::from(group.ticket) * 4, group.blocks) } {
-        return None;
+        return false;
     }
-    let mut state = F::identity();
+    // SAFETY: every block of the group wrote its state before it took its ticket.
+    let load =
+        |place: u32, other: &mut F::State| unsafe { load_partial(simt, partial(place), other) };
+    // Small states are read several at a time, because each trip to L2 is on the critical path.
+    match size_of::<F::State>() {
+        ..=24 => gather::<F, 4>(team, seat, group.blocks, load, state),
+        25..=48 => gather::<F, 2>(team, seat, group.blocks, load, state),
+        _ => gather::<F, 1>(team, seat, group.blocks, load, state),
+    }
+    simt.sync_threads();
+    true
+}
+
+/// Makes `state` that of this member's share of so many `places`, and loads them `AT_ONCE`.
+#[cfg_attr(target_arch = "nvptx64", inline(always))]
+fn gather<F: Fold, const AT_ONCE: usize>(
+    team: &Team,
+    seat: Seat,
+    places: u32,
+    load: impl Fn(u32, &mut F::State),
+    state: &mut F::State,
+) {
+    *state = F::identity();
     // Every thread takes every turn, and past the end reads the last state again. A warp that
     // diverges around these loads does not meet again, and its next shuffles take a microsecond.
     let mut first = 0;
-    while first < group.blocks {
+    while first < places {
         let place = |turn: u32| first + turn * team.members() + seat.member;
-        let mut others = [F::identity(); 4];
-        for (other, turn) in others[..at_once].iter_mut().zip(0..) {
-            // SAFETY: that block wrote its state before it took its ticket.
-            *other = unsafe { load_partial(simt, partial(place(turn).min(group.blocks - 1))) };
+        let mut others = <[F::State; AT_ONCE]>::zeroed();
+        for (other, turn) in others.iter_mut().zip(0..) {
+            load(place(turn).min(places - 1), other);
         }
-        for (&other, turn) in others[..at_once].iter().zip(0..) {
-            if (seat.layer < team.layers) & (place(turn) < group.blocks) {
-                state = F::merge(state, other);
+        for (other, turn) in others.iter().zip(0..) {
+            if (seat.layer < team.layers) & (place(turn) < places) {
+                F::merge_into(state, other);
             }
         }
-        first += at_once as u32 * team.members();
+        first += AT_ONCE as u32 * team.members();
     }
-    simt.sync_threads();
-    Some(state)
 }
 
 /// Merges the states of each slot across the threads and the blocks that share it. `part` is this
-/// block's index among those of `tile`. Only one of them gets `Some`, valid in member 0.
+/// block's index among those of `tile`. Returns true in the one whose members 0 get the result.
 ///
 /// # Safety
 /// As [`merge_block`], and the buffers of `split` are as its fields describe.
@@ -374,16 +413,16 @@ pub unsafe fn merge_grid<F: Fold, S: Simt>(
     split: &Split,
     seat: Seat,
     (tile, mut part): (u32, u32),
-    mut state: F::State,
-) -> Option<F::State> {
+    state: &mut F::State,
+) -> bool {
     let (fan_in, mut parts) = (split.fan_in.get() as u32, split.parts.get() as u32);
     let first_block = tile * parts;
     let (mut spacing, mut first_ticket) = (1, first_block);
     loop {
         // SAFETY: the caller's contract.
-        state = unsafe { merge_block::<F, S>(simt, team, seat, state) };
+        unsafe { merge_block::<F, S>(simt, team, seat, state) };
         if parts == 1 {
-            return Some(state);
+            return true;
         }
         // A group's state replaces that of its first block.
         let (index, place) = split.fan_in.divide_small(part);
@@ -394,7 +433,9 @@ pub unsafe fn merge_grid<F: Fold, S: Simt>(
             blocks: fan_in.min(parts - (part - place)),
         };
         // SAFETY: each group of each level has its own ticket, and there are fewer groups than blocks.
-        state = unsafe { hand_over::<F, S>(simt, team, split, seat, group, place, state) }?;
+        if !unsafe { hand_over::<F, S>(simt, team, split, seat, group, place, state) } {
+            return false;
+        }
         (part, parts, spacing) =
             (index, split.fan_in.divide_small(parts + fan_in - 1).0, spacing.wrapping_mul(fan_in));
         first_ticket += parts;

@@ -52,6 +52,13 @@ pub trait Fold: 'static {
     /// The state of the elements of both.
     fn merge(a: Self::State, b: Self::State) -> Self::State;
 
+    /// [`merge`](Self::merge), in place. Worth writing only for a state too large for registers, which
+    /// a GPU is slow to copy.
+    #[inline(always)]
+    fn merge_into(state: &mut Self::State, other: &Self::State) {
+        *state = Self::merge(*state, *other);
+    }
+
     /// The bits of one field of the result, in the low bytes. `None` means that the state does not
     /// settle the correctly rounded value, and that [`Exact`](Self::Exact) must compute it again.
     fn finish(

@@ -3,7 +3,7 @@
 use warpfold_kernels::element::Element;
 use warpfold_kernels::fold::{Fold, Positions, Value};
 use warpfold_kernels::number::Number;
-use warpfold_kernels::ops::stats::{Statistics, StatsParams, Summary};
+use warpfold_kernels::ops::stats::{Statistics, StatsParams, Summary, Survey};
 use warpfold_kernels::options::Options;
 use warpfold_kernels::state::range::RangeParams;
 use warpfold_kernels::state::spread::Spread;
@@ -115,10 +115,12 @@ where
         Summary {
             total: self.total.state(lane, depth, |_| 0, &options.with(TotalParams::MEAN)),
             moments: self.moments.state(lane, depth, |_| 0, &options.with(options.params.spread)),
-            range: self.range.state(lane, depth, |_| 0, &options.with(RangeParams::LEAST)),
-            nans: self.nans[lane].into(),
-            infinities: self.infinities[lane].into(),
-            zeros: self.zeros[lane].into(),
+            survey: Survey {
+                range: self.range.state(lane, depth, |_| 0, &options.with(RangeParams::LEAST)),
+                nans: self.nans[lane].into(),
+                infinities: self.infinities[lane].into(),
+                zeros: self.zeros[lane].into(),
+            },
         }
     }
 
@@ -133,10 +135,12 @@ where
         Summary {
             total: self.total.joined(len, positions, &options.with(TotalParams::MEAN)),
             moments: self.moments.joined(len, positions, &options.with(options.params.spread)),
-            range: self.range.joined(len, positions, &options.with(RangeParams::LEAST)),
-            nans: count(self.nans),
-            infinities: count(self.infinities),
-            zeros: count(self.zeros),
+            survey: Survey {
+                range: self.range.joined(len, positions, &options.with(RangeParams::LEAST)),
+                nans: count(self.nans),
+                infinities: count(self.infinities),
+                zeros: count(self.zeros),
+            },
         }
     }
 }

@@ -11,7 +11,7 @@ use warpfold_kernels::number::Number;
 use warpfold_kernels::ops::count::Nonzeros;
 use warpfold_kernels::ops::prod::IntegerProduct;
 use warpfold_kernels::options::Options;
-use warpfold_kernels::state::integer::{Integer, IntegerMoments, IntegerTotal, PowerSums};
+use warpfold_kernels::state::integer::{Integer, IntegerMoments, IntegerTotal, PowerSums, Whole};
 use warpfold_kernels::state::total::TotalParams;
 
 use super::order::Keyed;
@@ -118,13 +118,13 @@ impl<E: Element<Value: Integer>, I: Pod + Into<E::Value>> Lanes for IntegerTotal
     }
 
     #[inline(always)]
-    fn state(&self, lane: usize, _: usize, _: impl Fn(u32) -> i64, _: &OptionsOf<Self>) -> i128 {
-        self.0[lane].into()
+    fn state(&self, lane: usize, _: usize, _: impl Fn(u32) -> i64, _: &OptionsOf<Self>) -> Whole {
+        Whole(self.0[lane].into())
     }
 
     #[inline(always)]
-    fn joined(&self, _: usize, _: Positions, _: &OptionsOf<Self>) -> i128 {
-        across(&self.0, Number::ZERO, |a, b| a + b).into()
+    fn joined(&self, _: usize, _: Positions, _: &OptionsOf<Self>) -> Whole {
+        Whole(across(&self.0, Number::ZERO, |a, b| a + b).into())
     }
 }
 
@@ -173,8 +173,8 @@ impl<I: Pod + Into<i128>> Lanes for LongTotalLanes<I> {
     }
 
     #[inline(always)]
-    fn state(&self, lane: usize, _: usize, _: impl Fn(u32) -> i64, _: &OptionsOf<Self>) -> i128 {
-        Self::total(self.high[lane], self.wrapped[lane])
+    fn state(&self, lane: usize, _: usize, _: impl Fn(u32) -> i64, _: &OptionsOf<Self>) -> Whole {
+        Whole(Self::total(self.high[lane], self.wrapped[lane]))
     }
 
     #[inline(always)]
@@ -189,11 +189,11 @@ impl<I: Pod + Into<i128>> Lanes for LongTotalLanes<I> {
     }
 
     #[inline(always)]
-    fn joined(&self, _: usize, _: Positions, _: &OptionsOf<Self>) -> i128 {
-        Self::total(
+    fn joined(&self, _: usize, _: Positions, _: &OptionsOf<Self>) -> Whole {
+        Whole(Self::total(
             across(&self.high, 0, |a, b| a + b),
             across(&self.wrapped, 0, i64::wrapping_add),
-        )
+        ))
     }
 }
 

@@ -102,5 +102,5 @@ unsafe fn reduce_tile<F: Fold, S: Simt, const ALONE: bool>(
     let output =
         if has_output && seat.member == 0 { job.first_output + corner.index + index } else { -1 };
     // SAFETY: the caller's contract.
-    unsafe { job.conclude::<F, S, ALONE>(simt, state, output, tile_and_part) }
+    unsafe { job.conclude::<F, S, ALONE>(simt, &mut state, output, tile_and_part) }
 }

@@ -24,7 +24,7 @@ pub mod walk;
 
 use bytemuck::{CheckedBitPattern, NoUninit, Pod, Zeroable};
 
-use crate::collective::{Split, Team, merge_block, merge_grid, merge_lanes, word};
+use crate::collective::{Split, Team, merge_block, merge_grid, merge_lanes, word, words};
 use crate::fold::{Count, Fold};
 use crate::index::Divisor;
 use crate::math::{opaque, rarely};
@@ -123,7 +123,7 @@ impl Job {
     unsafe fn conclude<F: Fold, S: Simt, const ALONE: bool>(
         &self,
         simt: &S,
-        state: F::State,
+        state: &mut F::State,
         output: i64,
         tile_and_part: impl Fn() -> (u32, u32),
     ) -> Option<bool> {
@@ -131,14 +131,21 @@ impl Job {
         let seat = || self.team.seat(opaque(simt.thread_idx_x()));
         // SAFETY: the caller's contract. Only one thread of one block writes an output.
         unsafe {
-            let state = if ALONE {
-                merge_block::<F, S>(simt, &self.team, seat(), state)
+            if ALONE {
+                merge_block::<F, S>(simt, &self.team, seat(), state);
             } else if self.team.layers | self.split.parts.get() as u32 == 1 {
-                merge_lanes::<F, S>(simt, self.team.lane_bits, state)
-            } else {
-                merge_grid::<F, S>(simt, &self.team, &self.split, seat(), tile_and_part(), state)?
-            };
-            Some(output >= 0 && !self.emit::<F, S>(simt, output, &state, &self.options))
+                merge_lanes::<F, S>(simt, self.team.lane_bits, state);
+            } else if !merge_grid::<F, S>(
+                simt,
+                &self.team,
+                &self.split,
+                seat(),
+                tile_and_part(),
+                state,
+            ) {
+                return None;
+            }
+            Some(output >= 0 && !self.emit::<F, S>(simt, output, state, &self.options))
         }
     }
 
@@ -183,7 +190,7 @@ impl Job {
         if !F::MAY_DOUBT && options.keeps_state.is_on() {
             rarely();
             let address = self.output + index as u64 * size_of::<F::State>() as u64;
-            for index in 0..size_of::<F::State>() / 4 {
+            for index in words::<F::State>() {
                 // SAFETY: the caller's contract; the result holds a state for each output.
                 unsafe { simt.store_global(address + index as u64 * 4, word(state, index)) };
             }

@@ -129,11 +129,12 @@ impl Kernel for Rows {
         let walker = Walker::<false>::new(simt, params);
         // SAFETY: the caller's contract.
         unsafe {
-            let state = walker.read::<Vectors, F, S>(simt, params, walker.locate(params, 0));
+            let mut state = F::identity();
+            walker.read::<Vectors, F, S>(simt, params, walker.locate(params, 0), &mut state);
             // Found again, because what a block spills is written through to L2 and slows its reads.
             let walker = Walker::<false>::new(simt, params);
             let is_doubtful =
-                walker.conclude::<F, S>(simt, params, walker.locate(params, 0), state);
+                walker.conclude::<F, S>(simt, params, walker.locate(params, 0), &mut state);
             settle::<F, S>(simt, params, 0, is_doubtful);
         }
     }

@@ -119,7 +119,7 @@ unsafe fn finish_outputs<F: Fold, S: Simt, const AGAIN: bool>(
             } else {
                 absorb_box::<F, S, false>(simt, params, first, size, portion, &mut state)
             }
-            state = merge_lanes::<F, S>(simt, lane_bits, state);
+            merge_lanes::<F, S>(simt, lane_bits, &mut state);
             if exists & (member == 0) {
                 is_doubtful |= !job.emit::<F, S>(simt, first_output + output, &state, &job.options);
             }

@@ -36,7 +36,7 @@ pub struct Params {
     pub job: Job,
 }
 
-/// The state of this block's share of output `tile`, in thread 0.
+/// Absorbs this block's share of output `tile`, and merges it into thread 0.
 ///
 /// # Safety
 /// As [`Kernel::run`], for every thread of the block.
@@ -46,10 +46,10 @@ unsafe fn read<F: Fold, S: Simt>(
     params: &Params,
     tile: u32,
     (part, parts): (u32, u32),
-) -> F::State {
+    state: &mut F::State,
+) {
     let (job, thread) = (&params.job, simt.thread_idx_x());
     let start = job.input.wrapping_add_signed(params.output_step.data * i64::from(tile));
-    let mut state = F::identity();
     let mut first = part * LOADS * BLOCK + thread;
     while first < params.len {
         let stored: [_; LOADS as usize] = core::array::from_fn(|turn| {
@@ -64,11 +64,11 @@ unsafe fn read<F: Fold, S: Simt>(
             step: params.position_step * i64::from(BLOCK),
         };
         if first + (LOADS - 1) * BLOCK < params.len {
-            F::absorb(&mut state, &mut values, positions(first), job.options.typed());
+            F::absorb(state, &mut values, positions(first), job.options.typed());
         } else {
             let mut index = first;
             while index < params.len {
-                F::absorb(&mut state, &mut [values[0]], positions(index), job.options.typed());
+                F::absorb(state, &mut [values[0]], positions(index), job.options.typed());
                 values = [values[1], values[2], values[3], values[3]];
                 index += BLOCK;
             }
@@ -94,22 +94,22 @@ impl Kernel for Small {
         // SAFETY: the caller's contract. Only thread 0 of one block writes an output, and whether a
         // block goes on is the same for all its threads.
         unsafe {
-            let mut state = read::<F, S>(simt, params, tile, (part, parts));
+            let mut state = F::identity();
+            read::<F, S>(simt, params, tile, (part, parts), &mut state);
             if parts > 1 {
                 let group =
                     Group { ticket: tile, first_block: tile * parts, spacing: 1, blocks: parts };
                 let seat = GATHERERS.seat(thread);
-                let Some(gathered) =
-                    hand_over::<F, S>(simt, &GATHERERS, &job.split, seat, group, part, state)
-                else {
+                if !hand_over::<F, S>(simt, &GATHERERS, &job.split, seat, group, part, &mut state) {
                     return;
-                };
-                state = merge_lanes::<F, S>(simt, GATHERERS.lane_bits, gathered);
+                }
+                merge_lanes::<F, S>(simt, GATHERERS.lane_bits, &mut state);
             }
             let is_doubtful =
                 opaque(thread) == 0 && !job.emit::<F, S>(simt, output, &state, &job.options);
             job.settle::<F, S>(simt, Some(is_doubtful), || {
-                let state = read::<F::Exact, S>(simt, params, tile, (0, 1));
+                let mut state = F::Exact::identity();
+                read::<F::Exact, S>(simt, params, tile, (0, 1), &mut state);
                 // Were this known to be the test above, LLVM would give thread 0 its own copy of every
                 // barrier between the two.
                 if opaque(thread) == 0 {

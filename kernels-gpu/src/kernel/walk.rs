@@ -108,7 +108,7 @@ impl<const ALONE: bool> Walker<ALONE> {
         (index < params.outputs.count).then(|| params.outputs.locate(index))
     }
 
-    /// The state of this thread's share of the output at `origin`.
+    /// Absorbs this thread's share of the output at `origin`.
     ///
     /// # Safety
     /// `params` describes live buffers, and `origin` comes from [`locate`](Self::locate).
@@ -118,10 +118,10 @@ impl<const ALONE: bool> Walker<ALONE> {
         simt: &S,
         params: &Params,
         origin: Option<Offset>,
-    ) -> F::State {
+        state: &mut F::State,
+    ) {
         let (job, spread) = (&params.job, &params.spread);
-        let mut state = F::identity();
-        let Some(origin) = origin else { return state };
+        let Some(origin) = origin else { return };
         let mut run = u64::from(self.run);
         while run < params.runs.count {
             let Offset { data, index } = params.runs.locate(run);
@@ -135,14 +135,13 @@ impl<const ALONE: bool> Walker<ALONE> {
                     * spread.members_along,
             };
             // SAFETY: this is a run of one of the outputs.
-            unsafe { R::read::<F, S>(simt, params, share, &mut state) };
+            unsafe { R::read::<F, S>(simt, params, share, state) };
             run += u64::from(if ALONE {
                 job.team.members() >> spread.along_bits
             } else {
                 spread.runs_at_once
             });
         }
-        state
     }
 
     /// [`Job::conclude`] for the output at `origin`.
@@ -155,7 +154,7 @@ impl<const ALONE: bool> Walker<ALONE> {
         simt: &S,
         params: &Params,
         origin: Option<Offset>,
-        state: F::State,
+        state: &mut F::State,
     ) -> Option<bool> {
         let job = &params.job;
         let output =
@@ -177,10 +176,11 @@ impl<const ALONE: bool> Walker<ALONE> {
         params: &Params,
         pass: u32,
     ) -> Option<bool> {
-        let origin = self.locate(params, pass);
+        let (origin, mut state) = (self.locate(params, pass), F::identity());
         // SAFETY: the caller's contract.
         unsafe {
-            self.conclude::<F, S>(simt, params, origin, self.read::<R, F, S>(simt, params, origin))
+            self.read::<R, F, S>(simt, params, origin, &mut state);
+            self.conclude::<F, S>(simt, params, origin, &mut state)
         }
     }
 }

@@ -58,28 +58,40 @@ pub struct StatsParams {
 }
 
 /// The states of the three folds, and the counts.
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C, packed)]
-pub struct Summary<V, T, M> {
+#[derive(Clone, Copy, Zeroable)]
+#[repr(C)]
+pub struct Summary<V: Copy, T, M> {
     /// The state of the mean.
     pub total: T,
     /// The state of the spread.
     pub moments: M,
-    /// The least and the greatest element, for a survey only.
+    /// For a survey only.
+    pub survey: Survey<V>,
+}
+
+// SAFETY: the fields are plain data, and `Statistics::identity` does not compile for a summary with
+// padding between or after them.
+unsafe impl<V: Pod, T: Pod, M: Pod> Pod for Summary<V, T, M> {}
+
+/// The range of the finite elements, and counts of the special ones.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C, packed)]
+pub struct Survey<V> {
+    /// The least and the greatest element.
     pub range: [V; 2],
-    /// NaNs, for a survey only.
+    /// NaNs.
     pub nans: u64,
-    /// Infinities, for a survey only.
+    /// Infinities.
     pub infinities: u64,
-    /// Zeros of either sign, for a survey only.
+    /// Zeros of either sign.
     pub zeros: u64,
 }
 
-impl<V: Number, T, M> Summary<V, T, M> {
-    /// Takes `batch` into the range and the counts, which only a survey reports. Returns whether it has
-    /// values that are not finite. Those become NaNs, which the other folds know how to leave out.
+impl<V: Number> Survey<V> {
+    /// Takes in `batch`, and returns whether it has values that are not finite. Those become NaNs,
+    /// which the other folds know how to leave out.
     #[inline(always)]
-    fn survey<E: Element<Value = V>>(&mut self, batch: &mut [V]) -> bool {
+    fn absorb<E: Element<Value = V>>(&mut self, batch: &mut [V]) -> bool {
         let merge_ranges = Range::<E>::merge;
         let mut range =
             batch[1..].iter().fold([batch[0]; 2], |range, &value| merge_ranges(range, [value; 2]));
@@ -121,7 +133,7 @@ pub type IntegerStats<E = X32> = Statistics<IntegerSum<E>, IntegerVar<E>>;
 
 #[inline(always)]
 fn absorb_both<T: Mean, M: Spread<Element = T::Element>>(
-    (total, moments): (&mut T::State, &mut M::State),
+    Summary { total, moments, .. }: &mut Summary<Value<T>, T::State, M::State>,
     batch: &mut [Value<T>],
     positions: Positions,
     options: &Options<StatsParams>,
@@ -158,13 +170,16 @@ where
 
     #[inline]
     fn identity() -> Self::State {
+        const {
+            let fields =
+                size_of::<T::State>() + size_of::<M::State>() + size_of::<Survey<Value<T>>>();
+            assert!(size_of::<Self::State>() == fields, "a summary has no padding");
+        }
+        let range = Range::<T::Element>::identity();
         Summary {
             total: T::identity(),
             moments: M::identity(),
-            range: Range::<T::Element>::identity(),
-            nans: 0,
-            infinities: 0,
-            zeros: 0,
+            survey: Survey { range, nans: 0, infinities: 0, zeros: 0 },
         }
     }
 
@@ -175,30 +190,35 @@ where
         positions: Positions,
         options: &Options<Self::Params>,
     ) {
-        let left_out = options.params.surveys.is_on() && state.survey::<T::Element>(batch);
+        let left_out = options.params.surveys.is_on() && state.survey.absorb::<T::Element>(batch);
         let skip_nan = options.skip_nan.is_on() | left_out;
-        let (mut total, mut moments) = (state.total, state.moments);
         let options = |skip_nan: bool| Options { skip_nan: skip_nan.into(), ..*options };
         // With nothing to leave out, both folds read the same values, and each is widened once. An
         // exact total is too long, and too slow, to be compiled twice for that.
         if Value::<T>::NAN.is_some() && size_of::<T::State>() <= 32 && !skip_nan {
-            absorb_both::<T, M>((&mut total, &mut moments), batch, positions, &options(false));
+            absorb_both::<T, M>(state, batch, positions, &options(false));
         } else {
-            absorb_both::<T, M>((&mut total, &mut moments), batch, positions, &options(skip_nan));
+            absorb_both::<T, M>(state, batch, positions, &options(skip_nan));
         }
-        (state.total, state.moments) = (total, moments);
     }
 
     #[inline]
-    fn merge(a: Self::State, b: Self::State) -> Self::State {
-        Summary {
-            total: T::merge(a.total, b.total),
-            moments: M::merge(a.moments, b.moments),
+    fn merge(mut a: Self::State, b: Self::State) -> Self::State {
+        Self::merge_into(&mut a, &b);
+        a
+    }
+
+    #[inline]
+    fn merge_into(state: &mut Self::State, other: &Self::State) {
+        T::merge_into(&mut state.total, &other.total);
+        M::merge_into(&mut state.moments, &other.moments);
+        let (a, b) = (state.survey, other.survey);
+        state.survey = Survey {
             range: Range::<T::Element>::merge(a.range, b.range),
             nans: a.nans + b.nans,
             infinities: a.infinities + b.infinities,
             zeros: a.zeros + b.zeros,
-        }
+        };
     }
 
     #[inline]
@@ -208,20 +228,21 @@ where
         count: Count,
         options: &Options<Self::Params>,
     ) -> Option<u64> {
-        let Summary { total, moments, range, nans, infinities, zeros } = *state;
+        let Summary { total, moments, survey } = state;
+        let Survey { range, nans, infinities, zeros } = *survey;
         let (for_total, params) = (options.with(TotalParams::MEAN), &options.params);
         let value = match (params.surveys.is_on(), field) {
-            (false, 0) => return T::finish(&total, 0, count, &for_total),
+            (false, 0) => return T::finish(total, 0, count, &for_total),
             (false, _) | (true, 4) => {
-                return M::finish(&moments, 0, count, &options.with(params.spread));
+                return M::finish(moments, 0, count, &options.with(params.spread));
             }
             (true, 0 | 1) if count.elements == nans + infinities => f64::NAN,
             (true, 0..=2) => {
                 let ends = RangeParams { of_magnitudes: (field == 2).into(), ..RangeParams::LEAST };
                 ends.extreme(range, field).to_f64()
             }
-            (true, 3) => T::precise_mean(&total, count, &for_total)?,
-            (true, 5) => M::norm(&moments),
+            (true, 3) => T::precise_mean(total, count, &for_total)?,
+            (true, 5) => M::norm(moments),
             (true, _) => {
                 (if field == 6 {
                     nans

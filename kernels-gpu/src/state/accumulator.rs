@@ -6,7 +6,7 @@ use bytemuck::{Pod, Zeroable};
 
 use super::leading::Leading;
 use super::total::Float;
-use crate::collective::fits_registers;
+use crate::collective::{fits_registers, steps};
 use crate::math::{exponent_field, rarely};
 
 /// A float whose values, or their `SQUARES`, an [`Accumulator`] can add.
@@ -160,7 +160,7 @@ impl<V: Term<SQUARES>, const SQUARES: bool> Accumulator<V, SQUARES> {
     #[inline(always)]
     fn add_digits(&mut self, other: impl Fn(usize) -> i64) {
         let (digits, mut from_below) = (self.digits.as_mut(), 0);
-        for (index, digit) in digits[..Self::DIGITS - 1].iter_mut().enumerate() {
+        for (index, digit) in digits[..steps::<Self>(Self::DIGITS - 1)].iter_mut().enumerate() {
             let sum = *digit + other(index);
             let carry = (sum + (1 << (Self::BITS - 1))) >> Self::BITS;
             (*digit, from_below) = (sum - (carry << Self::BITS) + from_below, carry);
@@ -174,8 +174,8 @@ impl<V: Term<SQUARES>, const SQUARES: bool> Accumulator<V, SQUARES> {
         if Self::IN_REGISTERS {
             return 0..Self::DIGITS;
         }
-        let digits = self.digits.as_ref();
-        let start = digits.iter().position(|&digit| digit != 0).unwrap_or(Self::DIGITS);
+        let digits = &self.digits.as_ref()[..steps::<Self>(Self::DIGITS)];
+        let start = digits.iter().position(|&digit| digit != 0).unwrap_or(digits.len());
         let last = digits[start..].iter().rposition(|&digit| digit != 0).unwrap_or(0);
         start..Self::DIGITS.min(start + last + 3)
     }

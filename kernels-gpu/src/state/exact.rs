@@ -50,6 +50,11 @@ impl<E: Element<Value: Term<SQUARES>>, const SQUARES: bool> Fold for ExactTotal<
     }
 
     #[inline]
+    fn merge_into(state: &mut Self::State, other: &Self::State) {
+        state.add_all(other);
+    }
+
+    #[inline]
     fn finish(
         state: &Self::State,
         _: u32,

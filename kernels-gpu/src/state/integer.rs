@@ -25,24 +25,29 @@ fn batch_sum<V: Integer>(batch: &[V]) -> i128 {
     batch.iter().fold(V::ZERO, |sum, &value| sum + value).into()
 }
 
+/// A sum of integers, aligned like every other state so that it needs no padding beside them.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C, packed(8))]
+pub struct Whole(pub i128);
+
 /// sum, mean, l1 and logsum.
 pub struct IntegerTotal<E>(PhantomData<E>);
 
 impl<E: Element<Value: Integer>> Fold for IntegerTotal<E> {
     type Element = E;
-    type State = i128;
+    type State = Whole;
     type Params = TotalParams;
     type Exact = Self;
     const USUAL_RESULT: Option<DType> = Some(DType::F64);
 
     #[inline]
-    fn identity() -> i128 {
-        0
+    fn identity() -> Whole {
+        Whole(0)
     }
 
     #[inline]
     fn absorb(
-        state: &mut i128,
+        state: &mut Whole,
         batch: &mut [E::Value],
         _: Positions,
         options: &Options<Self::Params>,
@@ -53,16 +58,21 @@ impl<E: Element<Value: Integer>> Fold for IntegerTotal<E> {
                 *value = value.abs_if(true);
             }
         }
-        *state += batch_sum(batch);
+        state.0 += batch_sum(batch);
     }
 
     #[inline]
-    fn merge(a: i128, b: i128) -> i128 {
-        a + b
+    fn merge(a: Whole, b: Whole) -> Whole {
+        Whole(a.0 + b.0)
     }
 
     #[inline]
-    fn finish(&sum: &i128, _: u32, count: Count, options: &Options<Self::Params>) -> Option<u64> {
+    fn finish(
+        &Whole(sum): &Whole,
+        _: u32,
+        count: Count,
+        options: &Options<Self::Params>,
+    ) -> Option<u64> {
         if options.params.keeps_total() {
             return Some(sum as u64);
         }

@@ -58,7 +58,7 @@ impl Scale {
 /// Sums of the scaled distances of some elements from one of them. At 106 bits, cancellation
 /// cannot reach the 43 that the result needs, so the pivot never has to move.
 #[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C, packed)]
+#[repr(C)]
 pub struct WideMoments {
     /// How many elements.
     pub count: u64,
@@ -70,6 +70,8 @@ pub struct WideMoments {
     pub second: Double,
     /// The scale of the distances.
     pub scale: Scale,
+    /// Zero.
+    pub padding: u32,
 }
 
 impl WideMoments {
@@ -135,6 +137,7 @@ impl<E: Element<Value: Float>, const NORM: bool> Fold for WideVariance<E, NORM> 
             first: Double::ZERO,
             second: Double::ZERO,
             scale: Scale::LOWEST,
+            padding: 0,
         }
     }
 
@@ -152,7 +155,7 @@ impl<E: Element<Value: Float>, const NORM: bool> Fold for WideVariance<E, NORM> 
             options,
         );
         let needed = Scale::of(batch);
-        if needed > { state.scale } {
+        if needed > state.scale {
             rarely();
             *state = state.at(needed);
         }
@@ -180,6 +183,7 @@ impl<E: Element<Value: Float>, const NORM: bool> Fold for WideVariance<E, NORM> 
             first: a.first + b.first,
             second: a.second + b.second,
             scale,
+            padding: 0,
         }
     }
 
