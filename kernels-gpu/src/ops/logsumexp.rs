@@ -7,7 +7,7 @@ use core::marker::PhantomData;
 use bytemuck::{Pod, Zeroable};
 
 use crate::dtype::DType;
-use crate::element::{Element, F32};
+use crate::element::{Element, F32, MAX_BATCH};
 use crate::fold::{Count, Fold, Kernels, Positions, Work, fill_nans};
 use crate::math::{
     Double, LN_2_REST, exp2_f32, fma, fma_f32, ln_narrow, ln_scaled, pow2, rarely, rounding,
@@ -226,34 +226,38 @@ impl<E: Element> Fold for WideLogSumExp<E> {
         options: &Options<Self::Params>,
     ) {
         fill_nans(batch, Number::LOWEST, 0, options);
-        let is_below = batch.iter().fold(true, |all, value| all & (value.to_f64() <= state.peak));
-        if !is_below {
+        let mut values = [0.0; MAX_BATCH];
+        let values = &mut values[..batch.len()];
+        values.iter_mut().zip(&*batch).for_each(|(wide, value)| *wide = value.to_f64());
+        if !values.iter().fold(true, |is_below, &value| is_below & (value <= state.peak)) {
             rarely();
             // The sign of a zero does not matter here, which makes this a third the cost of `greatest`.
-            state.peak =
-                batch.iter().map(|value| value.to_f64()).fold(state.peak, |peak, value| {
-                    if (value > peak) | value.is_nan() { value } else { peak }
-                });
+            state.peak = values.iter().fold(state.peak, |peak, &value| {
+                if (value > peak) | value.is_nan() { value } else { peak }
+            });
             if state.peak.abs() < WIDE_LIMIT {
                 let power = wide_power(state.peak);
                 (state.sum, state.power) =
                     (state.sum.scaled(wide_step(state.power - power)), power);
+                // The greatest elements are added apart: their terms would hide small ones beside them.
+                let mut peaks = 0_u32;
+                for value in &mut *values {
+                    peaks += u32::from(*value == state.peak);
+                    *value = if *value == state.peak { f64::NEG_INFINITY } else { *value };
+                }
+                state.sum.accumulate(f64::from(peaks) * wide_term(state.peak, power));
             }
         }
         // With a peak past the limit this may go wrong, but the sum is then not used.
         if state.peak > -WIDE_LIMIT {
             // Four terms share a compensated addition. Pairing them costs 2 of the 8 roundings allowed.
-            for group in batch.chunks(4) {
-                let terms: [f64; 4] = core::array::from_fn(|index| {
-                    group.get(index).map_or(-0.0, |value| wide_term(value.to_f64(), state.power))
-                });
-                if is_below {
-                    state.sum.accumulate((terms[0] + terms[1]) + (terms[2] + terms[3]));
-                } else {
-                    // The greatest element's term would hide any small ones beside it.
-                    rarely();
-                    terms[..group.len()].iter().for_each(|&term| state.sum.accumulate(term));
-                }
+            for first in (0..values.len()).step_by(4) {
+                let term = |index: usize| wide_term(values[first + index], state.power);
+                let left = values.len() - first;
+                let pair = |index: usize| {
+                    if index + 1 < left { term(index) + term(index + 1) } else { term(index) }
+                };
+                state.sum.accumulate(if left > 2 { pair(0) + pair(2) } else { pair(0) });
             }
             state.sum = state.sum.normalized();
         }
