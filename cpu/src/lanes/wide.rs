@@ -195,6 +195,13 @@ impl<E: Element<Value: Float>, const NORM: bool> Lanes for WideVarianceLanes<E, 
             second.rescale(&steps, true);
         }
         let count = len as u64 - u64::from(across(&self.skipped, 0, |a, b| a + b));
-        WideMoments { count, pivot: self.pivot[0], first: first.sum(), second: second.sum(), scale }
+        WideMoments {
+            count,
+            pivot: self.pivot[0],
+            first: first.sum(),
+            second: second.sum(),
+            scale,
+            padding: 0,
+        }
     }
 }

@@ -188,7 +188,7 @@ fn totals_that_span_the_whole_range_of_f64() {
     let tensor = Tensor::new(bytemuck::cast_slice(&bits).to_vec(), DType::F64, shape).unwrap();
     save_npy(&path, &tensor).unwrap();
     let (cpu, mean) = (Device::cpu(), Reduction::new(Op::Mean).axes([0]));
-    let whole = cpu.reduce(tensor.view(), &mean).unwrap();
+    let whole = cpu.reduce(&tensor, &mean).unwrap();
     let stream = |piped, memory| open(&path, piped).reduce_within(&cpu, &mean, memory, &|_| ());
     assert!(stream(false, 1 << 20).unwrap() == whole);
     let error = stream(true, 1 << 20).unwrap_err();

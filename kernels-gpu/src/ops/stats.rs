@@ -60,7 +60,10 @@ pub struct StatsParams {
 /// The states of the three folds, and the counts.
 #[derive(Clone, Copy, Zeroable)]
 #[repr(C)]
-pub struct Summary<V: Copy, T, M> {
+pub struct Summary<V, T, M>
+where
+    V: Copy,
+{
     /// The state of the mean.
     pub total: T,
     /// The state of the spread.
