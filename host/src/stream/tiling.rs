@@ -129,7 +129,7 @@ impl<'a> Task<'a> {
                 is_tile_full = true;
             }
         }
-        Some(take)
+        (self.cost(&take, self.state_size) <= room).then_some(take)
     }
 
     /// Lengthens `take` from 1 along `axis`, to at most `most`, while it fits in `room`. Says

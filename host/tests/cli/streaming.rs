@@ -50,8 +50,10 @@ fn assert_agrees(streamed: &Tensor, whole: &Tensor, op: Op, case: &str) {
         _ => tensor.to_array::<f64>().unwrap(),
     };
     assert_eq!(streamed.shape(), whole.shape(), "{case}");
+    // A logarithm near 0 has an absolute bound.
+    let floor = if matches!(op, LogSum | LogSumExp) { 1e-6 } else { 1e-44 };
     for (a, b) in values(streamed).into_iter().zip(values(whole)) {
-        let is_close = (a - b).abs() <= 1e-6 * b.abs() + 1e-44;
+        let is_close = (a - b).abs() <= 1e-6 * b.abs() + floor;
         assert!(a.to_bits() == b.to_bits() || is_close, "{case}: {a} for {b}");
     }
 }

@@ -42,8 +42,10 @@ pub fn near_ties(checker: &mut Checker, rng: &mut Rng, op: Op) {
                 checker.check(&case, &[planned(), any_kernel(rng)]);
             }
         };
-        // A few of the other types' values have too little range to be inexact in `f64`.
+        // A few of the other types' values have too little range to be inexact in `f64`, and a few
+        // squares of bf16 too few bits to be inexact in two.
         match input {
+            BF16 if result == F64 && matches!(op, Op::SumSq | Op::L2) => check(checker),
             BF16 | F32 | F64 => checker.takes(Path::Slow, format!("{input} to {result}"), check),
             _ => check(checker),
         }
@@ -125,8 +127,9 @@ pub fn long_sums_of_short_floats(checker: &mut Checker, rng: &mut Rng) {
 
 pub fn exact_ties_stay_fast(checker: &mut Checker, rng: &mut Rng) {
     for (op, dtype) in ROUNDED_OPS.into_iter().flat_map(|a| FLOAT_RESULTS.map(|b| (a, b))) {
-        // The square of a 54-bit midpoint has more bits than the fast path.
-        if (op, dtype) == (Op::L2, F64) {
+        // The square of a 54-bit midpoint has more bits than the fast path. The CPU proves that an `f64`
+        // sum is exact from the sizes of its elements, and these lie too far apart.
+        if dtype == F64 && (op == Op::L2 || checker.target == Target::Cpu) {
             continue;
         }
         let ties = Ties::new(op, dtype, dtype);

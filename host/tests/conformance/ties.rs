@@ -31,8 +31,8 @@ impl Ties {
         Self { op, input, result }
     }
 
-    /// Misses a midpoint by nothing, or by up to 120 binades less than it (300 if it is an `f64`'s), as far as the input's
-    /// range and `count` allow.
+    /// Misses a midpoint by nothing, or by up to 120 binades less than it (300 with `f64`), as far as
+    /// the input's range and `count` allow.
     pub fn near(self, zone: Zone, count: usize, rng: &mut Rng) -> Vec<u64> {
         let Self { op, input, result } = self;
         let below = match zone {
