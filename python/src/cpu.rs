@@ -34,7 +34,7 @@ pub fn run<T: Send>(
     let device = Device::cpu_until(stop.clone());
     let (sender, mut receiver) = mpsc::channel();
     // Python runs handlers only on its main thread, so the caller stays free to run them.
-    pool()?.in_place_scope(|scope| {
+    pool().map_err(PyRuntimeError::new_err)?.in_place_scope(|scope| {
         scope.spawn(move |_| drop(sender.send(work(&device, view))));
         let outcome = receive(py, &mut receiver);
         if outcome.is_err() {
@@ -44,6 +44,17 @@ pub fn run<T: Send>(
         }
         outcome?.map_err(exception)
     })
+}
+
+/// As [`run`], on a thread that is not Python's. It fails if the threads cannot be started.
+pub fn run_without_python<'a, T: Send>(
+    input: TensorView<'a>,
+    work: impl FnOnce(&Device, TensorView<'a>) -> T + Send,
+) -> Result<T, String> {
+    if input.layout().len() < MIN_PARALLEL_ELEMENTS {
+        return Ok(work(&Device::cpu(), input));
+    }
+    Ok(pool()?.install(|| work(&Device::cpu(), input)))
 }
 
 /// Waits for a value, and runs signal handlers meanwhile.
@@ -60,7 +71,7 @@ fn receive<T: Send>(py: Python, receiver: &mut Receiver<T>) -> PyResult<T> {
 
 /// This process's threads. rayon's global pool will not do: if it fails to start it panics for ever
 /// after, and a fork, as `multiprocessing` and data loaders make, copies it without its threads.
-fn pool() -> PyResult<&'static ThreadPool> {
+fn pool() -> Result<&'static ThreadPool, String> {
     static POOL: Mutex<Option<(u32, &ThreadPool)>> = Mutex::new(None);
     let mut kept = POOL.lock().unwrap_or_else(PoisonError::into_inner);
     let id = process::id();
@@ -71,9 +82,9 @@ fn pool() -> PyResult<&'static ThreadPool> {
     }
     let pool = ThreadPoolBuilder::new().thread_name(|_| "warpfold".into()).build();
     let pool = pool.map_err(|error| {
-        PyRuntimeError::new_err(format!(
+        format!(
             "cannot start warpfold's threads: {error}; RAYON_NUM_THREADS sets how many it needs"
-        ))
+        )
     })?;
     Ok(kept.insert((id, Box::leak(Box::new(pool)))).1)
 }

@@ -1,5 +1,5 @@
-//! `warpfold._native`: reductions of borrowed memory. It knows DLPack and NumPy, and no
-//! framework: `warpfold/_kinds` picks streams and allocates their results.
+//! `warpfold._native`: reductions of borrowed memory. It knows DLPack, NumPy and XLA's C interface,
+//! and links to no framework: `warpfold/_kinds` picks streams and allocates their results.
 
 mod array;
 mod cpu;
@@ -9,6 +9,7 @@ mod error;
 mod ndarray;
 mod owned;
 mod reduction;
+mod xla;
 
 #[pyo3::pymodule]
 mod _native {
@@ -22,6 +23,8 @@ mod _native {
     use crate::owned::Owned;
     #[pymodule_export]
     use crate::reduction::Reduction;
+    #[pymodule_export]
+    use crate::xla::xla_handlers;
 
     /// The name, summary and number of fields of each op in the catalog.
     #[pyo3::pyfunction]

@@ -5,6 +5,8 @@ import numpy as np
 import warpfold
 
 NAMES = [name for name in warpfold.__all__ if name != "Stats"]
+# Those with a float result, and so with derivatives.
+FLOAT_NAMES = [name for name in NAMES if not any(map(name.count, ["arg", "any", "all", "count"]))]
 
 
 def _stats(x, **axes):

@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from libraries import LIBRARIES, load
+from reference import NAMES
 
 import warpfold
 
@@ -151,6 +152,17 @@ def test_correction_and_any_sequence_of_axes(engine):
             rtol=2**-23,
         )
     assert engine.call("sum", x, axis=np.arange(1, 3)).tolist() == x.sum((1, 2)).tolist()
+
+
+def test_dim_and_keepdim_are_axis_and_keepdims():
+    x = integers("f4")
+    for name in NAMES:
+        function = getattr(warpfold, name)
+        np.testing.assert_array_equal(
+            function(x, dim=1, keepdim=True), function(x, 1, keepdims=True), strict=True
+        )
+        with pytest.raises(ValueError, match="only one"):
+            function(x, 0, dim=0)
 
 
 def test_correction_is_ddof():

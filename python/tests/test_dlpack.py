@@ -142,10 +142,6 @@ def test_torch_particulars(device):
     assert warpfold.sum(ones.to(torch.float8_e4m3fn)).item() == 1000
     lazily_negated = torch.tensor([1 + 2j, 3j], device=device).conj().imag
     assert warpfold.sum(lazily_negated).item() == -5
-    weights = torch.nn.Parameter(ones)
-    with pytest.raises(ValueError, match="no autograd.*detach"):
-        warpfold.sum(weights)
-    assert warpfold.sum(weights.detach()).item() == 1000
 
 
 @pytest.mark.parametrize("device", ["cpu", "cuda"])
@@ -155,9 +151,6 @@ def test_jax_particulars(device):
     total = warpfold.sum(ones)
     assert (total.dtype, float(total)) == (ones.dtype, 1000)
     assert warpfold.argmax(ones).dtype == jax.numpy.argmax(ones).dtype
-    for transform in (jax.jit, jax.grad):
-        with pytest.raises(TypeError, match="no autograd"):
-            transform(warpfold.sum)(ones)
 
 
 @pytest.mark.parametrize("side", [False, True])

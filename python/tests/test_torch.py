@@ -1,4 +1,4 @@
-"""What PyTorch cannot see warpfold do is refused, and the rest is accepted."""
+"""Eager calls on the many kinds of tensor."""
 
 import pytest
 from libraries import need_torch, run_python
@@ -14,67 +14,12 @@ def x(request):
     return need_torch(request.param).tensor([1.0, 5.0, 3.0], device=request.param)
 
 
-class Total(torch.nn.Module):
-    def forward(self, x):
-        return warpfold.sum(x * 2)
-
-
-def test_tracing_is_refused(x):
-    from torch.fx.experimental.proxy_tensor import make_fx
-
-    tracers = [
-        lambda: torch.jit.trace(Total(), x),
-        lambda: torch.export.export(Total(), (x,), strict=False),
-        lambda: make_fx(Total(), pre_dispatch=True)(x),
-        # The input of the sum is a plain tensor from outside the trace.
-        lambda: make_fx(lambda y: y + warpfold.sum(x))(x),
-        lambda: make_fx(lambda y: warpfold.max(y, initial=0))(x),
-        *(
-            lambda mode=mode: make_fx(Total(), tracing_mode=mode)(x)
-            for mode in ("real", "fake", "symbolic")
-        ),
-    ]
-    for trace in tracers:
-        with pytest.raises(TypeError, match="cannot be traced"):
-            trace()
-    assert warpfold.sum(x).item() == 9
-
-
 def test_modes_that_only_watch_are_accepted(x):
     from torch.utils.flop_counter import FlopCounterMode
 
     for mode in (FlopCounterMode(display=False), torch.device("meta"), torch.inference_mode()):
         with mode:
             assert warpfold.sum(x).item() == 9
-
-
-def test_compile_breaks_the_graph(x):
-    compiled = torch.compile(lambda x: warpfold.sum(x * 2) + 1, backend="aot_eager")
-    assert [compiled(x).item(), compiled(x + 1).item()] == [19, 25]
-
-
-def test_transforms_are_refused(x):
-    transforms = [
-        torch.vmap(warpfold.sum),
-        torch.func.grad(warpfold.sum),
-        torch.func.jacfwd(warpfold.sum),
-        torch.func.functionalize(lambda x: warpfold.sum(x[1:])),
-    ]
-    for transformed in transforms:
-        with pytest.raises(TypeError, match="memory of its own"):
-            transformed(x)
-
-
-def test_a_tangent_is_not_dropped(x):
-    from torch.autograd import forward_ad
-
-    with forward_ad.dual_level():
-        dual = forward_ad.make_dual(x, torch.ones_like(x))
-        for mode in (torch.enable_grad(), torch.no_grad()):
-            with mode, pytest.raises(ValueError, match="tangent"):
-                warpfold.sum(dual)
-        assert warpfold.argmax(dual).item() == 1
-        assert warpfold.sum(dual.detach()).item() == warpfold.sum(x).item() == 9
 
 
 def test_a_result_that_needs_no_gradient(x):
@@ -86,9 +31,6 @@ def test_a_result_that_needs_no_gradient(x):
     for tensor in (weights, weights * 2):
         for name, wanted in [("argmax", 1), ("nanargmin", 0), ("count_nonzero", 3), ("all", True)]:
             assert getattr(warpfold, name)(tensor).item() == wanted
-        for call in (warpfold.max, warpfold.stats, lambda x: warpfold.sum(x, initial=1)):
-            with pytest.raises(ValueError, match="requires a gradient"):
-                call(tensor)
 
 
 class Wrapper(torch.Tensor):
@@ -116,9 +58,7 @@ class Labelled(torch.Tensor):
 
 
 def test_subclasses(x):
-    for tensor in (Wrapper(x), Wrapper(x)[1:]):
-        with pytest.raises(TypeError, match="cannot see into a Wrapper"):
-            warpfold.sum(tensor)
+    assert [warpfold.sum(each).inner.item() for each in (Wrapper(x), Wrapper(x)[1:])] == [9, 8]
     total = warpfold.sum(x.as_subclass(Labelled)[1:])
     assert (type(total), total.item()) == (Labelled, 8)
 

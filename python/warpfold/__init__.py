@@ -4,12 +4,19 @@
     >>> warpfold.l2(numpy.array([[3.0, 4.0], [5.0, 12.0]]), axis=1)
     array([ 5., 13.])
 
-The functions take NumPy's arguments, and return the kind of array that they are given. There is no
-autograd. `warpfold.dask` has the same functions for Dask arrays.
+The functions take NumPy's arguments, and return the kind of array that they are given. They have
+gradients in PyTorch and JAX, and work under `torch.compile` and `jax.jit`. `warpfold.dask` has the
+same functions for Dask arrays.
 """
+
+import sys as _sys
 
 from . import _functions, _kinds, _native
 
 __version__ = _native.VERSION
 
 _functions.define(globals(), _kinds.reduce)
+
+# A saved PyTorch program needs the operators before any call is made.
+if hasattr(_sys.modules.get("torch.library"), "register_vmap"):
+    from ._torch import operators as _operators  # noqa: F401

@@ -27,13 +27,10 @@ class Arrays(Protocol):
 def reduce(arrays: Arrays, a: Any, request: Request, initial: Any) -> Any:
     """As NumPy would, but with all of the native library's accuracy."""
     source = dtype_name(a.dtype)
-    wanted = request.dtype or Reduction(*request).result_dtype(source)
+    wanted = result_dtype(request, source)
     try:
         Reduction(*request).result_dtype(source)
     except ResultTypeError:
-        natural = Reduction(*request._replace(dtype=None)).result_dtype(source)
-        if not _may_convert(request.op, source, natural, wanted):
-            raise
         if is_float(wanted) and (initial is not None or _may_wrap(request.op, a)):
             a = arrays.astype(a, "float64")
         else:
@@ -43,8 +40,19 @@ def reduce(arrays: Arrays, a: Any, request: Request, initial: Any) -> Any:
     if initial is None:
         result = arrays.run(a, request)
     else:
-        result = _run_from(_as_element(initial, wanted), arrays, a, request)
+        result = _run_from(as_element(initial, wanted), arrays, a, request)
     return arrays.astype(result, wanted)
+
+
+def result_dtype(request: Request, source: str) -> str:
+    """The type that `reduce` gives for elements of type `source`."""
+    try:
+        return Reduction(*request).result_dtype(source)
+    except ResultTypeError:
+        natural = Reduction(*request._replace(dtype=None)).result_dtype(source)
+        if request.dtype is None or not _may_convert(request.op, source, natural, request.dtype):
+            raise
+        return request.dtype
 
 
 def _may_convert(op: str, source: str, natural: str, wanted: str) -> bool:
@@ -59,7 +67,7 @@ def _may_wrap(op: str, a: Any) -> bool:
     return not (op in ("sum", "l1") and bound < 2**63)
 
 
-def _as_element(initial: Any, dtype: str) -> Any:
+def as_element(initial: Any, dtype: str) -> Any:
     """`initial` as NumPy takes it: truncated to an integer type, and refused if out of range."""
     value = np.asarray(initial, "float32" if dtype == "bfloat16" else dtype)
     if value.ndim:

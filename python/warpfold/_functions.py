@@ -1,6 +1,6 @@
 """The public functions, defined once for arrays in memory and for Dask arrays."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, NamedTuple, Protocol
 
@@ -36,12 +36,23 @@ class Sum(Protocol):
         out: Any = None,
         keepdims: bool = False,
         initial: Any = None,
+        *,
+        dim: Axis = None,
+        keepdim: bool = False,
     ) -> Any: ...
 
 
 class Mean(Protocol):
     def __call__(
-        self, a: Any, axis: Axis = None, dtype: Any = None, out: Any = None, keepdims: bool = False
+        self,
+        a: Any,
+        axis: Axis = None,
+        dtype: Any = None,
+        out: Any = None,
+        keepdims: bool = False,
+        *,
+        dim: Axis = None,
+        keepdim: bool = False,
     ) -> Any: ...
 
 
@@ -53,12 +64,22 @@ class Max(Protocol):
         out: Any = None,
         keepdims: bool = False,
         initial: Any = None,
+        *,
+        dim: Axis = None,
+        keepdim: bool = False,
     ) -> Any: ...
 
 
 class All(Protocol):
     def __call__(
-        self, a: Any, axis: Axis = None, out: Any = None, keepdims: bool = False
+        self,
+        a: Any,
+        axis: Axis = None,
+        out: Any = None,
+        keepdims: bool = False,
+        *,
+        dim: Axis = None,
+        keepdim: bool = False,
     ) -> Any: ...
 
 
@@ -71,6 +92,8 @@ class Arg(Protocol):
         *,
         keepdims: bool = False,
         last_index: bool = False,
+        dim: Axis = None,
+        keepdim: bool = False,
     ) -> Any: ...
 
 
@@ -85,15 +108,33 @@ class Var(Protocol):
         keepdims: bool = False,
         *,
         correction: float | None = None,
+        dim: Axis = None,
+        keepdim: bool = False,
     ) -> Any: ...
 
 
 class Count(Protocol):
-    def __call__(self, a: Any, axis: Axis = None, *, keepdims: bool = False) -> Any: ...
+    def __call__(
+        self,
+        a: Any,
+        axis: Axis = None,
+        *,
+        keepdims: bool = False,
+        dim: Axis = None,
+        keepdim: bool = False,
+    ) -> Any: ...
 
 
 class MinMax(Protocol):
-    def __call__(self, a: Any, axis: Axis = None, *, keepdims: bool = False) -> tuple[Any, Any]: ...
+    def __call__(
+        self,
+        a: Any,
+        axis: Axis = None,
+        *,
+        keepdims: bool = False,
+        dim: Axis = None,
+        keepdim: bool = False,
+    ) -> tuple[Any, Any]: ...
 
 
 class MeanVar(Protocol):
@@ -106,11 +147,21 @@ class MeanVar(Protocol):
         ddof: float = 0,
         keepdims: bool = False,
         correction: float | None = None,
+        dim: Axis = None,
+        keepdim: bool = False,
     ) -> tuple[Any, Any]: ...
 
 
 class Summary(Protocol):
-    def __call__(self, a: Any, axis: Axis = None, *, keepdims: bool = False) -> Stats: ...
+    def __call__(
+        self,
+        a: Any,
+        axis: Axis = None,
+        *,
+        keepdims: bool = False,
+        dim: Axis = None,
+        keepdim: bool = False,
+    ) -> Stats: ...
 
 
 def _result_type(a: Any, dtype: Any, out: Any) -> str | None:
@@ -126,6 +177,12 @@ def _result_type(a: Any, dtype: Any, out: Any) -> str | None:
     holds_integers = name.startswith(("int", "uint", "bool"))
     has_floats = hasattr(a, "dtype") and is_float(dtype_name(a.dtype))
     return None if holds_integers and not has_floats else "float64"
+
+
+def _dim(axis: Axis, dim: Axis) -> Axis:
+    if axis is not None:
+        raise ValueError("axis and dim are two names for one argument: give only one")
+    return dim
 
 
 def _ddof(ddof: float, correction: float | None) -> float:
@@ -155,8 +212,12 @@ def _like_sum(engine: Engine, op: str, skip_nan: bool) -> Sum:
         out: Any = None,
         keepdims: bool = False,
         initial: Any = None,
+        *,
+        dim: Axis = None,
+        keepdim: bool = False,
     ) -> Any:
-        arguments = (op, skip_nan, axis, keepdims, _result_type(a, dtype, out), 0, False)
+        axis = axis if dim is None else _dim(axis, dim)
+        arguments = (op, skip_nan, axis, keepdims or keepdim, _result_type(a, dtype, out), 0, False)
         return _deliver(engine(a, arguments, 0, initial), out)
 
     return function
@@ -164,9 +225,17 @@ def _like_sum(engine: Engine, op: str, skip_nan: bool) -> Sum:
 
 def _like_mean(engine: Engine, op: str, skip_nan: bool) -> Mean:
     def function(
-        a: Any, axis: Axis = None, dtype: Any = None, out: Any = None, keepdims: bool = False
+        a: Any,
+        axis: Axis = None,
+        dtype: Any = None,
+        out: Any = None,
+        keepdims: bool = False,
+        *,
+        dim: Axis = None,
+        keepdim: bool = False,
     ) -> Any:
-        arguments = (op, skip_nan, axis, keepdims, _result_type(a, dtype, out), 0, False)
+        axis = axis if dim is None else _dim(axis, dim)
+        arguments = (op, skip_nan, axis, keepdims or keepdim, _result_type(a, dtype, out), 0, False)
         return _deliver(engine(a, arguments, 0), out)
 
     return function
@@ -174,16 +243,35 @@ def _like_mean(engine: Engine, op: str, skip_nan: bool) -> Mean:
 
 def _like_max(engine: Engine, op: str, skip_nan: bool) -> Max:
     def function(
-        a: Any, axis: Axis = None, out: Any = None, keepdims: bool = False, initial: Any = None
+        a: Any,
+        axis: Axis = None,
+        out: Any = None,
+        keepdims: bool = False,
+        initial: Any = None,
+        *,
+        dim: Axis = None,
+        keepdim: bool = False,
     ) -> Any:
-        return _deliver(engine(a, (op, skip_nan, axis, keepdims, None, 0, False), 0, initial), out)
+        axis = axis if dim is None else _dim(axis, dim)
+        arguments = (op, skip_nan, axis, keepdims or keepdim, None, 0, False)
+        return _deliver(engine(a, arguments, 0, initial), out)
 
     return function
 
 
 def _like_all(engine: Engine, op: str, skip_nan: bool) -> All:
-    def function(a: Any, axis: Axis = None, out: Any = None, keepdims: bool = False) -> Any:
-        return _deliver(engine(a, (op, skip_nan, axis, keepdims, None, 0, False), 0), out)
+    def function(
+        a: Any,
+        axis: Axis = None,
+        out: Any = None,
+        keepdims: bool = False,
+        *,
+        dim: Axis = None,
+        keepdim: bool = False,
+    ) -> Any:
+        axis = axis if dim is None else _dim(axis, dim)
+        arguments = (op, skip_nan, axis, keepdims or keepdim, None, 0, False)
+        return _deliver(engine(a, arguments, 0), out)
 
     return function
 
@@ -196,8 +284,12 @@ def _like_argmax(engine: Engine, op: str, skip_nan: bool) -> Arg:
         *,
         keepdims: bool = False,
         last_index: bool = False,
+        dim: Axis = None,
+        keepdim: bool = False,
     ) -> Any:
-        return _deliver(engine(a, (op, skip_nan, axis, keepdims, None, 0, last_index), 0), out)
+        axis = axis if dim is None else _dim(axis, dim)
+        arguments = (op, skip_nan, axis, keepdims or keepdim, None, 0, last_index)
+        return _deliver(engine(a, arguments, 0), out)
 
     return function
 
@@ -212,16 +304,28 @@ def _like_var(engine: Engine, op: str, skip_nan: bool) -> Var:
         keepdims: bool = False,
         *,
         correction: float | None = None,
+        dim: Axis = None,
+        keepdim: bool = False,
     ) -> Any:
+        axis = axis if dim is None else _dim(axis, dim)
         dtype, ddof = _result_type(a, dtype, out), _ddof(ddof, correction)
-        return _deliver(engine(a, (op, skip_nan, axis, keepdims, dtype, ddof, False), 0), out)
+        arguments = (op, skip_nan, axis, keepdims or keepdim, dtype, ddof, False)
+        return _deliver(engine(a, arguments, 0), out)
 
     return function
 
 
 def _like_count(engine: Engine, op: str, skip_nan: bool, fields: int = 0) -> Count:
-    def function(a: Any, axis: Axis = None, *, keepdims: bool = False) -> Any:
-        return engine(a, (op, skip_nan, axis, keepdims, None, 0, False), fields)
+    def function(
+        a: Any,
+        axis: Axis = None,
+        *,
+        keepdims: bool = False,
+        dim: Axis = None,
+        keepdim: bool = False,
+    ) -> Any:
+        axis = axis if dim is None else _dim(axis, dim)
+        return engine(a, (op, skip_nan, axis, keepdims or keepdim, None, 0, False), fields)
 
     return function
 
@@ -235,9 +339,12 @@ def _meanvar(engine: Engine, op: str, skip_nan: bool) -> MeanVar:
         ddof: float = 0,
         keepdims: bool = False,
         correction: float | None = None,
+        dim: Axis = None,
+        keepdim: bool = False,
     ) -> Any:
+        axis = axis if dim is None else _dim(axis, dim)
         dtype, ddof = _result_type(a, dtype, None), _ddof(ddof, correction)
-        return engine(a, (op, skip_nan, axis, keepdims, dtype, ddof, False), 2)
+        return engine(a, (op, skip_nan, axis, keepdims or keepdim, dtype, ddof, False), 2)
 
     return function
 
@@ -245,8 +352,15 @@ def _meanvar(engine: Engine, op: str, skip_nan: bool) -> MeanVar:
 def _stats(engine: Engine, op: str, skip_nan: bool) -> Summary:
     fields = _like_count(engine, op, skip_nan, len(Stats._fields))
 
-    def function(a: Any, axis: Axis = None, *, keepdims: bool = False) -> Stats:
-        return Stats(*fields(a, axis, keepdims=keepdims))
+    def function(
+        a: Any,
+        axis: Axis = None,
+        *,
+        keepdims: bool = False,
+        dim: Axis = None,
+        keepdim: bool = False,
+    ) -> Stats:
+        return Stats(*fields(a, axis, keepdims=keepdims, dim=dim, keepdim=keepdim))
 
     return function
 
@@ -266,17 +380,31 @@ _SIGNATURES: dict[str, Maker] = {
 _WITHOUT_NAN_FORM = {"any", "all", "count-nonzero", "stats"}
 
 
+class Variant(NamedTuple):
+    """An op of the catalog, or its form that skips NaNs, under the name of its function."""
+
+    name: str
+    op: str
+    skip_nan: bool
+    fields: int
+    doc: str
+
+
+def variants() -> Iterator[Variant]:
+    for op, doc, fields in _native.ops():
+        name = op.replace("-", "_")
+        yield Variant(name, op, False, fields, doc)
+        if op not in _WITHOUT_NAN_FORM:
+            yield Variant(f"nan{name}", op, True, fields, f"As {op}, with NaNs left out.")
+
+
 def define(namespace: dict[str, Any], engine: Engine) -> None:
     """Adds a function for each op of the catalog to a module's namespace. `__init__.pyi` declares them."""
     names = namespace["__all__"] = ["Stats"]
     namespace["Stats"] = Stats
-    for op, doc, fields in _native.ops():
+    for name, op, skip_nan, fields, doc in variants():
         usual: Maker = partial(_like_count, fields=fields) if fields else _like_mean
-        make = _SIGNATURES.get(op, usual)
-        for skip_nan in (False,) if op in _WITHOUT_NAN_FORM else (False, True):
-            name = ("nan" if skip_nan else "") + op.replace("-", "_")
-            function = namespace[name] = make(engine, op, skip_nan)
-            function.__name__ = function.__qualname__ = name
-            function.__module__ = namespace["__name__"]
-            function.__doc__ = f"As {op}, with NaNs left out." if skip_nan else doc
-            names.append(name)
+        function = namespace[name] = _SIGNATURES.get(op, usual)(engine, op, skip_nan)
+        function.__name__ = function.__qualname__ = name
+        function.__module__, function.__doc__ = namespace["__name__"], doc
+        names.append(name)

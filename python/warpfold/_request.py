@@ -1,10 +1,12 @@
 """A call's arguments, on their way from a public function to the native library."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from functools import cache
-from typing import Any, NamedTuple, SupportsIndex
+from typing import Any, NamedTuple, SupportsIndex, cast
 
 import numpy as np
+
+from ._native import Array, Reduction
 
 Axis = SupportsIndex | Collection[SupportsIndex] | None
 # The fields of a `Request`. A plain call passes these, because making a named tuple takes time.
@@ -25,10 +27,49 @@ class Request(NamedTuple):
     ddof: float
     last_index: bool
 
+    def resolved_axes(self, rank: int) -> tuple[int, ...]:
+        """The axes that it reduces in an array of rank `rank`, from first to last."""
+        return tuple(Reduction(*self).reduced_axes(rank))
 
-@cache
+    def resolve(self, shape: Sequence[Any], source: str) -> "Request":
+        """This request for an input of `shape` and type `source`, in plain values and with its axes
+        and result type spelled out. It raises what the call would. Extents may be symbols."""
+        axes = self.resolved_axes(len(shape))
+        # Beyond the axes and the types, what is wrong with a request shows on one element, or none.
+        sample = np.ones([0 if isinstance(n, int) and n == 0 else 1 for n in shape], np.float32)
+        Reduction(*self._replace(dtype=None)).run_and_wait(cast(Array, Array.from_numpy(sample)))
+        return self._replace(
+            axis=axes,
+            keepdims=bool(self.keepdims),
+            dtype=Reduction(*self).result_dtype(source),
+            ddof=float(self.ddof),
+            last_index=bool(self.last_index),
+        )
+
+    @property
+    def axes(self) -> tuple[int, ...]:
+        """`axis`, once it is resolved."""
+        return cast(tuple[int, ...], self.axis)
+
+    def result_shape(self, shape: Sequence[Any], reduced: Any = 1) -> tuple[Any, ...]:
+        """The shape of each field of the result, once the request is resolved. `reduced` stands in
+        for an axis that `keepdims` leaves."""
+        if self.keepdims:
+            return tuple(reduced if axis in self.axes else n for axis, n in enumerate(shape))
+        return tuple(n for axis, n in enumerate(shape) if axis not in self.axes)
+
+
 def dtype_name(dtype: Any) -> str:
     """NumPy's name for any library's element type."""
+    return _dtype_name(dtype)
+
+
+# What `torch.compiler.assume_constant_result` does, which would need PyTorch to be imported.
+dtype_name._dynamo_marked_constant = True  # type: ignore[attr-defined]
+
+
+@cache
+def _dtype_name(dtype: Any) -> str:
     try:
         return str(np.dtype(dtype).name)
     except TypeError:

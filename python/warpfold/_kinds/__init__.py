@@ -4,7 +4,7 @@ import importlib
 import sys
 from typing import Any
 
-from .._native import Reduction, ResultTypeError
+from .._native import ResultTypeError
 from .._request import Arguments, Request
 from . import dlpack, numpy
 from .kind import Kind
@@ -17,11 +17,20 @@ _kinds: dict[type, Kind] = {}
 
 def reduce(a: Any, arguments: Arguments, fields: int, initial: Any = None) -> Any:
     """See `_functions.Engine`."""
+    # This comes first, because compiled code would be thrown away whenever `_kinds` grew.
+    if (
+        hasattr(a, "__torch_dispatch__")
+        and (torch := sys.modules.get("torch"))
+        and torch.compiler.is_dynamo_compiling()
+    ):
+        from .._torch import dynamo
+
+        return dynamo.reduce(a, arguments, fields, initial)
     if (kind := _kinds.get(type(a))) is None:
         kind = _kinds[type(a)] = _choose(a)
     if initial is None:
         try:
-            result = kind.reduce(a, Reduction(*arguments))
+            result = kind.reduce(a, arguments)
             return kind.split(result, fields) if fields else result
         except ResultTypeError:
             if fields:

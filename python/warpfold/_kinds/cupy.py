@@ -8,7 +8,7 @@ from typing import Any
 import cupy
 
 from .._native import Array, Reduction, dtype_named
-from .._request import Request
+from .._request import Arguments, Request
 from .dlpack import LEGACY_STREAM
 from .kind import NumPyLike
 
@@ -39,7 +39,8 @@ def _hold(stream: Any, *arrays: Any) -> None:
 
 
 class CuPy(NumPyLike):
-    def reduce(self, a: Any, reduction: Reduction) -> Any:
+    def reduce(self, a: Any, arguments: Arguments) -> Any:
+        reduction = Reduction(*arguments)
         with cupy.cuda.Device(a.device.id):
             stream = cupy.cuda.get_current_stream()
             handle = stream.ptr or LEGACY_STREAM

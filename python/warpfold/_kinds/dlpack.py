@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from .._native import Array, Owned, Reduction
-from .._request import Request
+from .._request import Arguments, Request
 from . import numpy
 from .kind import Kind
 
@@ -45,9 +45,10 @@ class DLPack(Kind):
     """Without the array API to make a result with, it is NumPy's where NumPy can hold it, and
     otherwise a bare producer. It is never a NumPy scalar, which has no `__dlpack__`."""
 
-    def reduce(self, a: Any, reduction: Reduction) -> Any:
+    def reduce(self, a: Any, arguments: Arguments) -> Any:
+        reduction = Reduction(*arguments)
         if (capsule := _export_or_none(a)) is None:
-            return np.asarray(numpy.KIND.reduce(a, reduction))
+            return np.asarray(numpy.KIND.reduce(a, arguments))
         source = Array(capsule)
         if hasattr(a, "__array_namespace__"):
             return a.__array_namespace__().from_dlpack(reduction.run_and_wait(source))

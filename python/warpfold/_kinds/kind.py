@@ -5,21 +5,22 @@ from abc import ABC, abstractmethod
 from typing import Any
 
 from .. import _conversions
-from .._native import Reduction
-from .._request import Request
+from .._request import Arguments, Request
 
 
 class Kind(ABC):
     @abstractmethod
-    def reduce(self, a: Any, reduction: Reduction) -> Any:
-        """Borrows `a`, picks the stream, and gives the result as an array of the same library."""
+    def reduce(self, a: Any, arguments: Arguments) -> Any:
+        """The native reduction, as an array of the same library, or as a tuple of its fields."""
 
     @abstractmethod
     def reduce_with_conversions(self, a: Any, request: Request, initial: Any) -> Any:
         """For what the native library cannot give by itself; see `_conversions`."""
 
     def split(self, result: Any, fields: int) -> tuple[Any, ...]:
-        """The fields of a fused op, which lie along the result's last axis."""
+        """The fields of a fused op, which lie along the result's last axis unless it is a tuple."""
+        if isinstance(result, tuple):
+            return result
         return tuple(result[..., field] for field in range(fields))
 
 
@@ -39,15 +40,14 @@ class NumPyLike(Kind):
         return self.library.full_like(a, a.dtype.type(value), shape=shape)
 
     def run(self, a: Any, request: Request, extra: Any = None) -> Any:
-        reduction = Reduction(*request)
         if extra is None:
-            return self.reduce(a, reduction)
-        axes = tuple(reduction.reduced_axes(a.ndim))
+            return self.reduce(a, request)
+        axes = request.resolved_axes(a.ndim)
         kept = [extent for axis, extent in enumerate(a.shape) if axis not in axes]
         rows = self.library.moveaxis(a, axes, tuple(range(len(kept), a.ndim)))
         rows = rows.reshape((*kept, math.prod(a.shape[axis] for axis in axes)))
         rows = self.library.concatenate([rows, self.full_like(rows, extra, (*kept, 1))], axis=-1)
-        result = self.reduce(rows, Reduction(*request._replace(axis=-1, keepdims=False)))
+        result = self.reduce(rows, request._replace(axis=-1, keepdims=False))
         if request.keepdims and axes:
             return result.reshape([1 if axis in axes else n for axis, n in enumerate(a.shape)])
         return result

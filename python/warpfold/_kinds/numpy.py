@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from .._native import Array, Reduction, dtype_named
-from .._request import Request
+from .._request import Arguments, Request
 from .kind import NumPyLike
 
 _MASKED = "warpfold ignores masks: fill with NaN and use a nan* function"
@@ -44,7 +44,8 @@ def borrow(a: Any, reduction: Reduction) -> Array:
 
 
 class NumPy(NumPyLike):
-    def reduce(self, a: Any, reduction: Reduction) -> Any:
+    def reduce(self, a: Any, arguments: Arguments) -> Any:
+        reduction = Reduction(*arguments)
         return reduction.run_to_numpy(borrow(a, reduction))
 
     def reduce_with_conversions(self, a: Any, request: Request, initial: Any) -> Any:

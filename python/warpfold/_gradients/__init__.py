@@ -1,0 +1,77 @@
+"""Derivatives, written once for PyTorch and JAX.
+
+An op's rule, in `rules.py`, gives the slope of a result against each element. Both modes follow
+from that here. Rules use only differentiable operations, which gives the higher derivatives.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+from .point import Framework, Point, Slope
+from .rules import RULES, Rule
+
+__all__ = ["Framework", "Point", "is_constant", "pull_back", "push_forward"]
+
+
+def is_constant(op: str, field: int) -> bool:
+    """Whether this field has no derivative, although it is a float."""
+    return op in RULES and RULES[op][field] is None
+
+
+def push_forward(at: Point, field: int, tangents: Sequence[Any]) -> Any:
+    """The tangent of one field of the result, from those of the operands. None stands for zero."""
+    framework, where = at.framework, at.library.where
+    dtype = at.library.promote_types(at.wide_dtype, at.result_dtype)
+    terms = []
+    for slope, tangent in zip(_slopes(at, field), tangents, strict=True):
+        if tangent is None:
+            continue
+        tangent = framework.astype(tangent, dtype)
+        if slope.where is not None:
+            tangent = where(slope.where, tangent, 0)
+        term = framework.sum(framework.astype(slope.value, dtype) * tangent, at.axes)
+        terms.append(term if slope.singular is None else where(slope.singular, 0, term))
+    total = framework.astype(sum(terms[1:], terms[0]), at.result_dtype)
+    return total.reshape(at.request.result_shape(at.shape))
+
+
+def pull_back(at: Point, gradients: Sequence[Any]) -> list[Any]:
+    """The gradient of each operand, from those of the result's fields. None stands for zero.
+
+    Each broadcasts to its operand, and may be of a wider type. This is the transpose of
+    `push_forward`, which JAX works out by itself.
+    """
+    framework, library = at.framework, at.library
+    totals: list[Any] = [None] * len(at.operands)
+    for field, gradient in enumerate(gradients):
+        if gradient is None or is_constant(at.request.op, field):
+            continue
+        gradient = gradient.reshape(at.request._replace(keepdims=True).result_shape(at.shape))
+        for index, slope in enumerate(_slopes(at, field)):
+            term = framework.astype(
+                gradient, library.promote_types(gradient.dtype, slope.value.dtype)
+            )
+            if slope.singular is not None:
+                term = library.where(slope.singular, 0, term)
+            # Narrowing and masking come before broadcasting, which keeps a sum's term small.
+            term = framework.astype(slope.value * term, at.arithmetic_dtype(at.operands[index]))
+            if slope.where is not None:
+                term = library.where(slope.where, term, 0)
+            totals[index] = term if totals[index] is None else totals[index] + term
+    return totals
+
+
+def _slopes(at: Point, field: int) -> list[Slope]:
+    """What the field's rule gives, with hidden elements taken out."""
+    rule: Rule | None = RULES[at.request.op][field] if at.request.op in RULES else None
+    if rule is None:
+        raise NotImplementedError(f"warpfold has no derivative of {at.request.op}")
+    if any(isinstance(at.shape[axis], int) and at.shape[axis] == 0 for axis in at.axes):
+        # A rule may need an extreme, and no elements have none.
+        return [Slope(at.number(0))] * len(at.operands)
+    if at.kept is None:
+        return rule(at)
+    return [
+        Slope(at.hide(value, 0), at.kept if where is None else where & at.kept, singular)
+        for value, where, singular in rule(at)
+    ]

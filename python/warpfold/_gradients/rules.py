@@ -1,0 +1,162 @@
+"""The derivative of each op. To give an op gradients in PyTorch and JAX, add it to `RULES`.
+
+A rule starts again from the input: the result is rounded, and may have overflowed. A division that
+a mask discards still gets a harmless divisor, or its own derivative would be NaN.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+from .point import Point, Slope
+
+# It gives a slope for each operand.
+Rule = Callable[[Point], list[Slope]]
+
+
+def _sum(at: Point) -> list[Slope]:
+    return [Slope(at.number(1))]
+
+
+def _mean(at: Point) -> list[Slope]:
+    return [Slope(1 / at.count())]
+
+
+def _l1(at: Point) -> list[Slope]:
+    return [Slope(_sign(at, at.narrow))]
+
+
+def _sumsq(at: Point) -> list[Slope]:
+    return [Slope(2 * at.x)]
+
+
+def _l2(at: Point) -> list[Slope]:
+    return [_direction(at, at.x * _safe_scale(at))]
+
+
+def _var(at: Point) -> list[Slope]:
+    scale = _safe_scale(at)
+    return [Slope(_centred(at, at.x * scale) * (2 / _degrees_of_freedom(at) / scale))]
+
+
+def _std(at: Point) -> list[Slope]:
+    slope = _direction(at, _centred(at, at.x * _safe_scale(at)))
+    return [slope._replace(value=slope.value / at.library.sqrt(_degrees_of_freedom(at)))]
+
+
+def _min(at: Point) -> list[Slope]:
+    return [_shared_by_ties(at, "min", at.for_comparison())]
+
+
+def _max(at: Point) -> list[Slope]:
+    return [_shared_by_ties(at, "max", at.for_comparison())]
+
+
+def _absmax(at: Point) -> list[Slope]:
+    x = at.for_comparison()
+    slope = _shared_by_ties(at, "max", abs(x))
+    return [slope._replace(value=slope.value * _sign(at, x))]
+
+
+def _logsum(at: Point) -> list[Slope]:
+    total = at.reduce("sum", at.narrow)
+    return [Slope(1 / at.library.where(total == 0, 1, total), singular=total == 0)]
+
+
+def _logsumexp(at: Point) -> list[Slope]:
+    library = at.library
+    # A share in bf16 is as good as a result in it. In f16 a small one would underflow.
+    x = at.narrow if at.narrow.dtype == at.result_dtype == library.bfloat16 else at.x
+    top = at.framework.astype(at.reduce("max", at.framework.detach(at.narrow)), x.dtype)
+    # Where the greatest element is infinite, those like it become finite, and so share equally.
+    limit = library.finfo(x.dtype).max
+    floor, ceiling = (
+        library.where(top == sign * math.inf, sign * limit, library.full_like(top, sign * math.inf))
+        for sign in (-1, 1)
+    )
+    shares = at.framework.softmax(library.clip(at.hide(x, -math.inf), floor, ceiling), at.axes)
+    return [Slope(shares, singular=top == -math.inf)]
+
+
+def _prod(at: Point) -> list[Slope]:
+    """The product of the other elements, as that of the nonzero ones times that of the zeros."""
+    where, x = at.library.where, at.x
+    is_zero = x == 0
+    of_nonzero = _product_of_others(at, where(is_zero, 1, x))
+    # A lone zero stays a variable, which makes the second derivative right.
+    zeros = where(is_zero, x, 0)
+    other_zeros = at.count(is_zero) - at.framework.astype(is_zero, x.dtype)
+    of_zeros = where(
+        other_zeros == 0, 1, where(other_zeros == 1, at.reduce("sum", zeros) - zeros, 0)
+    )
+    return [
+        Slope(where((other_zeros > 0) & at.library.isinf(of_nonzero), 0, of_nonzero) * of_zeros)
+    ]
+
+
+def _product_of_others(at: Point, x: Any) -> Any:
+    """The product divided by each element. If the product is out of range, the element that is most
+    to blame is set apart until after the division."""
+    where, fixed = at.library.where, at.framework.detach(x)
+    size = abs(at.reduce("prod", fixed))
+    is_out_of_range = (size < at.library.finfo(x.dtype).tiny) | at.library.isinf(size)
+    is_apart = is_out_of_range & at.first_greatest(where(size > 1, abs(fixed), -abs(fixed)))
+    apart = where(is_out_of_range, at.reduce("sum", where(is_apart, x, 0)), 1)
+    return at.reduce("prod", where(is_apart, 1, x)) / where(is_apart, 1, x / apart)
+
+
+def _sign(at: Point, x: Any) -> Any:
+    # PyTorch's own gives 0 for NaN.
+    return at.library.where(at.library.isnan(x), x, at.library.sign(x))
+
+
+def _safe_scale(at: Point) -> Any:
+    """A power of two for each output, which takes its elements far from overflow and underflow."""
+    greatest = at.reduce("absmax", at.framework.detach(at.narrow))
+    step = 2.0 ** (math.frexp(at.library.finfo(at.wide_dtype).max)[1] // 3)
+    scale = at.library.where(greatest > step, step**-2, at.number(1))
+    return at.library.where(greatest < 1 / step, step**2, scale)
+
+
+def _centred(at: Point, x: Any) -> Any:
+    """`x` less its mean. The second step takes out the rounding of the first mean, which may be as
+    large as the differences."""
+    x = x - at.framework.detach(at.reduce("mean", x))
+    return x - at.reduce("mean", x)
+
+
+def _degrees_of_freedom(at: Point) -> Any:
+    return at.library.clip(at.count() - at.request.ddof, 0)
+
+
+def _direction(at: Point, x: Any) -> Slope:
+    """The slope of the length of `x`."""
+    length = at.reduce("l2", x)
+    return Slope(x / at.library.where(length == 0, 1, length), singular=length == 0)
+
+
+def _shared_by_ties(at: Point, op: str, x: Any) -> Slope:
+    """As in the arg ops, a NaN beats every number."""
+    is_extreme = (x == at.framework.astype(at.reduce(op, x), x.dtype)) | at.library.isnan(x)
+    return Slope(1 / at.library.clip(at.count(is_extreme), 1), where=is_extreme)
+
+
+# A rule for each field of the result, or None for a field that is a count.
+RULES: dict[str, tuple[Rule | None, ...]] = {
+    "sum": (_sum,),
+    "mean": (_mean,),
+    "prod": (_prod,),
+    "min": (_min,),
+    "max": (_max,),
+    "absmax": (_absmax,),
+    "l1": (_l1,),
+    "sumsq": (_sumsq,),
+    "l2": (_l2,),
+    "logsum": (_logsum,),
+    "logsumexp": (_logsumexp,),
+    "var": (_var,),
+    "std": (_std,),
+    "minmax": (_min, _max),
+    "meanvar": (_mean, _var),
+    "stats": (_min, _max, _absmax, _mean, _std, _l2, None, None, None),
+}

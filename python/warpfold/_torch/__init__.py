@@ -1,0 +1,1 @@
+"""warpfold's ops as PyTorch operators. Importing `operators` registers them."""
