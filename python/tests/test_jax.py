@@ -108,6 +108,25 @@ def test_transformations_without_jit():
     assert jax.grad(lambda x: x[warpfold.argmax(x)])(x[0]).tolist() == [0, 1]
 
 
+def test_the_gradient_at_a_python_number():
+    assert jax.grad(warpfold.l2)(-3.0) == -1
+    assert jax.jvp(warpfold.sumsq, (3.0,), (2.0,)) == (9, 12)
+
+
+def test_strict_promotion():
+    def gradients(x):
+        functions = [getattr(warpfold, name) for name in FLOAT_NAMES]
+        return [jax.grad(lambda x, f=f: fields(f(x))[0])(x) for f in functions]
+
+    with jax.numpy_dtype_promotion("strict"), jax.numpy_rank_promotion("raise"):
+        results = jax.eval_shape(gradients, jnp.ones((2, 3), "bfloat16"))
+    assert {(result.shape, result.dtype.name) for result in results} == {((2, 3), "bfloat16")}
+
+
+def test_subnormals_count_although_xla_flushes_them():
+    assert jax.jit(warpfold.sum)(np.full(2**15, 2.0**-140, "f4")) == 2.0**-125
+
+
 def test_scan_and_checkpoint():
     def loss(rows):
         step = jax.checkpoint(lambda total, row: (total + warpfold.sumsq(row), None))
@@ -131,9 +150,8 @@ def test_xla_finds_the_extreme_of_an_array_that_it_computes_again():
 
 
 def test_an_input_for_several_threads_or_blocks():
-    assert jax.jit(warpfold.sum)(jnp.ones(2**22).at[0].set(2.0**24)) == np.float32(
-        2**24 + 2**22 - 1
-    )
+    x = jnp.ones(2**22).at[0].set(2.0**24)
+    assert jax.jit(warpfold.sum)(x) == np.float32(2**24 + 2**22 - 1)
 
 
 def test_errors_come_while_tracing():
@@ -149,14 +167,26 @@ def test_errors_come_while_tracing():
     assert jax.jit(warpfold.nanargmax)(jnp.full(3, np.nan)) == -1
 
 
-def test_a_handler_refuses_a_call_that_does_not_fit():
-    x = jnp.ones(3)
-    jax.jit(warpfold.sum)(x)
+def sum_by_handler(target, shape, axes):
     flags = dict.fromkeys(["keepdims", "skip_nan", "last_index"], "false")
+    call = jax.ffi.ffi_call(target, jax.ShapeDtypeStruct(shape, "f4"))
+    return call(jnp.ones(3), op="sum", axes=axes, ddof="0", **flags).block_until_ready()
+
+
+def test_a_handler_refuses_a_call_that_does_not_fit():
+    assert jax.jit(warpfold.sum)(jnp.ones(3)) == sum_by_handler("warpfold_reduce", (), "0") == 3
     for shape, axes, message in [((2,), "0", "does not suit"), ((), "x", "attribute axes")]:
-        call = jax.ffi.ffi_call("warpfold_reduce", jax.ShapeDtypeStruct(shape, "f4"))
         with pytest.raises(Exception, match=f"warpfold: .*{message}"):
-            call(x, op="sum", axes=axes, ddof="0", **flags).block_until_ready()
+            sum_by_handler("warpfold_reduce", shape, axes)
+
+
+@pytest.mark.parametrize("device", ["cpu"], indirect=True)
+def test_the_cuda_handler_asks_xla_for_its_stream():
+    """XLA's CPU runtime has none to give. Its refusal shows that the right function was called."""
+    handler = dict(warpfold._native.xla_handlers())["CUDA"]
+    jax.ffi.register_ffi_target("misplaced", handler, platform="cpu")
+    with pytest.raises(Exception, match="GPU context is not available"):
+        sum_by_handler("misplaced", (), "0")
 
 
 def test_a_jitted_call_does_not_wait(device):

@@ -92,7 +92,11 @@ def test_a_pytorch_from_before_the_exchange_api(x):
 
 def test_tensors_without_dense_memory(x):
     zeros = torch._efficientzerotensor(3, device=x.device)
-    for tensor in (zeros[1:], x.to_sparse(), torch.nested.nested_tensor([x, x[1:]])):
+    nested = [
+        torch.nested.nested_tensor([x, x[1:]], **options)
+        for options in ({}, {"requires_grad": True}, {"layout": torch.jagged})
+    ]
+    for tensor in (zeros[1:], x.to_sparse(), x.to_sparse().requires_grad_(), *nested):
         with pytest.raises(TypeError, match="dense tensor"):
             warpfold.sum(tensor)
     # Sharded training frees a parameter in this way between its uses.

@@ -1,5 +1,6 @@
 """The operators, under PyTorch's own checks and under each of its tracers and transforms."""
 
+import numpy as np
 import pytest
 from libraries import need_torch, run_python
 from reference import FLOAT_NAMES, NAMES, fields, sample
@@ -13,7 +14,10 @@ pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::F
 @pytest.fixture(params=["cpu", "cuda"])
 def device(request):
     need_torch(request.param).compiler.reset()
-    return request.param
+    with pytest.MonkeyPatch.context() as patch:
+        # Its key is the forward graph, so it would hide a change to a gradient's rule.
+        patch.setattr("torch._functorch.config.enable_autograd_cache", False)
+        yield request.param
 
 
 def tensor(name, device, shape=(3, 4, 2), dtype=torch.float32):
@@ -118,6 +122,17 @@ def test_arguments_that_compile_makes_symbols_of(device):
     x = tensor("sum", device)
     for arguments in [(2, 1, 2), (1, 0.5, 1.25), (1, 1.5, 1.125)]:
         assert_same(compiled(x, *arguments), function(x, *arguments))
+
+
+def test_axes_in_an_array_break_the_graph(device):
+    compiled = torch.compile(lambda x: warpfold.sum(x, np.arange(2)), backend="aot_eager")
+    assert compiled(torch.ones(2, 3, 2, device=device)).tolist() == [6, 6]
+
+
+def test_every_function_can_be_compiled_by_itself(device):
+    x = tensor("sum", device)
+    for function in (getattr(warpfold, name) for name in NAMES):
+        assert_same(torch.compile(function, backend="eager", fullgraph=True)(x), function(x))
 
 
 @pytest.mark.parametrize("mode", ["default", "reduce-overhead"])
@@ -265,6 +280,14 @@ def test_autocast_checkpoints_out_and_changes_in_place(device):
     changed += 1
     with pytest.raises(RuntimeError, match="modified by an inplace operation"):
         length.backward()
+
+
+def test_a_sum_or_mean_does_not_keep_its_input(device):
+    x = torch.ones(4, device=device, requires_grad=True)
+    total = warpfold.sum(changed := x * 1) + warpfold.mean(changed)
+    changed += 1
+    total.backward()
+    assert x.grad.tolist() == [1.25] * 4
 
 
 def test_a_cuda_graph_captures_both_passes():

@@ -406,5 +406,7 @@ def define(namespace: dict[str, Any], engine: Engine) -> None:
         usual: Maker = partial(_like_count, fields=fields) if fields else _like_mean
         function = namespace[name] = _SIGNATURES.get(op, usual)(engine, op, skip_nan)
         function.__name__ = function.__qualname__ = name
+        # `torch.compile` keeps only a few graphs for each code object, and closures share theirs.
+        function.__code__ = function.__code__.replace(co_name=name)
         function.__module__, function.__doc__ = namespace["__name__"], doc
         names.append(name)

@@ -7,10 +7,16 @@ from that here. Rules use only differentiable operations, which gives the higher
 from collections.abc import Sequence
 from typing import Any
 
+from .._request import Request
 from .point import Framework, Point, Slope
-from .rules import RULES, Rule
+from .rules import LINEAR, RULES, Rule
 
-__all__ = ["Framework", "Point", "is_constant", "pull_back", "push_forward"]
+__all__ = ["Framework", "Point", "is_constant", "pull_back", "push_forward", "reads_elements"]
+
+
+def reads_elements(request: Request) -> bool:
+    """Whether the derivative needs more of the input than its shape and type."""
+    return request.skip_nan or request.op not in LINEAR
 
 
 def is_constant(op: str, field: int) -> bool:

@@ -160,3 +160,5 @@ RULES: dict[str, tuple[Rule | None, ...]] = {
     "meanvar": (_mean, _var),
     "stats": (_min, _max, _absmax, _mean, _std, _l2, None, None, None),
 }
+# The ops whose slopes are the same for all values of the elements.
+LINEAR = {"sum", "mean"}

@@ -76,10 +76,14 @@ _differentiable = jax.custom_jvp(_bind, nondiff_argnums=(0, 1))
 @_differentiable.defjvp  # type: ignore[untyped-decorator]
 def _jvp(request: Request, dtype: Any, operands: Any, tangents: Any) -> Any:
     fields = _differentiable(request, dtype, *operands)
-    at = _gradients.Point(_Jax(), request._replace(dtype=dtype.name), operands)
-    return fields, [
-        jnp.zeros_like(field)
-        if _gradients.is_constant(request.op, index)
-        else _gradients.push_forward(at, index, tangents)
-        for index, field in enumerate(fields)
-    ]
+    # A Python number arrives as it is.
+    operands, tangents = jax.tree.map(jnp.asarray, (operands, tangents))
+    # The rules mix float types on purpose, even if the caller has forbidden that in its own code.
+    with jax.numpy_dtype_promotion("standard"):
+        at = _gradients.Point(_Jax(), request._replace(dtype=dtype.name), operands)
+        return fields, [
+            jnp.zeros_like(field)
+            if _gradients.is_constant(request.op, index)
+            else _gradients.push_forward(at, index, tangents)
+            for index, field in enumerate(fields)
+        ]

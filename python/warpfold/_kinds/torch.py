@@ -11,7 +11,7 @@ from torch.autograd import forward_ad
 from .._native import Reduction
 from .._request import FLOATS, Arguments, Request, dtype_name
 from .._torch import operators
-from .._torch.launch import launch
+from .._torch.launch import NOT_DENSE, launch
 from .._torch.tracing import is_tracing
 from .kind import NumPyLike
 
@@ -50,6 +50,8 @@ def _redefines_operators(a: Any) -> bool:
 
 
 def _through_operator(a: Any, request: Request) -> Any:
+    if a.is_nested:
+        raise TypeError(NOT_DENSE)
     # The engine recovers from a bad result type, by which time a tracer would have kept the call.
     Reduction(*request).result_dtype(dtype_name(a.dtype))
     return operators.call(a, request._replace(axis=request.resolved_axes(a.ndim)))

@@ -90,6 +90,9 @@ class WarpfoldReduction(torch.autograd.function._SingleLevelFunction):  # type: 
         ctx.mark_non_differentiable(*(f for f, v in zip(fields, ctx.varies, strict=True) if not v))
         # An unused field then costs nothing, and cannot spread a NaN.
         ctx.set_materialize_grads(False)
+        if not _gradients.reads_elements(request):
+            # As with PyTorch's own sum, the input may then be freed, or changed in place.
+            operands = tuple(a.new_empty(()).expand(a.shape) for a in operands)
         ctx.save_for_backward(*operands)
         ctx.save_for_forward(*operands)
         return result

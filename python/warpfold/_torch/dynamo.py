@@ -15,14 +15,14 @@ from . import operators
 
 def reduce(a: Any, arguments: Arguments, fields: int, initial: Any) -> Any:
     """See `_functions.Engine`."""
-    if not operators.ARE_REGISTERED:
+    op, skip_nan, axis, keepdims, dtype, ddof, last_index = arguments
+    if isinstance(axis, int):
+        axis = (axis,)
+    # Axes in an array are data to Dynamo, so such a call runs outside the graph.
+    if not (operators.ARE_REGISTERED and (axis is None or isinstance(axis, (tuple, list, range)))):
         return torch.compiler.disable(_kinds.reduce)(a, arguments, fields, initial)
-    op, skip_nan, _, keepdims, dtype, ddof, last_index = arguments
-    axis: Any = arguments[2]
-    if isinstance(axis, (tuple, list, range, set)):
+    if axis is not None:
         axis = tuple(index(each) for each in axis)
-    elif axis is not None:
-        axis = (index(axis),)
     arguments = (op, skip_nan, axis, keepdims, dtype, ddof, last_index)
     if initial is None and (dtype is None or (dtype in FLOATS and a.is_floating_point())):
         return operators.call(a, Request(*arguments))

@@ -9,6 +9,8 @@ from torch.utils.dlpack import to_dlpack
 
 from .._native import Array, Reduction
 
+NOT_DENSE = "warpfold needs a dense tensor with memory of its own, not one that is sparse or nested"
+
 # What `Array` takes: from PyTorch 2.10, the tensor itself. `Tensor.__dlpack__` would double the cost
 # of a call, and has nothing to order when the work goes on PyTorch's current stream.
 _export = (lambda a: a) if hasattr(Tensor, "__dlpack_c_exchange_api__") else to_dlpack
@@ -39,9 +41,7 @@ def _borrow(a: Any) -> Array:
         storage = a.untyped_storage()
         address, source = storage.data_ptr(), Array(_export(a))
     except RuntimeError as error:
-        raise TypeError(
-            "warpfold needs a dense tensor with memory of its own, not one that is sparse or nested"
-        ) from error
+        raise TypeError(NOT_DENSE) from error
     if not source.lies_within(address, storage.nbytes()):
         raise BufferError("the tensor's storage has been freed or shrunk")
     return source
