@@ -8,15 +8,15 @@ from reference import FLOAT_NAMES, NAMES, fields, sample
 import warpfold
 
 torch = pytest.importorskip("torch")
+autograd_config = pytest.importorskip("torch._functorch.config")
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
 
 
 @pytest.fixture(params=["cpu", "cuda"])
 def device(request):
     need_torch(request.param).compiler.reset()
-    with pytest.MonkeyPatch.context() as patch:
-        # Its key is the forward graph, so it would hide a change to a gradient's rule.
-        patch.setattr("torch._functorch.config.enable_autograd_cache", False)
+    # This cache's key is the forward graph, so it would hide a change to a gradient's rule.
+    with autograd_config.patch(enable_autograd_cache=False):
         yield request.param
 
 

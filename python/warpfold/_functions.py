@@ -1,6 +1,6 @@
 """The public functions, defined once for arrays in memory and for Dask arrays."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple, Protocol
 
@@ -380,33 +380,32 @@ _SIGNATURES: dict[str, Maker] = {
 _WITHOUT_NAN_FORM = {"any", "all", "count-nonzero", "stats"}
 
 
-class Variant(NamedTuple):
-    """An op of the catalog, or its form that skips NaNs, under the name of its function."""
+class Entry(NamedTuple):
+    """What a public function asks of the native library."""
 
-    name: str
     op: str
     skip_nan: bool
     fields: int
-    doc: str
 
 
-def variants() -> Iterator[Variant]:
-    for op, doc, fields in _native.ops():
-        name = op.replace("-", "_")
-        yield Variant(name, op, False, fields, doc)
-        if op not in _WITHOUT_NAN_FORM:
-            yield Variant(f"nan{name}", op, True, fields, f"As {op}, with NaNs left out.")
+# By the function's name.
+CATALOG = {
+    ("nan" if skip_nan else "") + op.replace("-", "_"): Entry(op, skip_nan, fields)
+    for op, _, fields in _native.ops()
+    for skip_nan in ((False,) if op in _WITHOUT_NAN_FORM else (False, True))
+}
 
 
 def define(namespace: dict[str, Any], engine: Engine) -> None:
     """Adds a function for each op of the catalog to a module's namespace. `__init__.pyi` declares them."""
-    names = namespace["__all__"] = ["Stats"]
+    namespace["__all__"] = ["Stats", *CATALOG]
     namespace["Stats"] = Stats
-    for name, op, skip_nan, fields, doc in variants():
+    docs = {op: doc for op, doc, _ in _native.ops()}
+    for name, (op, skip_nan, fields) in CATALOG.items():
         usual: Maker = partial(_like_count, fields=fields) if fields else _like_mean
         function = namespace[name] = _SIGNATURES.get(op, usual)(engine, op, skip_nan)
         function.__name__ = function.__qualname__ = name
         # `torch.compile` keeps only a few graphs for each code object, and closures share theirs.
         function.__code__ = function.__code__.replace(co_name=name)
-        function.__module__, function.__doc__ = namespace["__name__"], doc
-        names.append(name)
+        function.__module__ = namespace["__name__"]
+        function.__doc__ = f"As {op}, with NaNs left out." if skip_nan else docs[op]

@@ -13,13 +13,12 @@ import jax.numpy as jnp
 from jax.interpreters import batching, mlir, xla
 
 from .. import _conversions, _native
-from .._functions import variants
 from .._kinds.kind import NumPyLike
 from .._request import Arguments, Request, dtype_name
 from . import enable_x64
 
 _TARGET = "warpfold_reduce"
-_FIELDS = {variant.op: variant.fields for variant in variants()}
+_FIELDS = {op: fields for op, _, fields in _native.ops()}
 
 # It gives a list of fields. Its `request` is resolved, and `initial` is only for integers.
 reduce_p = jax.extend.core.Primitive("warpfold")
