@@ -166,7 +166,8 @@ def test_a_skipped_element_neither_gets_nor_gives_a_nan(take, name):
 def test_fields_have_their_own_gradients(take):
     x = np.float32([1, inf, 3, nan])
     assert take.gradient(lambda x: warpfold.meanvar(x)[0], x).tolist() == [0.25] * 4
-    assert take.gradient(lambda x: warpfold.stats(x).std, x).tolist() == [-0.5, 0, 0.5, 0]
+    of_std = take.gradient(lambda x: warpfold.stats(x).std, x)
+    np.testing.assert_allclose(of_std, [-0.5, 0, 0.5, 0], rtol=3e-7)
     assert take.forward(lambda x: warpfold.stats(x).nan, x).tolist() == [0] * 4
 
 

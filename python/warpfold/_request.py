@@ -66,6 +66,8 @@ def dtype_name(dtype: Any) -> str:
 
 # What `torch.compiler.assume_constant_result` does, which would need PyTorch to be imported.
 dtype_name._dynamo_marked_constant = True  # type: ignore[attr-defined]
+# An older Dynamo stores that result as a global of this name, which must not be the function's.
+dtype_name.__name__ = "warpfold_dtype"
 
 
 @cache

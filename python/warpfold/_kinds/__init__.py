@@ -19,9 +19,10 @@ def reduce(a: Any, arguments: Arguments, fields: int, initial: Any = None) -> An
     """See `_functions.Engine`."""
     # This comes first, because compiled code would be thrown away whenever `_kinds` grew.
     if (
-        hasattr(a, "__torch_dispatch__")
+        hasattr(a, "requires_grad")
         and (torch := sys.modules.get("torch"))
         and torch.compiler.is_dynamo_compiling()
+        and isinstance(a, torch.Tensor)
     ):
         from .._torch import dynamo
 

@@ -37,8 +37,8 @@ def _needs_xla(a: Any) -> bool:
 
 def _traced() -> Any:
     """It is imported when it is first needed, so that other calls work with an older JAX."""
-    if not hasattr(jax, "typeof"):
-        raise TypeError("warpfold needs JAX 0.6 or later for jit, grad, vmap and sharded arrays")
+    if jax.version.__version_info__ < (0, 6, 2):
+        raise TypeError("warpfold needs JAX 0.6.2 or later for jit, grad, vmap and sharded arrays")
     from .._jax import traced
 
     return traced
