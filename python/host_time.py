@@ -73,7 +73,24 @@ def on_cpu() -> None:
     row("sum", x > 0)
 
 
+def on_cpu_tensors() -> None:
+    def row(name: str, ours: Call, theirs: Call, x: Any) -> None:
+        compare(name, ours, theirs, [x] * 3000, lambda: None)
+
+    print(f"warpfold  PyTorch  {torch.__version__}, 10 elements on the CPU")
+    row("sum", warpfold.sum, torch.sum, torch.randn(10))
+    x = torch.randn(10, requires_grad=True)
+    row("sum, recorded by autograd", warpfold.sum, torch.sum, x)
+    row(
+        "logsumexp and its backward pass",
+        lambda x: warpfold.logsumexp(x, 0).backward(),
+        lambda x: torch.logsumexp(x, 0).backward(),
+        x,
+    )
+
+
 if __name__ == "__main__":
     if torch.cuda.is_available():
         on_gpu()
     on_cpu()
+    on_cpu_tensors()

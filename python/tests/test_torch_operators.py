@@ -114,6 +114,39 @@ def test_a_compiled_backward_pass_serves_all_shapes(device):
             torch.testing.assert_close(*(torch.autograd.grad(f(x), x) for f in (compiled, loss)))
 
 
+def test_a_size_that_depends_on_the_data(device):
+    def loss(x):
+        return sum(function(x[x > 0]) for function in (warpfold.l2, warpfold.max, warpfold.mean))
+
+    x = torch.tensor([3.0, -1.0, 4.0], device=device, requires_grad=True)
+    with torch._dynamo.config.patch(capture_dynamic_output_shape_ops=True):
+        torch.compile(loss, backend="aot_eager", fullgraph=True)(x).backward()
+    assert x.grad.tolist() == pytest.approx([0.6 + 0.5, 0, 0.8 + 1 + 0.5])
+
+
+def test_compiled_autograd_follows_an_eager_call(device):
+    x = torch.tensor([3.0, 4.0], device=device, requires_grad=True)
+    length = warpfold.l2(x)
+    with torch._dynamo.compiled_autograd._enable(torch.compile(backend="aot_eager")):
+        length.backward()
+    assert x.grad.tolist() == pytest.approx([0.6, 0.8])
+
+
+def test_a_pytorch_from_before_the_operators(device):
+    printed = run_python(f"""
+        import torch
+        del torch.library.register_vmap
+        import warpfold
+        x = torch.tensor([3.0, 4.0], device="{device}")
+        print(warpfold.l2(x).item(), torch.compile(lambda x: warpfold.l2(x * 2), backend="eager")(x).item())
+        try:
+            warpfold.l2(x.requires_grad_())
+        except TypeError as error:
+            print("PyTorch 2.5 or later" in str(error))
+    """)
+    assert printed == ["5.0", "10.0", "True"]
+
+
 def test_arguments_that_compile_makes_symbols_of(device):
     def function(x, axis, ddof, initial):
         return warpfold.var(x, axis, ddof=ddof), warpfold.max(x, axis, initial=initial)
