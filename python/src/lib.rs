@@ -1,5 +1,5 @@
-//! `warpfold._native`: reductions of borrowed memory. It knows DLPack and NumPy, and no
-//! framework: `warpfold/_kinds` picks streams and allocates their results.
+//! `warpfold._native`: reductions of borrowed memory. It knows DLPack, NumPy and XLA's C interface,
+//! and links to no framework: `warpfold/_kinds` picks streams and allocates their results.
 
 mod array;
 mod cpu;
@@ -10,6 +10,7 @@ mod ndarray;
 mod owned;
 mod partial;
 mod reduction;
+mod xla;
 
 #[pyo3::pymodule]
 mod _native {
@@ -25,6 +26,8 @@ mod _native {
     use crate::partial::Partial;
     #[pymodule_export]
     use crate::reduction::Reduction;
+    #[pymodule_export]
+    use crate::xla::xla_handlers;
 
     /// The name, summary and number of fields of each op in the catalog.
     #[pyo3::pyfunction]

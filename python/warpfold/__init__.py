@@ -4,11 +4,12 @@
     >>> warpfold.l2(numpy.array([[3.0, 4.0], [5.0, 12.0]]), axis=1)
     array([ 5., 13.])
 
-The functions take NumPy's arguments, and return the kind of array that they are given. There is no
-autograd. `warpfold.dask` has the same functions for Dask arrays.
-
-`Partial` reduces an array that comes in parts.
+The functions take NumPy's arguments, and return the kind of array that they are given. They have
+gradients in PyTorch and JAX, and work under `torch.compile` and `jax.jit`. `warpfold.dask` has the
+same functions for Dask arrays, and `Partial` reduces an array that comes in parts.
 """
+
+import sys as _sys
 
 from . import _functions, _kinds, _native
 from ._partial import Partial as Partial
@@ -16,3 +17,7 @@ from ._partial import Partial as Partial
 __version__ = _native.VERSION
 
 _functions.define(globals(), _kinds.reduce)
+
+# A saved PyTorch program needs the operators before any call is made.
+if hasattr(_sys.modules.get("torch.library"), "register_vmap"):
+    from ._torch import operators as _operators  # noqa: F401
