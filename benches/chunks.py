@@ -21,7 +21,6 @@ def measure(is_ours: bool, dtype: str, steps: int) -> tuple[float, float]:
     """The best time in milliseconds, and the peak megabytes beyond those held before."""
     import dask.array as da
     import numpy as np
-
     import warpfold.dask
 
     rng, field = np.random.default_rng(0), np.empty(SHAPE, dtype)

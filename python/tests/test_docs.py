@@ -8,10 +8,21 @@ import pytest
 DOCS = Path(__file__).parents[2] / "docs"
 
 
-@pytest.mark.parametrize(("page", "start"), [("science.md", "# "), ("python.md", "## Partials")])
-def test_examples_run(page, start, tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    ("page", "start", "frameworks"),
+    [
+        ("science.md", "# ", []),
+        ("python.md", "## Partials", []),
+        ("training.md", "# ", ["torch", "jax"]),
+    ],
+)
+def test_examples_run(page, start, frameworks, tmp_path, monkeypatch):
+    for name in frameworks:
+        pytest.importorskip(name)
     text = (DOCS / page).read_text(encoding="utf-8")
-    examples = re.findall(r"^```python\n(.*?)^```", text[text.index(start) :], re.M | re.S)
+    examples = re.findall(
+        r"^```python\n(.*?)^```", text[text.index(start) :], re.MULTILINE | re.DOTALL
+    )
     assert any("assert" in example for example in examples)
     monkeypatch.chdir(tmp_path)
-    exec(compile("\n".join(examples), page, "exec"), {})
+    exec(compile("\n".join(examples), page, "exec"), {})  # noqa: S102

@@ -44,7 +44,8 @@ class Partial:
             raise ValueError("origin and shape place a part together: give both or neither")
         a, dtype = as_array(a), None if dtype is None else dtype_name(dtype)
         reduction = _native.Reduction(native_op, skip_nan, axis, keepdims, dtype, ddof, last_index)
-        origin, shape = ([0] * a.ndim, a.shape) if origin is None or shape is None else (origin, shape)
+        if origin is None or shape is None:
+            origin, shape = [0] * a.ndim, a.shape
         if any(index < 0 for index in (*origin, *shape)):
             raise ValueError(f"origin {tuple(origin)} and shape {tuple(shape)} cannot be negative")
         self._state = _native.Partial.of(reduction, borrow(a, reduction), origin, shape)
