@@ -9,6 +9,7 @@ mod folder;
 mod gather;
 mod isa;
 mod lanes;
+mod lossless;
 mod output;
 mod plan;
 mod recipe;
@@ -28,6 +29,7 @@ use warpfold_kernels::options::Options;
 
 pub use crate::float_mode::in_default_float_mode;
 use crate::isa::Isa;
+pub use crate::lossless::Lossless;
 use crate::output::Output;
 pub use crate::recipe::{OnCpu, plain};
 pub use crate::tuned::BuiltIn;

@@ -107,7 +107,7 @@ impl<'a> Output<'a> {
         let (fields, mut doubts) = (if F::HAS_FIELDS { options.fields } else { 1 }, Vec::new());
         for (index, state) in (first..places.len).zip(states) {
             let place = places.get(index);
-            if !F::MAY_DOUBT && options.keeps_state.is_on() {
+            if options.keeps_state.is_on() {
                 // SAFETY: the caller's contract.
                 unsafe { this.write(place.index as usize, *state) };
                 continue;

@@ -9,6 +9,7 @@ use warpfold_kernels::options::Options;
 use crate::folder::{Folder, plain_folder, vector_folder};
 use crate::isa::Isa;
 use crate::lanes::{LANES, Lanes};
+use crate::lossless::Lossless;
 use crate::widen::{Stretch, Widen, copy_all, widen_to_f64};
 
 /// All that a walker needs of a fold and its element.
@@ -91,11 +92,17 @@ pub struct OnCpu {
     pub(crate) recipes: [Recipe; 2],
     /// Bytes a second that one core reduces, where that is much slower than it can upload them.
     pub slow_rate: Option<f64>,
+    /// If its states can stand for exact ones.
+    pub lossless: Option<Lossless>,
 }
 
 impl OnCpu {
     pub(crate) const fn new(recipe: Recipe) -> Self {
-        Self { recipes: [recipe; 2], slow_rate: None }
+        Self::by_sign([recipe; 2])
+    }
+
+    pub(crate) const fn by_sign(recipes: [Recipe; 2]) -> Self {
+        Self { recipes, slow_rate: None, lossless: None }
     }
 
     pub(crate) const fn at_rate(self, slow_rate: Option<f64>) -> Self {

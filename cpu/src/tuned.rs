@@ -35,6 +35,7 @@ use crate::lanes::tally::{
     SmallMomentLanes,
 };
 use crate::lanes::wide::WideVarianceLanes;
+use crate::lossless::Lossless;
 use crate::recipe::{OnCpu, Recipe, plain};
 use crate::widen::Widen;
 
@@ -52,6 +53,24 @@ macro_rules! lanes {
     )*};
 }
 
+impl<E: Widen<Value = f32>, const SQUARES: bool> Tuned for Total<E, SQUARES>
+where
+    f32: Term<SQUARES>,
+{
+    const ON_CPU: OnCpu = OnCpu {
+        lossless: Lossless::of::<Total<F32, SQUARES>, _, SQUARES>().if_likely::<E, SQUARES>(),
+        ..OnCpu::new(Recipe::lanes::<E, TotalLanes<SQUARES>>())
+    };
+}
+
+impl<E: Widen<Value: Term<SQUARES>>, const SQUARES: bool> Tuned for WideTotal<E, SQUARES> {
+    const ON_CPU: OnCpu = OnCpu {
+        lossless: Lossless::of::<WideTotal<E::Shared, SQUARES>, _, SQUARES>()
+            .if_likely::<E, SQUARES>(),
+        ..OnCpu::new(Recipe::lanes::<E, WideTotalLanes<E::Shared, SQUARES>>())
+    };
+}
+
 const SLOW: Option<f64> = Some(2e9);
 const LESS_SLOW: Option<f64> = Some(3.8e9);
 
@@ -61,13 +80,10 @@ const fn busy<E: Element>() -> Option<f64> {
 }
 
 lanes! {
-    [E: Widen<Value = f32>] Total<E, false>: E => TotalLanes<false>, None;
-    [E: Widen<Value = f32>] Total<E, true>: E => TotalLanes<true>, None;
     [E: Widen<Value: Term<SQUARES>>, const SQUARES: bool] ExactTotal<E, SQUARES>: E => ExactLanes<E::Shared, SQUARES>, None;
     [E: Widen<Value = f32>] Variance<E>: E => VarianceLanes, None;
     [E: Widen<Value = f32>] LogSumExp<E>: E => LogSumExpLanes, busy::<E>();
     [E: Widen<Value: Float>] Product<E>: E => ProductLanes<E::Shared>, busy::<E>();
-    [E: Widen<Value: Term<SQUARES>>, const SQUARES: bool] WideTotal<E, SQUARES>: E => WideTotalLanes<E::Shared, SQUARES>, None;
     [E: Widen<Value: Float>] WideVariance<E>: E => WideVarianceLanes<E::Shared, false>, if E::SIZE == 8 { SLOW } else { None };
 
     [E: Widen<Value = f32>] Stats<E>: E => StatsLanes<F32, TotalLanes<false>, VarianceLanes>, busy::<E>();
@@ -118,7 +134,7 @@ macro_rules! stored_integers {
     )*};
     ($fold:ty, $n:tt, $($lanes:ty),*) => {
         impl Tuned for $fold {
-            const ON_CPU: OnCpu = OnCpu { recipes: [$(Recipe::stored::<$lanes, $n>()),*], slow_rate: None };
+            const ON_CPU: OnCpu = OnCpu::by_sign([$(Recipe::stored::<$lanes, $n>()),*]);
         }
     };
 }

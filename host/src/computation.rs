@@ -62,8 +62,13 @@ impl Computation {
 
     /// Writes the results of `states`, each of `count` elements. None may be in doubt.
     pub fn finish(&self, states: &[u8], count: u64, results: &mut [u8]) {
+        assert!(self.try_finish(states, count, results), "an exact fold is never in doubt");
+    }
+
+    /// As [`finish`](Self::finish), or false if some state is in doubt.
+    pub fn try_finish(&self, states: &[u8], count: u64, results: &mut [u8]) -> bool {
         let finish = self.fold.on_cpu.algebra().finish;
-        in_default_float_mode(|| finish(states, Count::new(count), &self.options, results));
+        in_default_float_mode(|| finish(states, Count::new(count), &self.options, results))
     }
 
     /// Fails if the op needs an element, and `empty_axis` is a reduced axis that has none.

@@ -49,8 +49,8 @@ pub struct Algebra {
     pub identity: fn(&mut [u8]),
     /// Merges the second run of states into the first, state by state.
     pub merge: fn(&mut [u8], &[u8]),
-    /// Writes the results of a run of states, none of which may be in doubt.
-    pub finish: fn(&[u8], Count, &Options, &mut [u8]),
+    /// Writes the results of a run of states. It gives up, with false, at one that is in doubt.
+    pub finish: fn(&[u8], Count, &Options, &mut [u8]) -> bool,
 }
 
 impl Algebra {
@@ -69,11 +69,13 @@ impl Algebra {
                 let mut values = results.chunks_exact_mut(options.result_size as usize);
                 for state in states.chunks_exact(size_of::<F::State>()).map(pod_read_unaligned) {
                     for (field, value) in (0..options.fields).zip(&mut values) {
-                        let bits = F::finish(&state, field, count, options.typed());
-                        let bits = bits.expect("an exact fold is never in doubt");
+                        let Some(bits) = F::finish(&state, field, count, options.typed()) else {
+                            return false;
+                        };
                         value.copy_from_slice(&bits.to_le_bytes()[..value.len()]);
                     }
                 }
+                true
             },
         }
     }

@@ -55,11 +55,8 @@ impl Partial {
 
     /// One that stands for this and all the `others`.
     fn merge(&self, py: Python, others: Vec<Py<Self>>) -> PyResult<Self> {
-        cpu::in_pool(py, |_| {
-            let mut merged = self.0.clone();
-            others.iter().try_for_each(|other| merged.merge(&other.get().0))?;
-            Ok(Self(merged))
-        })
+        let others: Vec<_> = others.iter().map(|other| &other.get().0).collect();
+        cpu::in_pool(py, |_| self.0.merged(&others)).map(Self)
     }
 
     /// The result as a new NumPy array, or a scalar at rank 0.

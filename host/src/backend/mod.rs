@@ -28,6 +28,7 @@ pub(crate) trait Backend: fmt::Display + Sync {
     ) -> Result<Trace>;
 
     /// Whether it reads an input where it lies, so that many small boxes of one cost no more than the whole.
+    /// Such a device also gives the states of a fold that may doubt.
     fn reads_in_place(&self) -> bool {
         false
     }

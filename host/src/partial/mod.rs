@@ -2,6 +2,7 @@
 
 mod packing;
 mod slabs;
+mod states;
 mod store;
 
 use std::fmt;
@@ -128,6 +129,21 @@ impl Partial {
     /// Takes in the elements that `other` has seen. Both must come from the same reduction, of the
     /// same type and kept shape; otherwise this is an error, and nothing changes.
     pub fn merge(&mut self, other: &Self) -> Result<()> {
+        *self = self.merged(&[other])?;
+        Ok(())
+    }
+
+    /// A new partial for the elements of all. It takes one pass, where [`merge`](Self::merge) takes one for each.
+    #[doc(hidden)]
+    pub fn merged(&self, others: &[&Self]) -> Result<Self> {
+        let mut merged = self.clone();
+        others.iter().try_for_each(|other| merged.count_in(other))?;
+        let stores: Vec<_> = others.iter().map(|other| &other.store).collect();
+        Ok(Self { store: self.store.merged(&stores)?, ..merged })
+    }
+
+    /// Adds the count of `other`, if it can be merged.
+    fn count_in(&mut self, other: &Self) -> Result<()> {
         let (ours, theirs) = (&self.computation, &other.computation);
         let count = self.header.count.saturating_add(other.header.count);
         let kind = |it: &Computation| (it.op, it.operation.name, it.options.input);
@@ -153,7 +169,6 @@ impl Partial {
         } else if count > crate::layout::LIMIT as u64 {
             "together they have too many elements".into()
         } else {
-            self.store.merge(&other.store)?;
             self.header.count = count;
             return Ok(());
         };
@@ -184,7 +199,6 @@ impl Partial {
         let mut bytes =
             [MAGIC.as_bytes(), bytemuck::bytes_of(&self.header), bytemuck::cast_slice(&shape)]
                 .concat();
-        bytes.reserve_exact(self.size() + 12);
         self.store.write(&mut bytes);
         bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
         bytes

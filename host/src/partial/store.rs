@@ -1,43 +1,46 @@
 //! What is known of some outputs, in as little memory as will do. A few elements for each output are
-//! kept as they came, since they are smaller than a state. More are folded into packed states.
+//! kept as they came, since they are smaller than a state. More are folded into states.
 
+use std::borrow::Cow;
 use std::ops::Range;
+use std::sync::Arc;
 
 use rayon::prelude::*;
 
-use super::packing::{pack, packed_len, unpack};
+use super::packing::pack;
 use super::slabs::Slabs;
+use super::states::{Folds, States};
 use crate::backend::{Backend, Cpu, Trace};
 use crate::computation::Computation;
 use crate::plan::Strategy;
 use crate::problem::{Placement, Problem};
 use crate::tensor::allocate;
-use crate::{DType, Error, Layout, Reduction, Result, TensorView};
+use crate::{DType, Layout, Reduction, Result, TensorView};
 
-/// Elements are kept while they take at most one part in this many of an unpacked state. Work on a
+/// Elements are kept while they take at most one part in this many of an exact state. Work on a
 /// state costs about as much as its size, so larger ones are made less often.
 const STATE_TO_ROWS: usize = 3;
 
+/// Copies share their memory.
 #[derive(Clone)]
 pub(crate) struct Store {
-    /// By the fold that is never in doubt.
-    computation: Computation,
+    folds: Folds,
     /// The same reduction, over the first axis of a matrix.
     over_rows: Reduction,
     slabs: Slabs,
-    /// Rows of elements, each with one for every output.
-    rows: Vec<u8>,
-    /// The packed states of each slab, for the other elements; or nothing if there are none.
-    packed: Vec<Vec<u8>>,
+    /// Blocks of rows of elements. A row has one element for every output.
+    blocks: Vec<Arc<Vec<u8>>>,
+    /// The states of each slab, for the other elements; or nothing if there are none.
+    states: Arc<[States]>,
 }
 
 impl Store {
     /// For outputs of shape `kept`, which have no elements yet.
     pub fn empty(reduction: &Reduction, dtype: DType, kept: &[usize]) -> Result<Self> {
-        let computation = Computation::new(reduction, dtype)?.partial();
-        let slabs = Slabs::new(kept, computation.state_size());
+        let folds = Folds::new(Computation::new(reduction, dtype)?);
+        let slabs = Slabs::new(kept, folds.exact.state_size());
         let over_rows = reduction.clone().axes([0]).keepdims(false);
-        Ok(Self { computation, over_rows, slabs, rows: Vec::new(), packed: Vec::new() })
+        Ok(Self { folds, over_rows, slabs, blocks: Vec::new(), states: Arc::default() })
     }
 
     /// Whether `count` elements for each output are kept as they are. They lose their positions.
@@ -59,84 +62,82 @@ impl Store {
         let (reduced, kept): (Vec<_>, Vec<_>) =
             (0..is_reduced.len()).partition(|&axis| is_reduced[axis]);
         let shape: Vec<_> = kept.iter().map(|&axis| layout.shape()[axis]).collect();
-        let (mut store, mut trace) = (Self::empty(reduction, dtype, &shape)?, Trace::default());
-        let solve = |input: &TensorView, problem: &Problem| {
-            let mut states = allocate(problem.result_bytes())?;
-            Ok((device.solve(input, problem, strategy, &mut states)?, states))
-        };
-        if Self::keeps_rows(&store.computation, problem.count.elements) {
-            store.rows = input.gather(&[reduced, kept].concat())?;
+        let store = Self::empty(reduction, dtype, &shape)?;
+        let (folds, count) = (&store.folds, problem.count.elements);
+        let folds_at_once = device.reads_in_place() && folds.are_smaller_than(count);
+        if Self::keeps_rows(&folds.exact, count) && !folds_at_once {
+            Ok((store.with_rows(input.gather(&[reduced, kept].concat())?), Trace::default()))
         } else if device.reads_in_place() {
-            store.packed = store.each_slab(|index| {
+            let states = store.each_slab(|index| {
                 let slab = input.narrowed(kept.iter().copied().rev().zip(store.slabs.sides(index)));
                 let problem = Problem::partial(dtype, slab.layout(), reduction, placement)?;
-                pack(&solve(&slab, &problem)?.1, store.state_size())
+                folds.fold(device, &slab, problem, strategy)
             })?;
+            Ok((Self { states, ..store }, Trace::default()))
         } else {
-            let states;
-            (trace, states) = solve(input, &problem)?;
-            store = store.with_states(&states)?;
+            let mut states = allocate(problem.result_bytes())?;
+            let trace = device.solve(input, &problem, strategy, &mut states)?;
+            Ok((store.with_states(&states)?, trace))
         }
-        Ok((store, trace))
     }
 
-    /// An empty store, given a state for each output.
+    /// An empty store, given an exact state for each output.
     pub fn with_states(self, states: &[u8]) -> Result<Self> {
-        let size = self.state_size();
-        let slab = |index| &states[scaled(self.slabs.range(index), size)];
-        Ok(Self { packed: self.each_slab(|index| pack(slab(index), size))?, ..self })
+        let size = self.folds.exact.state_size();
+        let slab = |index| pack(&states[scaled(self.slabs.range(index), size)], size);
+        Ok(Self { states: self.each_slab(|index| slab(index).map(States::Packed))?, ..self })
     }
 
-    /// Takes in the elements of `other`, which has the same outputs. After an error nothing has changed.
-    pub fn merge(&mut self, other: &Self) -> Result<()> {
-        let bytes = self.rows.len() + other.rows.len();
-        if bytes != 0 && !Self::keeps_rows(&self.computation, (bytes / self.row_size()) as u64) {
-            self.packed = self.packed_with(Some(other), true)?;
-            self.rows = Vec::new();
-            return Ok(());
+    /// For the elements of this and of the `others`, which have the same outputs.
+    pub fn merged(&self, others: &[&Self]) -> Result<Self> {
+        let all = || [self].into_iter().chain(others.iter().copied());
+        let blocks = all().flat_map(|store| store.blocks.clone()).collect();
+        let merged = Self { blocks, ..self.clone() };
+        let states: Vec<_> = all().map(|store| &store.states).filter(|it| !it.is_empty()).collect();
+        let rows = merged.rows().count() as u64;
+        if rows != 0 && !Self::keeps_rows(&self.folds.exact, rows) {
+            return merged.folded(&states);
         }
-        self.rows.try_reserve_exact(other.rows.len()).or(Err(Error::OutOfMemory { bytes }))?;
-        if self.packed.is_empty() {
-            self.packed = other.packed.clone();
-        } else if !other.packed.is_empty() {
-            self.packed = self.packed_with(Some(other), false)?;
-        }
-        self.rows.extend_from_slice(&other.rows);
-        Ok(())
+        let states = match states[..] {
+            [] => Arc::default(),
+            [only] => only.clone(),
+            _ => self.each_slab(|index| Ok(self.slab(index, &states, false)?.into_owned()))?,
+        };
+        Ok(Self { states, ..merged })
     }
 
     /// Folds the rows into the states.
     pub fn fold_rows(&mut self) -> Result<()> {
-        if !self.rows.is_empty() {
-            (self.packed, self.rows) = (self.packed_with(None, true)?, Vec::new());
+        if !self.blocks.is_empty() {
+            *self = self.folded(&[&self.states])?;
         }
         Ok(())
     }
 
     /// The results, where each output has `count` elements.
     pub fn finish(&self, count: u64) -> Result<Vec<u8>> {
-        let (outputs, size) = (self.slabs.outputs(), self.computation.result_size());
+        let (outputs, size) = (self.slabs.outputs(), self.folds.exact.result_size());
         let mut results = allocate(outputs.saturating_mul(size))?;
-        if self.packed.is_empty() && outputs != 0 {
-            // With every element at hand, most outputs need no exact state.
-            let rows = self.matrix(&self.rows, outputs)?;
-            let problem = Problem::new(rows.dtype(), rows.layout(), &self.over_rows)?;
-            Cpu::default().solve(&rows, &problem, &Strategy::default(), &mut results)?;
-            return Ok(results);
-        }
         let mut rest = &mut results[..];
         let share = |index| rest.split_off_mut(..self.slabs.range(index).len() * size);
         let shares: Vec<_> = (0..self.slabs.len()).filter_map(share).collect();
         shares.into_par_iter().enumerate().try_for_each(|(index, results)| {
-            self.computation.finish(&self.states(index, None, true)?, count, results);
-            Ok(())
+            if !self.states.is_empty() {
+                let states = self.slab(index, &[&self.states], true)?;
+                return self.folds.finish(&states, count, results);
+            }
+            // With every element at hand, most outputs need no exact state.
+            self.with_columns(index, |rows| {
+                let problem = Problem::new(rows.dtype(), rows.layout(), &self.over_rows)?;
+                Cpu::default().solve(rows, &problem, &Strategy::default(), results).map(drop)
+            })
         })?;
         Ok(results)
     }
 
     /// The bytes that it holds.
     pub fn size(&self) -> usize {
-        self.rows.len() + self.packed.iter().map(Vec::len).sum::<usize>()
+        self.row_bytes() + self.states.iter().map(|states| states.bytes().len()).sum::<usize>()
     }
 
     /// The most that it can ever hold for one output.
@@ -146,76 +147,92 @@ impl Store {
 
     /// Appends a form that [`read`](Self::read) takes.
     pub fn write(&self, bytes: &mut Vec<u8>) {
-        bytes.extend((self.rows.len() as u64).to_le_bytes());
-        bytes.extend(&self.rows);
-        self.packed.iter().for_each(|slab| bytes.extend(slab));
+        bytes.reserve_exact(self.size() + self.states.len() + 16);
+        bytes.extend((self.row_bytes() as u64).to_le_bytes());
+        self.blocks.iter().for_each(|block| bytes.extend(&**block));
+        self.states.iter().for_each(|states| states.write(bytes));
     }
 
     /// An empty store, filled from all of `bytes`.
-    pub fn read(mut self, bytes: &[u8]) -> Option<Self> {
+    pub fn read(self, bytes: &[u8]) -> Option<Self> {
         let (len, bytes) = bytes.split_first_chunk()?;
         let (rows, mut rest) = bytes.split_at_checked(u64::from_le_bytes(*len).try_into().ok()?)?;
-        self.rows = rows.to_vec();
-        for index in 0..if rest.is_empty() { 0 } else { self.slabs.len() } {
-            let len = packed_len(rest, self.slabs.range(index).len(), self.state_size())?;
-            self.packed.push(rest.split_off(..len)?.to_vec());
-        }
-        (rest.is_empty() && rows.len().is_multiple_of(self.row_size())).then_some(self)
+        let states = (0..if rest.is_empty() { 0 } else { self.slabs.len() })
+            .map(|index| self.folds.read(&mut rest, self.slabs.range(index).len()))
+            .collect::<Option<_>>()?;
+        (rest.is_empty() && rows.len().is_multiple_of(self.row_size()))
+            .then(|| Self { states, ..self.with_rows(rows.to_vec()) })
     }
 
-    fn state_size(&self) -> usize {
-        self.computation.state_size()
+    fn with_rows(mut self, rows: Vec<u8>) -> Self {
+        self.blocks.extend((!rows.is_empty()).then(|| rows.into()));
+        self
+    }
+
+    fn dtype(&self) -> DType {
+        self.folds.exact.options.input
     }
 
     fn row_size(&self) -> usize {
-        self.slabs.outputs().saturating_mul(self.computation.options.input.size())
+        self.slabs.outputs().saturating_mul(self.dtype().size())
     }
 
-    /// Some `rows` of this `width`.
-    fn matrix<'a>(&self, rows: &'a [u8], width: usize) -> Result<TensorView<'a>> {
-        let dtype = self.computation.options.input;
-        TensorView::new(rows, dtype, Layout::c_order(&[rows.len() / dtype.size() / width, width])?)
+    fn row_bytes(&self) -> usize {
+        self.blocks.iter().map(|block| block.len()).sum()
+    }
+
+    fn rows(&self) -> impl Iterator<Item = &[u8]> {
+        self.blocks.iter().flat_map(|block| block.chunks(self.row_size()))
+    }
+
+    /// Does `work` on a matrix of the part of each row that is in slab `index`.
+    fn with_columns<T>(
+        &self,
+        index: usize,
+        work: impl FnOnce(&TensorView) -> Result<T>,
+    ) -> Result<T> {
+        let range = self.slabs.range(index);
+        let within = scaled(range.clone(), self.dtype().size());
+        let parts: Vec<_> = self.rows().map(|row| &row[within.clone()]).collect();
+        let layout = Layout::c_order(&[parts.len(), range.len()])?;
+        work(&TensorView::new(&parts.concat(), self.dtype(), layout)?)
     }
 
     fn each_slab(
         &self,
-        work: impl Fn(usize) -> Result<Vec<u8>> + Sync + Send,
-    ) -> Result<Vec<Vec<u8>>> {
-        (0..self.slabs.len()).into_par_iter().map(work).collect()
+        work: impl Fn(usize) -> Result<States> + Sync + Send,
+    ) -> Result<Arc<[States]>> {
+        let slabs = (0..self.slabs.len()).into_par_iter();
+        slabs.map(|index| self.folds.at_rest(work(index)?)).collect()
     }
 
-    fn packed_with(&self, other: Option<&Self>, takes_rows: bool) -> Result<Vec<Vec<u8>>> {
-        self.each_slab(|index| pack(&self.states(index, other, takes_rows)?, self.state_size()))
+    /// A store with no rows, for the elements of these rows and of all those `states`.
+    fn folded(&self, states: &[&Arc<[States]>]) -> Result<Self> {
+        let states = self.each_slab(|index| Ok(self.slab(index, states, true)?.into_owned()))?;
+        Ok(Self { states, blocks: Vec::new(), ..self.clone() })
     }
 
-    /// The states of slab `index`, merged from those packed here and in `other`, and from their rows
-    /// if it `takes_rows`. There must be some.
-    fn states(&self, index: usize, other: Option<&Self>, takes_rows: bool) -> Result<Vec<u8>> {
-        let (range, mut merged) = (self.slabs.range(index), Vec::new());
-        let mut take = |states: Vec<u8>| match merged.is_empty() {
-            true => merged = states,
-            false => self.computation.merge(&mut merged, &states),
-        };
-        let mut columns = Vec::new();
-        for store in [self].into_iter().chain(other) {
-            if let Some(packed) = store.packed.get(index) {
-                take(unpack(packed, range.len(), self.state_size())?);
-            }
-            let within = scaled(range.clone(), self.computation.options.input.size());
-            for row in store.rows.chunks(self.row_size()).filter(|_| takes_rows) {
-                columns.extend_from_slice(&row[within.clone()]);
-            }
-        }
-        if !columns.is_empty() {
-            let rows = self.matrix(&columns, range.len())?;
+    /// The states of slab `index`, merged from all those `states`, and from the rows if it
+    /// `takes_rows`. There must be something to take.
+    fn slab<'a>(
+        &self,
+        index: usize,
+        states: &[&'a Arc<[States]>],
+        takes_rows: bool,
+    ) -> Result<Cow<'a, States>> {
+        let fold = |rows: &TensorView| {
             let placement = Placement { origin: &[0; 2], whole_shape: rows.layout().shape() };
             let problem =
                 Problem::partial(rows.dtype(), rows.layout(), &self.over_rows, placement)?;
-            let mut states = allocate(problem.result_bytes())?;
-            Cpu::default().solve(&rows, &problem, &Strategy::default(), &mut states)?;
-            take(states);
-        }
-        Ok(merged)
+            self.folds.fold(&Cpu::default(), rows, problem, &Strategy::default())
+        };
+        let mut others = states.iter().filter_map(|states| states.get(index));
+        let first = match takes_rows && !self.blocks.is_empty() {
+            true => Cow::Owned(self.with_columns(index, fold)?),
+            false => Cow::Borrowed(others.next().expect("there are states to take")),
+        };
+        let len = self.slabs.range(index).len();
+        others.try_fold(first, |merged, other| self.folds.merge(merged, other, len).map(Cow::Owned))
     }
 }
 

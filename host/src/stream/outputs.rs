@@ -46,10 +46,9 @@ impl<'a> Outputs<'a> {
     /// Takes what `chunk` tells of outputs that it shares with other chunks.
     pub fn take_part(&mut self, chunk: &Chunk, mut store: Store) -> Result<()> {
         let origin = along(&self.kept, &chunk.origin);
-        if let Some(mut earlier) = self.live.remove(&origin) {
+        if let Some(earlier) = self.live.remove(&origin) {
             self.held -= earlier.size();
-            earlier.merge(&store)?;
-            store = earlier;
+            store = earlier.merged(&[&store])?;
         }
         if chunk.is_last {
             return self.take_in(chunk, store.finish(self.whole.count.elements)?);

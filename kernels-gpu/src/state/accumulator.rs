@@ -77,6 +77,13 @@ impl<V: Term<SQUARES>, const SQUARES: bool> Accumulator<V, SQUARES> {
         }
     }
 
+    /// Whether `sum` is finite, and has digits above it for [`add_sum`](Self::add_sum) to touch.
+    #[inline(always)]
+    pub fn takes_sum(sum: f64) -> bool {
+        let digits_below = (Self::DIGITS - if Self::IS_LONG { 1 } else { 2 }) as i32;
+        exponent_field(sum) < (digits_below * Self::BITS as i32 + Self::UNIT + 1075).min(0x7ff)
+    }
+
     /// Adds a finite sum of some terms.
     #[inline(always)]
     pub fn add_sum(&mut self, sum: f64) {
