@@ -8,6 +8,8 @@ use warpfold_kernels::state::accumulator::{Accumulator, Term};
 use warpfold_kernels::state::bracket::{Bracket, Total};
 use warpfold_kernels::state::compensated::{Compensated, WideTotal};
 
+use crate::isa::Isa;
+
 /// What ties the states of a fold that may doubt to those of its exact counterpart, as bytes.
 #[derive(Clone, Copy, Debug)]
 pub struct Lossless {
@@ -46,9 +48,14 @@ impl Lossless {
         Self {
             holds: |states| {
                 let fits = Accumulator::<V, SQUARES>::takes_sum;
-                each::<F>(states).all(|Compensated { sum, rest }| {
+                let holds = |Compensated { sum, rest }| {
                     !sum.is_finite() | (rest.low == rest.high) & fits(sum) & fits(rest.high)
-                })
+                };
+                // With no early exit, it becomes vector instructions.
+                Isa::best().run(
+                    #[inline(always)]
+                    || each::<F>(states).fold(true, |all, state| all & holds(state)),
+                )
             },
             to_exact: |states, exact| {
                 let exact = exact.chunks_exact_mut(size_of::<Accumulator<V, SQUARES>>());
@@ -71,6 +78,7 @@ impl Lossless {
     }
 }
 
+#[inline(always)]
 fn each<F: Bounded>(states: &[u8]) -> impl Iterator<Item = Compensated> {
     states.chunks_exact(size_of::<F::State>()).map(pod_read_unaligned).map(F::bounds)
 }
