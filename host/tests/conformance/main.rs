@@ -132,6 +132,7 @@ macro_rules! suite {
                 near_ties: near_ties_in_pieces(),
                 long: long_pieces(),
                 thin: thin_pieces_of_many_outputs(),
+                distant_sizes: exact_pieces_of_distant_sizes(),
                 sizes: partials_are_small(),
                 mismatches: mismatches_are_refused(),
             }

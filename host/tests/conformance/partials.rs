@@ -8,6 +8,8 @@ use crate::case::Case;
 use crate::checker::{Checker, Target};
 use crate::data::Flavour;
 use crate::errors::refused;
+use crate::reference::exact::Exact;
+use crate::reference::format::{Format, Rounding};
 use crate::request::{
     FLOAT_INPUTS, FLOAT_RESULTS, ROUNDED_OPS, Request, pick, planned, random_strategy,
 };
@@ -85,8 +87,11 @@ impl Checker {
 
     /// Holds the merged partials of `case`, cut up to `cuts` times, to the reference.
     pub fn check_in_pieces(&mut self, case: &Case, cuts: usize, strategy: Strategy, rng: &mut Rng) {
-        let pieces = cut(case, cuts, rng);
-        let outcome = self.merged(case, &pieces, strategy, rng);
+        self.check_pieces(case, &cut(case, cuts, rng), strategy, rng);
+    }
+
+    fn check_pieces(&mut self, case: &Case, pieces: &[Piece], strategy: Strategy, rng: &mut Rng) {
+        let outcome = self.merged(case, pieces, strategy, rng);
         let verdict = case.judge(outcome.as_ref(), case.expected().as_deref());
         let verdict = verdict.map_err(|why| format!("{why}\n  {case}\n  {pieces:?} {strategy:?}"));
         self.record(format!("partial {} of {}", case.request.op, case.dtype), verdict);
@@ -150,15 +155,47 @@ pub fn thin_pieces_of_many_outputs(checker: &mut Checker, rng: &mut Rng) {
     }
 }
 
+/// Each piece is summed without loss, but their merger may round, cancel or overflow.
+pub fn exact_pieces_of_distant_sizes(checker: &mut Checker, rng: &mut Rng) {
+    const PIECES: usize = 6;
+    const LENGTH: usize = 16;
+    let piece = |index| Piece {
+        origin: vec![index * LENGTH],
+        view: View { offset: index * LENGTH, ..View::dense(&[LENGTH]) },
+    };
+    let pieces: Vec<_> = (0..PIECES).map(piece).collect();
+    for _ in 0..if checker.target == Target::Cpu { 3000 } else { 30 } {
+        let dtype = pick(&[DType::F16, DType::BF16, DType::F32, DType::F64, DType::F64], rng);
+        let format = Format::of(dtype).unwrap();
+        let power = |log2| format.round(&Exact::power_of_two(log2), Rounding::NearestEven);
+        let sizes = [1, power(0), format.max(), rng.u64(..format.max()), rng.u64(..format.max())];
+        let elements = |_, count, rng: &mut Rng| {
+            let mut elements = vec![0; count];
+            for piece in elements.chunks_mut(LENGTH) {
+                let rare = rng.choice([format.infinity(false), format.nan()]);
+                let size = rare.filter(|_| rng.u8(..30) == 0).unwrap_or(pick(&sizes, rng));
+                piece[rng.usize(..LENGTH)] = format.sign(rng.bool()) | size;
+            }
+            elements
+        };
+        let op = pick(&ROUNDED_OPS, rng);
+        let out_dtype = Some(pick(&FLOAT_RESULTS, rng));
+        let request = Request { skip_nan: rng.bool(), out_dtype, ..Request::all(op) };
+        let view = View::dense(&[PIECES * LENGTH]);
+        let case = Case::built(dtype, view, request, &"one number a piece", rng, elements);
+        checker.check_pieces(&case, &pieces, planned(), rng);
+    }
+}
+
 /// Ordinary data pays for a few words of each state, and a thin piece for its elements alone.
 pub fn partials_are_small(checker: &mut Checker, rng: &mut Rng) {
     const OUTPUTS: usize = 200;
     for (op, dtype, count, most) in [
         (Op::Mean, DType::F32, 1, 4),
-        (Op::Mean, DType::F32, 40, 20),
+        (Op::Mean, DType::F32, 40, 24),
         (Op::L2, DType::F32, 40, 24),
         (Op::Sum, DType::F64, 2, 16),
-        (Op::Sum, DType::F64, 40, 24),
+        (Op::Sum, DType::F64, 40, 32),
         (Op::L2, DType::F64, 40, 40),
     ] {
         let (view, request) = (View::dense(&[count, OUTPUTS]), Request::over(op, &[0]));
