@@ -167,8 +167,8 @@ pub fn exact_pieces_of_distant_sizes(checker: &mut Checker, rng: &mut Rng) {
     for _ in 0..if checker.target == Target::Cpu { 3000 } else { 30 } {
         let dtype = pick(&[DType::F16, DType::BF16, DType::F32, DType::F64, DType::F64], rng);
         let format = Format::of(dtype).unwrap();
-        let power = |log2| format.round(&Exact::power_of_two(log2), Rounding::NearestEven);
-        let sizes = [1, power(0), format.max(), rng.u64(..format.max()), rng.u64(..format.max())];
+        let one = format.round(&Exact::power_of_two(0), Rounding::NearestEven);
+        let sizes = [1, one, format.max(), rng.u64(..format.max()), rng.u64(..format.max())];
         let elements = |_, count, rng: &mut Rng| {
             let mut elements = vec![0; count];
             for piece in elements.chunks_mut(LENGTH) {
@@ -193,9 +193,11 @@ pub fn partials_are_small(checker: &mut Checker, rng: &mut Rng) {
     for (op, dtype, count, most) in [
         (Op::Mean, DType::F32, 1, 4),
         (Op::Mean, DType::F32, 40, 24),
+        (Op::Mean, DType::F32, 200, 20),
         (Op::L2, DType::F32, 40, 24),
         (Op::Sum, DType::F64, 2, 16),
         (Op::Sum, DType::F64, 40, 32),
+        (Op::Sum, DType::F64, 200, 24),
         (Op::L2, DType::F64, 40, 40),
     ] {
         let (view, request) = (View::dense(&[count, OUTPUTS]), Request::over(op, &[0]));
