@@ -19,7 +19,7 @@ pub struct Case {
     strides: Option<Vec<isize>>,
     #[serde(default)]
     pub offset: usize,
-    /// Fills the input with values whose sums all need the exact slow path.
+    /// Fills an input of `f32` or `f64` with values whose sums all need the exact slow path.
     #[serde(default)]
     pub doubtful: bool,
     #[serde(default)]

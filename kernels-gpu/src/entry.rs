@@ -5,6 +5,7 @@
 use crate::dtype::DType;
 use crate::element::Element;
 use crate::fold::{Fold, Kernels, Value, Work};
+use crate::kernel::walk::keeps_up;
 use crate::kernel::{Kernel, Kind};
 use crate::number::Number;
 
@@ -103,6 +104,8 @@ const fn resident_blocks<F: Fold>(kind: Kind) -> u32 {
         Kind::Short if is_lean => F::RESIDENT_BLOCKS + 1,
         // It holds the places of two boxes besides the state.
         Kind::Columns if is_large => 2,
+        // It holds a whole batch of loads.
+        Kind::Recompute if keeps_up::<F>() => 2,
         _ => F::RESIDENT_BLOCKS,
     }
 }

@@ -302,6 +302,8 @@ pub(crate) mod arithmetic {
         add_up(a: f64 as reg64, b: f64 as reg64) -> f64 as reg64 = "add.rp.f64 {}, {}, {};";
         add_down_f32(a: f32 as reg32, b: f32 as reg32) -> f32 as reg32 = "add.rm.f32 {}, {}, {};";
         add_up_f32(a: f32 as reg32, b: f32 as reg32) -> f32 as reg32 = "add.rp.f32 {}, {}, {};";
+        fma_down_f32(a: f32 as reg32, b: f32 as reg32, c: f32 as reg32) -> f32 as reg32 = "fma.rm.f32 {}, {}, {}, {};";
+        fma_up_f32(a: f32 as reg32, b: f32 as reg32, c: f32 as reg32) -> f32 as reg32 = "fma.rp.f32 {}, {}, {}, {};";
         fma_down(a: f64 as reg64, b: f64 as reg64, c: f64 as reg64) -> f64 as reg64 = "fma.rm.f64 {}, {}, {}, {};";
         fma_up(a: f64 as reg64, b: f64 as reg64, c: f64 as reg64) -> f64 as reg64 = "fma.rp.f64 {}, {}, {}, {};";
         fma(a: f64 as reg64, b: f64 as reg64, c: f64 as reg64) -> f64 as reg64 = "fma.rn.f64 {}, {}, {}, {};";
@@ -312,6 +314,10 @@ pub(crate) mod arithmetic {
         exp2_f32(value: f32 as reg32) -> f32 as reg32 = "ex2.approx.ftz.f32 {}, {};";
         min_f32(a: f32 as reg32, b: f32 as reg32) -> f32 as reg32 = "min.NaN.f32 {}, {}, {};";
         max_f32(a: f32 as reg32, b: f32 as reg32) -> f32 as reg32 = "max.NaN.f32 {}, {}, {};";
+        shift_right(value: u32 as reg32, count: u32 as reg32) -> u32 as reg32 = "shr.u32 {}, {}, {};";
+        // ptxas makes one instruction of this, and three of `mad.wide`.
+        add_product(a: i32 as reg32, b: i32 as reg32, c: i64 as reg64) -> i64 as reg64 =
+            "{{ .reg .b32 l, h; mov.b64 {{l, h}}, {3}; mad.lo.cc.s32 l, {1}, {2}, l; madc.hi.s32 h, {1}, {2}, h; mov.b64 {0}, {{l, h}}; }}";
         mul_high(a: u32 as reg32, b: u32 as reg32) -> u32 as reg32 = "mul.hi.u32 {}, {}, {};";
         f16_to_f32(bits: u16 as reg16) -> f32 as reg32 = "cvt.f32.f16 {}, {};";
         permute(low: u32 as reg32, high: u32 as reg32, selector: u32 as reg32) -> u32 as reg32 = "prmt.b32 {}, {}, {}, {};";

@@ -39,22 +39,23 @@ impl Case {
     }
 }
 
-/// Random `f32`s of every magnitude, in which the second half of each output's elements cancels the
-/// first, along the one reduced axis.
-fn doubtful_input(case: &Case) -> Vec<f32> {
+/// Random floats of nearly every magnitude, in which the second half of each output's elements cancels
+/// the first, along the one reduced axis.
+fn doubtful_input(case: &Case, dtype: DType) -> Vec<u8> {
     let axis = case.axes[0] as usize;
     let (half, inner) = (case.shape[axis] / 2, case.shape[axis + 1..].iter().product::<usize>());
-    let value = |index: usize| {
+    let magnitudes = if dtype == DType::F64 { 160 << 52..1840 << 52 } else { 20 << 23..230 << 23 };
+    let mut bytes = vec![0; case.shape.iter().product::<usize>() * dtype.size()];
+    bytes.par_chunks_mut(dtype.size()).enumerate().for_each(|(index, element)| {
         let position = index / inner % case.shape[axis];
         let twin = if position < half { index } else { index - half * inner };
-        let bits = fastrand::Rng::with_seed(twin as u64).u32(20 << 23..230 << 23);
-        if position == 2 * half {
-            0.0
-        } else {
-            f32::from_bits(u32::from(position >= half) << 31 | bits)
+        let magnitude = fastrand::Rng::with_seed(twin as u64).u64(magnitudes.clone());
+        let sign = u64::from(position >= half) << (8 * element.len() - 1);
+        if position != 2 * half {
+            element.copy_from_slice(&(sign | magnitude).to_le_bytes()[..element.len()]);
         }
-    };
-    (0..case.shape.iter().product()).into_par_iter().map(value).collect()
+    });
+    bytes
 }
 
 fn fill(pool: &mut DeviceBuffer<u8>, dtype: DType) -> Result<()> {
@@ -92,7 +93,7 @@ fn main() -> Result<()> {
         let spacing = (bytes + case.offset * dtype.size()).next_multiple_of(256);
         let mut inputs = (POOL_BYTES / spacing).max(1);
         if case.doubtful {
-            pool.index(..bytes).copy_from(bytemuck::cast_slice::<_, u8>(&doubtful_input(case)))?;
+            pool.index(..bytes).copy_from(&doubtful_input(case, *dtype))?;
             inputs = 1;
         } else if filled.replace(*dtype) != Some(*dtype) {
             fill(&mut pool, *dtype)?;

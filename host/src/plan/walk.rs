@@ -2,7 +2,6 @@
 
 use warpfold_kernels::BLOCK;
 use warpfold_kernels::collective::Team;
-use warpfold_kernels::fold::Work;
 use warpfold_kernels::index::{Axes, Axis, Divisor};
 use warpfold_kernels::kernel::Kind;
 use warpfold_kernels::kernel::walk::{self, Spread};
@@ -22,9 +21,7 @@ impl Planner<'_> {
         // Up to a cache line's worth of lanes read together, and at least a sector's.
         let least = floor_power_of_two(loads / LOADS)
             .clamp(floor_power_of_two(loads).min(SECTOR / VECTOR), 8);
-        // Memory gives small blocks a little more, if the fold leaves time to start and merge them.
-        let has_time = self.entry.work == Work::LIGHT && self.problem.element_size() >= 4;
-        let wanted = self.strategy.tuning.loads_per_thread.div_ceil(if has_time { 3 } else { 1 });
+        let wanted = self.strategy.tuning.loads_per_thread;
         let members = self.members(loads, &self.problem.reduced[1..], wanted).max(least);
         self.walk(run, &self.problem.reduced[1..], loads, lanes_first(members), least)
     }

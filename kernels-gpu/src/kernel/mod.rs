@@ -29,7 +29,7 @@ use crate::fold::{Count, Fold};
 use crate::index::Divisor;
 use crate::math::{opaque, rarely};
 use crate::options::Options;
-use crate::simt::{Address, Simt};
+use crate::simt::{Address, Simt, Vector};
 
 /// A way to walk memory, for any fold.
 pub trait Kernel {
@@ -197,18 +197,22 @@ impl Job {
             return true;
         }
         let fields = if F::HAS_FIELDS { options.fields } else { 1 };
-        let mut field = 0;
+        // Memory takes as long over part of a sector as over all of it, so wide fields go in pairs.
+        let goes_in_pairs = F::HAS_FIELDS && F::WORK.is_heavy() && options.result_size == 8;
+        let (mut field, mut previous) = (0, 0);
         while let Some(bits) = F::finish(state, field, self.count, options.typed()) {
-            // SAFETY: the caller's contract.
+            let place = index * i64::from(fields) + i64::from(field);
+            let address = self.output + place as u64 * 8;
+            let ends_pair = !address.is_multiple_of(size_of::<Vector>() as u64);
+            // SAFETY: the caller's contract, and a pair is aligned.
             unsafe {
-                self.store(
-                    simt,
-                    index * i64::from(fields) + i64::from(field),
-                    options.result_size,
-                    bits,
-                )
-            };
-            field += 1;
+                if goes_in_pairs && ends_pair && field > 0 {
+                    simt.store_global(address - 8, bytemuck::cast::<_, Vector>([previous, bits]));
+                } else if !goes_in_pairs || ends_pair || field + 1 == fields {
+                    self.store(simt, place, options.result_size, bits);
+                }
+            }
+            (field, previous) = (field + 1, bits);
             if field == fields {
                 return true;
             }

@@ -32,8 +32,9 @@ impl Kernel for Recompute {
                 let mut is_last = false;
                 for pass in group * doubts.passes_per_flag..(group + 1) * doubts.passes_per_flag {
                     // SAFETY: the caller's contract; the whole block gets here.
-                    is_last = unsafe { walker.pass::<Scalars, F::Exact, S>(simt, params, pass) }
-                        .is_some();
+                    is_last =
+                        unsafe { walker.pass::<Scalars<true>, F::Exact, S>(simt, params, pass) }
+                            .is_some();
                 }
                 if is_last && thread == group {
                     // SAFETY: a split has one group, and its other blocks have all read the flag by now.

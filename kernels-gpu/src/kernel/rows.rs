@@ -1,10 +1,10 @@
 //! Runs that are contiguous in memory, read 16 bytes at a time straight into registers.
 
-use super::strided::settle;
-use super::walk::{LOADS, Params, Reader, Share, Walker};
+use super::strided::Scalars;
+use super::walk::{LOADS, Params, Reader, Share, Walker, keeps_up, settle};
 use super::{Kernel, Kind};
-use crate::element::Element;
-use crate::fold::{Fold, Positions};
+use crate::element::{Element, MAX_BATCH};
+use crate::fold::{Fold, Kernels, Positions};
 use crate::math::opaque;
 use crate::options::Options;
 use crate::simt::{Simt, Vector};
@@ -15,39 +15,33 @@ const VECTOR: u32 = size_of::<Vector>() as u32;
 #[cfg_attr(target_arch = "nvptx64", inline(always))]
 fn absorb_vectors<F: Fold>(
     state: &mut F::State,
-    mut loaded: [Vector; LOADS as usize],
+    loaded: [Vector; LOADS as usize],
     wanted: impl Fn(u32) -> bool,
     positions: impl Fn(u32) -> Positions,
     options: &Options,
 ) {
     let unpack = |vector: Vector| F::Element::unpack(vector, options.input);
     let per_vector = F::Element::PER_VECTOR;
-    if per_vector > 2 || F::USES_POSITIONS || !F::WORK.is_heavy() {
+    if per_vector < MAX_BATCH
+        && !F::USES_POSITIONS
+        && !matches!(F::KERNELS, Kernels::General)
+        && wanted(LOADS - 1)
+    {
+        // Batches are as long as they can be, to pay for what the fold does for each.
+        let (values, all) = (loaded.map(unpack), LOADS as usize * per_vector);
+        for number in 0..all.div_ceil(MAX_BATCH) {
+            let mut batch: [_; MAX_BATCH] = core::array::from_fn(|index| {
+                let index = (number * MAX_BATCH + index) % all;
+                values[index / per_vector][index % per_vector]
+            });
+            F::absorb(state, &mut batch[..all.min(MAX_BATCH)], positions(0), options.typed());
+        }
+    } else {
         for (&vector, turn) in loaded.iter().zip(0..) {
             if wanted(turn) {
-                F::absorb(
-                    state,
-                    &mut unpack(vector)[..per_vector],
-                    positions(turn),
-                    options.typed(),
-                );
+                let batch = &mut unpack(vector)[..per_vector];
+                F::absorb(state, batch, positions(turn), options.typed());
             }
-        }
-    } else if wanted(LOADS - 1) {
-        // Two elements would not pay for what the fold does for each batch.
-        let mut batch: [_; 2 * LOADS as usize] =
-            core::array::from_fn(|index| unpack(loaded[index / 2])[index % 2]);
-        F::absorb(state, &mut batch, positions(0), options.typed());
-    } else {
-        let mut turn = 0;
-        while wanted(turn) {
-            F::absorb(
-                state,
-                &mut unpack(loaded[0])[..per_vector],
-                positions(turn),
-                options.typed(),
-            );
-            (loaded, turn) = ([loaded[1], loaded[2], loaded[3], loaded[3]], turn + 1);
         }
     }
 }
@@ -135,7 +129,11 @@ impl Kernel for Rows {
             let walker = Walker::<false>::new(simt, params);
             let is_doubtful =
                 walker.conclude::<F, S>(simt, params, walker.locate(params, 0), &mut state);
-            settle::<F, S>(simt, params, 0, is_doubtful);
+            if const { keeps_up::<F::Exact>() } {
+                settle::<Vectors, F, S>(simt, params, 0, is_doubtful);
+            } else {
+                settle::<Scalars, F, S>(simt, params, 0, is_doubtful);
+            }
         }
     }
 }

@@ -2,17 +2,19 @@
 
 use core::array::from_fn;
 
-use super::walk::{LOADS, Params, Reader, Share, Walker};
+use super::walk::{LOADS, Params, Reader, Share, Walker, keeps_up, settle};
 use super::{Kernel, Kind};
-use crate::element::Element;
+use crate::element::{Element, MAX_BATCH};
 use crate::fold::{Fold, Positions};
 use crate::index::Offset;
 
 use crate::simt::Simt;
 
-pub(super) struct Scalars;
+/// Reads one element at a time. With `AHEAD`, a fold that [`keeps_up`] has the loads of several trips
+/// in flight, which takes more registers.
+pub(super) struct Scalars<const AHEAD: bool = false>;
 
-impl Reader for Scalars {
+impl<const AHEAD: bool> Reader for Scalars<AHEAD> {
     #[cfg_attr(target_arch = "nvptx64", inline(always))]
     unsafe fn read<F: Fold, S: Simt>(
         simt: &S,
@@ -28,11 +30,27 @@ impl Reader for Scalars {
         let load =
             |at: Offset| unsafe { simt.load_input(share.start.wrapping_add_signed(at.data)) };
 
+        let trip = |at: Offset| from_fn(|turn| load(at + gap.times(turn as u64)));
+        let last_of_trip = u64::from((LOADS - 1) * share.spacing);
+
         let mut index = u64::from(share.first);
-        while index + u64::from((LOADS - 1) * share.spacing) < run.extent {
+        let trips = MAX_BATCH / LOADS as usize;
+        let advance = run.step.times(share.advance.into());
+        while AHEAD
+            && const { keeps_up::<F>() }
+            && index + (trips as u64 - 1) * u64::from(share.advance) + last_of_trip < run.extent
+        {
             let at = run.step.times(index);
-            let stored: [_; LOADS as usize] = from_fn(|turn| load(at + gap.times(turn as u64)));
+            let stored: [[_; LOADS as usize]; MAX_BATCH / LOADS as usize] =
+                from_fn(|number| trip(at + advance.times(number as u64)));
+            let stored: [_; MAX_BATCH] = from_fn(|index| stored.as_flattened()[index]);
             let mut batch = F::Element::widen_each(stored, options.input);
+            F::absorb(state, &mut batch, positions(at), options.typed());
+            index += trips as u64 * u64::from(share.advance);
+        }
+        while index + last_of_trip < run.extent {
+            let at = run.step.times(index);
+            let mut batch = F::Element::widen_each(trip(at), options.input);
             F::absorb(state, &mut batch, positions(at), options.typed());
             index += u64::from(share.advance);
         }
@@ -62,27 +80,9 @@ impl Kernel for Strided {
         for pass in 0..params.spread.passes {
             // SAFETY: the caller's contract.
             unsafe {
-                settle::<F, S>(simt, params, pass, walker.pass::<Scalars, F, S>(simt, params, pass))
+                let is_doubtful = walker.pass::<Scalars, F, S>(simt, params, pass);
+                settle::<Scalars, F, S>(simt, params, pass, is_doubtful);
             }
         }
-    }
-}
-
-/// [`Job::settle`](super::Job::settle) for pass number `pass` of a walk.
-///
-/// # Safety
-/// As [`Walker::pass`].
-#[cfg_attr(target_arch = "nvptx64", inline(always))]
-pub(super) unsafe fn settle<F: Fold, S: Simt>(
-    simt: &S,
-    params: &Params,
-    pass: u32,
-    is_doubtful: Option<bool>,
-) {
-    // SAFETY: the caller's contract.
-    unsafe {
-        params.job.settle::<F, S>(simt, is_doubtful, || {
-            Walker::<true>::new(simt, params).pass::<Scalars, F::Exact, S>(simt, params, pass);
-        });
     }
 }

@@ -5,6 +5,7 @@ use bytemuck::{CheckedBitPattern, NoUninit};
 
 use super::Job;
 
+use crate::element::Element;
 use crate::fold::Fold;
 use crate::index::{Axes, Axis, Divisor, Offset};
 
@@ -13,6 +14,12 @@ use crate::simt::{Address, Simt};
 
 /// Loads that a thread has in flight at once.
 pub const LOADS: u32 = 4;
+
+/// Whether the exact fold `F` is about as quick as memory, so that more loads in flight would help it.
+/// Any other would only take the driver longer to compile.
+pub(crate) const fn keeps_up<F: Fold>() -> bool {
+    F::Element::SIZE == 4 && size_of::<F::State>() <= 128 && !F::USES_POSITIONS
+}
 
 /// The parameters of a walk.
 #[derive(Clone, Copy, Debug, NoUninit, CheckedBitPattern)]
@@ -182,5 +189,24 @@ impl<const ALONE: bool> Walker<ALONE> {
             self.read::<R, F, S>(simt, params, origin, &mut state);
             self.conclude::<F, S>(simt, params, origin, &mut state)
         }
+    }
+}
+
+/// [`Job::settle`](super::Job::settle) for pass number `pass` of a walk.
+///
+/// # Safety
+/// As [`Walker::pass`].
+#[cfg_attr(target_arch = "nvptx64", inline(always))]
+pub(super) unsafe fn settle<R: Reader, F: Fold, S: Simt>(
+    simt: &S,
+    params: &Params,
+    pass: u32,
+    is_doubtful: Option<bool>,
+) {
+    // SAFETY: the caller's contract.
+    unsafe {
+        params.job.settle::<F, S>(simt, is_doubtful, || {
+            Walker::<true>::new(simt, params).pass::<R, F::Exact, S>(simt, params, pass);
+        });
     }
 }

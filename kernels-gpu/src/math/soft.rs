@@ -32,7 +32,19 @@ pub fn add_down_f32(a: f32, b: f32) -> f32 {
 /// `a + b`, rounded towards +inf.
 #[inline(always)]
 pub fn add_up_f32(a: f32, b: f32) -> f32 {
-    let above = add_up(a.into(), b.into());
+    fma_up_f32(a, 1.0, b)
+}
+
+/// `a * b + c`, rounded towards -inf.
+#[inline(always)]
+pub fn fma_down_f32(a: f32, b: f32, c: f32) -> f32 {
+    -fma_up_f32(-a, b, -c)
+}
+
+/// `a * b + c`, rounded towards +inf.
+#[inline(always)]
+pub fn fma_up_f32(a: f32, b: f32, c: f32) -> f32 {
+    let above = fma_up(a.into(), b.into(), c.into());
     let nearest = above as f32;
     if f64::from(nearest) < above { nearest.next_up() } else { nearest }
 }
@@ -149,6 +161,18 @@ pub fn fma_halves(a: u32, b: u32, c: u32) -> u32 {
 #[inline(always)]
 pub fn mul_high(a: u32, b: u32) -> u32 {
     a.carrying_mul(b, 0).1
+}
+
+/// `value >> count`, which is 0 for a count of 32 or more.
+#[inline(always)]
+pub fn shift_right(value: u32, count: u32) -> u32 {
+    value.unbounded_shr(count)
+}
+
+/// `a * b + c`.
+#[inline(always)]
+pub fn add_product(a: i32, b: i32, c: i64) -> i64 {
+    i64::from(a) * i64::from(b) + c
 }
 
 /// `value`. On a GPU, the compiler neither reasons through this nor moves it out of a loop.

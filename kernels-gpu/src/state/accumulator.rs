@@ -7,7 +7,8 @@ use bytemuck::{Pod, Zeroable};
 use super::leading::Leading;
 use super::total::Float;
 use crate::collective::{fits_registers, steps};
-use crate::math::{exponent_field, rarely};
+use crate::math::{add_product, exponent_field, opaque, rarely, shift_right};
+use crate::number::Number;
 
 /// A float whose values, or their `SQUARES`, an [`Accumulator`] can add.
 pub trait Term<const SQUARES: bool>: Float {
@@ -59,6 +60,43 @@ impl<V: Term<SQUARES>, const SQUARES: bool> Accumulator<V, SQUARES> {
     const UNIT: i32 = if Self::IS_LONG { -1074 } else { -149 } * if SQUARES { 2 } else { 1 };
     /// Registers cannot be indexed, so code for them must treat every digit alike.
     const IN_REGISTERS: bool = cfg!(target_arch = "nvptx64") && fits_registers(size_of::<Self>());
+
+    /// Adds up to 16 `values`, or their squares.
+    #[inline(always)]
+    pub fn add_batch(&mut self, values: &mut [V]) {
+        if SQUARES || Self::IS_LONG {
+            return values.iter().for_each(|&value| self.add(value));
+        }
+        let values: &mut [f32] = bytemuck::cast_slice_mut(values);
+        let peak = values.iter().map(|value| value.abs()).reduce(f32::greatest);
+        if !peak.is_some_and(f32::is_finite) {
+            rarely();
+            for value in &mut *values {
+                let finite = if value.is_finite() { *value } else { 0.0 };
+                self.non_finite += f64::from(*value - finite);
+                *value = finite;
+            }
+        }
+        // A term goes whole into the digit of its lowest bit, which then takes one multiplication.
+        let digits = &mut self.digits.as_mut()[..=(253 / Self::BITS) as usize];
+        for value in values {
+            let magnitude = opaque(value.abs().to_bits());
+            let field = (magnitude >> 23).max(1);
+            let sign = value.to_bits() as i32 >> 31 | 1;
+            let mantissa = sign * (magnitude + (1 << 23) - (field << 23)) as i32;
+            for (digit, end) in digits.iter_mut().zip(1_u32..) {
+                // It is zero for every other digit.
+                let weight =
+                    shift_right(1 << (Self::BITS - 1), (end * Self::BITS).wrapping_sub(field));
+                *digit = add_product(mantissa, weight as i32, *digit);
+            }
+        }
+        let size = |&digit: &i64| ((digit >> 32) as u32).wrapping_add(1 << 29);
+        if digits.iter().map(size).fold(0, |all, size| all | size) >= 1 << 30 {
+            rarely();
+            self.add_digits(|_| 0);
+        }
+    }
 
     /// Adds `value`, or its square.
     #[inline(always)]

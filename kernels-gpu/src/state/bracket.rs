@@ -10,10 +10,11 @@ use super::exact::ExactTotal;
 use super::total::{Mean, TotalParams};
 use super::verdict::{Enclosure, decide, precise_mean};
 use crate::dtype::DType;
-use crate::element::Element;
+use crate::element::{Element, MAX_BATCH};
 use crate::fold::{Count, Fold, Kernels, Positions, fill_nans};
 use crate::math::{
-    Double, add_down, add_down_f32, add_up, add_up_f32, fma, fma_down, fma_up, rarely, rounding,
+    Double, add_down, add_down_f32, add_up, add_up_f32, fma, fma_down, fma_down_f32, fma_f32,
+    fma_up, fma_up_f32, pow2, rarely, rounding,
 };
 use crate::number::Number;
 use crate::options::Options;
@@ -49,6 +50,55 @@ impl Bracket {
             high: add_up(self.high, other.high),
             skipped: self.skipped + other.skipped,
         }
+    }
+
+    /// Adds the sum of `terms` if it is exact in `f32`, as that of floats of a few bits nearly always is.
+    #[inline(always)]
+    fn add_if_exact(&mut self, mut terms: impl Iterator<Item = f32>) -> bool {
+        let first = terms.next().unwrap_or(0.0);
+        let (low, high) = terms.fold((first, first), |(low, high), term| {
+            (add_down_f32(low, term), add_up_f32(high, term))
+        });
+        if low == high {
+            self.add(high.into());
+        }
+        low == high
+    }
+
+    /// Adds up to 16 `terms`, or their squares, unless they are near an end of the range of `f32`.
+    ///
+    /// They are added in `f32` to an anchor, a power of two above each of them. What an addition
+    /// loses is then the term less the step that the sum took, and only those losses need bounds.
+    #[inline(always)]
+    fn add_anchored<const SQUARES: bool>(
+        &mut self,
+        terms: impl Iterator<Item = f32> + Clone,
+    ) -> bool {
+        let peak = terms.clone().map(f32::abs).reduce(f32::greatest).unwrap_or(0.0);
+        let greatest = if SQUARES { peak * peak } else { peak };
+        let underflows = SQUARES & (greatest < pow2(-80) as f32) & (peak != 0.0);
+        if underflows | !(..pow2(120) as f32).contains(&greatest) {
+            return false;
+        }
+        // Negative terms must leave the sum above half the anchor.
+        let headroom = if SQUARES { 1 } else { MAX_BATCH.ilog2() + 2 };
+        let anchor = f32::from_bits((greatest.to_bits() & 0xff << 23) + (headroom << 23));
+        let (mut sum, mut lost) = (anchor, None);
+        for term in terms {
+            let before = sum;
+            sum = if SQUARES { fma_f32(term, term, sum) } else { sum + term };
+            let back = before - sum;
+            let (low, high) = match SQUARES {
+                true => (fma_down_f32(term, term, back), fma_up_f32(term, term, back)),
+                false => (term + back, term + back),
+            };
+            let add = |(below, above)| (add_down_f32(below, low), add_up_f32(above, high));
+            lost = Some(lost.map_or((low, high), add));
+        }
+        let (low, high) = lost.unwrap_or_default();
+        self.add((sum - anchor).into());
+        *self = self.merge(Self { low: low.into(), high: high.into(), skipped: 0 });
+        true
     }
 
     #[inline(always)]
@@ -134,16 +184,18 @@ where
         options: &Options<Self::Params>,
     ) {
         state.skipped = fill_nans(batch, 0.0, state.skipped, options);
+        // Most cards are slow at `f64`, and all are slow at converting to it, so a batch that is long
+        // enough to pay for it is first summed in `f32`.
+        let as_magnitudes = !SQUARES && options.params.of_magnitudes.is_on();
+        let terms = batch.iter().map(|value| value.abs_if(as_magnitudes));
         if !SQUARES && E::SIZE <= 2 && batch.len() >= 8 {
-            // Floats of a few bits nearly always add up exactly in `f32`. Most cards are slow at `f64`,
-            // and all are slow at converting to it.
-            let term = |value: f32| value.abs_if(options.params.of_magnitudes.is_on());
-            let (low, high) =
-                batch[1..].iter().fold((term(batch[0]), term(batch[0])), |(low, high), &value| {
-                    (add_down_f32(low, term(value)), add_up_f32(high, term(value)))
-                });
-            if low == high {
-                state.add(high.into());
+            if state.add_if_exact(terms.clone()) {
+                return;
+            }
+            rarely();
+        }
+        if batch.len() == MAX_BATCH {
+            if state.add_anchored::<SQUARES>(terms) {
                 return;
             }
             rarely();

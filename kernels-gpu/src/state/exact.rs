@@ -38,9 +38,10 @@ impl<E: Element<Value: Term<SQUARES>>, const SQUARES: bool> Fold for ExactTotal<
         options: &Options<Self::Params>,
     ) {
         state.skipped = fill_nans(batch, Number::ZERO, state.skipped, options);
-        for &value in &*batch {
-            state.add(value.abs_if(options.params.of_magnitudes.is_on()));
+        for value in &mut *batch {
+            *value = value.abs_if(options.params.of_magnitudes.is_on());
         }
+        state.add_batch(batch);
     }
 
     #[inline]
