@@ -25,6 +25,8 @@ pub enum Action {
     Write,
     /// An atomic addition to a `u32`.
     AtomicAdd,
+    /// Any other atomic, which orders no other access.
+    Atomic,
 }
 
 impl Action {
@@ -32,7 +34,7 @@ impl Action {
     pub(crate) fn kind(self) -> &'static str {
         match self {
             Self::Read | Self::CachedRead => "read",
-            Self::Write | Self::AtomicAdd => "write",
+            Self::Write | Self::AtomicAdd | Self::Atomic => "write",
         }
     }
 }
@@ -85,6 +87,7 @@ impl fmt::Display for Action {
             Self::CachedRead => "cached read",
             Self::Write => "write",
             Self::AtomicAdd => "atomic addition",
+            Self::Atomic => "atomic operation",
         })
     }
 }

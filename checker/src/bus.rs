@@ -20,13 +20,15 @@ pub(crate) enum Mode {
 }
 
 /// Which part of an instruction an access is.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy)]
 pub(crate) enum Part {
     Whole,
     /// From here on a copy may land at any moment, so its target is undefined.
     CopyStart,
     /// The last moment at which it may land.
     CopyEnd,
+    /// The whole of an atomic, which makes this of what memory holds and its operand.
+    Update(fn(u64, u64) -> u64),
 }
 
 /// All the memory that the running block can reach.
@@ -85,7 +87,7 @@ impl<'m> Bus<'m> {
 
     /// Checks an access and carries it out. Every access of every thread comes through here.
     ///
-    /// `value` holds the operand of a write or an addition, and receives what is read.
+    /// `value` holds the operand of a write or an atomic, and receives what is read.
     #[inline(always)]
     pub fn access(
         &mut self,
@@ -119,20 +121,20 @@ impl<'m> Bus<'m> {
             }
             races.access(access, offset, &mut self.findings);
         }
-        if part != Part::CopyEnd {
+        if !matches!(part, Part::CopyEnd) {
             self.meter.note(access, true);
         }
-        match access.action {
-            Action::Read | Action::CachedRead => value.copy_from_slice(bytes),
-            Action::Write => {
-                bytes.copy_from_slice(value);
-                defined.copy_from_slice(&[part != Part::CopyStart; 16][..value.len()]);
-            }
-            Action::AtomicAdd => {
-                let [old, addend] = [&*bytes, &*value].map(bytemuck::pod_read_unaligned::<u32>);
-                value.copy_from_slice(bytes);
-                bytes.copy_from_slice(&old.wrapping_add(addend).to_ne_bytes());
-            }
+        if let Part::Update(update) = part {
+            let [held, operand] = [&*bytes, &*value].map(|bytes| {
+                bytes.iter().rfold(0, |higher: u64, &byte| higher << 8 | u64::from(byte))
+            });
+            value.copy_from_slice(bytes);
+            bytes.copy_from_slice(&update(held, operand).to_le_bytes()[..value.len()]);
+        } else if is_read {
+            value.copy_from_slice(bytes);
+        } else {
+            bytes.copy_from_slice(value);
+            defined.copy_from_slice(&[!matches!(part, Part::CopyStart); 16][..value.len()]);
         }
         Ok(())
     }

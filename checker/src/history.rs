@@ -50,7 +50,7 @@ impl History {
         }
         let own = match visit.action {
             Action::Write => WRITES,
-            Action::AtomicAdd => ATOMICS,
+            Action::AtomicAdd | Action::Atomic => ATOMICS,
             Action::Read | Action::CachedRead => READS,
         };
         for (list, head) in heads.iter_mut().enumerate() {

@@ -3,7 +3,7 @@
 use std::{cell::RefCell, panic::Location};
 
 use corosensei::Yielder;
-use warpfold_kernels::simt::{Address, Simt, Vector, WARP, Word};
+use warpfold_kernels::simt::{Address, Atomics, Simt, Vector, WARP, Word};
 
 use crate::{
     Access, Action, Site, Space, Violation,
@@ -81,8 +81,24 @@ impl<'t, 'm> Thread<'t, 'm> {
     }
 
     #[track_caller]
-    fn update<T: Word>(&self, space: Space, action: Action, address: u64, value: T) -> T {
-        self.access((space, action, Part::Whole), address, value, Location::caller())
+    fn store<T: Word>(&self, space: Space, address: u64, value: T) {
+        self.access((space, Action::Write, Part::Whole), address, value, Location::caller());
+    }
+
+    #[track_caller]
+    fn atomic<T: Word>(
+        &self,
+        space: Space,
+        address: u64,
+        value: T,
+        update: fn(u64, u64) -> u64,
+    ) -> T {
+        self.access(
+            (space, Action::Atomic, Part::Update(update)),
+            address,
+            value,
+            Location::caller(),
+        )
     }
 
     /// A load whose predicate is false. It keeps the lane in step with the others' requests.
@@ -191,12 +207,13 @@ impl Simt for Thread<'_, '_> {
 
     #[track_caller]
     unsafe fn store_global<T: Word>(&self, address: Address, value: T) {
-        self.update(Space::Global, Action::Write, address, value);
+        self.store(Space::Global, address, value);
     }
 
     #[track_caller]
     unsafe fn atomic_add(&self, address: Address, value: u32) -> u32 {
-        self.update(Space::Global, Action::AtomicAdd, address, value)
+        let kind = (Space::Global, Action::AtomicAdd, Part::Update(u64::wrapping_add));
+        self.access(kind, address, value, Location::caller())
     }
 
     #[track_caller]
@@ -206,7 +223,7 @@ impl Simt for Thread<'_, '_> {
 
     #[track_caller]
     unsafe fn store_shared<T: Word>(&self, offset: u32, value: T) {
-        self.update(Space::Shared, Action::Write, offset.into(), value);
+        self.store(Space::Shared, offset.into(), value);
     }
 
     #[track_caller]
@@ -226,5 +243,42 @@ impl Simt for Thread<'_, '_> {
         for PendingCopy { offset, value, site } in self.copies.borrow_mut().drain(..) {
             self.access((Space::Shared, Action::Write, Part::CopyEnd), offset.into(), value, site);
         }
+    }
+}
+
+impl Atomics for Thread<'_, '_> {
+    #[track_caller]
+    unsafe fn peek_shared<T: Word>(&self, offset: u32) -> T {
+        self.atomic(Space::Shared, offset.into(), T::zeroed(), |held, _| held)
+    }
+
+    #[track_caller]
+    unsafe fn add_shared(&self, offset: u32, value: u32) -> u32 {
+        self.atomic(Space::Shared, offset.into(), value, u64::wrapping_add)
+    }
+
+    #[track_caller]
+    unsafe fn claim_shared(&self, offset: u32, value: u32) -> u32 {
+        self.atomic(
+            Space::Shared,
+            offset.into(),
+            value,
+            |held, new| if held == 0 { new } else { held },
+        )
+    }
+
+    #[track_caller]
+    unsafe fn raise_shared(&self, offset: u32, value: u64) {
+        self.atomic(Space::Shared, offset.into(), value, u64::max);
+    }
+
+    #[track_caller]
+    unsafe fn add_wide(&self, address: Address, value: u64) {
+        self.atomic(Space::Global, address, value, u64::wrapping_add);
+    }
+
+    #[track_caller]
+    unsafe fn raise_wide(&self, address: Address, value: u64) {
+        self.atomic(Space::Global, address, value, u64::max);
     }
 }

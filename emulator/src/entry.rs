@@ -5,8 +5,11 @@ use std::marker::PhantomData;
 use bytemuck::checked::{self, CheckedBitPattern};
 use warpfold_kernels::dtype::DType;
 use warpfold_kernels::entry::{PerKernel, is_compiled};
-use warpfold_kernels::fold::{Count, Fold, Kernels, Positions, Value, Work};
-use warpfold_kernels::kernel::{Kernel, columns, recompute, rows, short, small, strided};
+use warpfold_kernels::fold::{Count, Fold, Kernels, Positions, Table, Value, Work};
+use warpfold_kernels::kernel::groups::{search, segments, sort, table};
+use warpfold_kernels::kernel::{
+    Helper, Kernel, columns, list, recompute, rows, short, small, strided,
+};
 use warpfold_kernels::options::Options;
 
 use crate::{Fault, Grid, Memory, Report, Thread, check};
@@ -30,10 +33,16 @@ pub const fn launchers<F: Fold>() -> Launchers {
             one::<F, strided::Strided>(),
             one::<F, small::Small>(),
             one::<F, recompute::Recompute>(),
+            one::<F, segments::Segments>(),
+            one::<F, table::Table>(),
+            one::<F, list::List>(),
         ]
     }
     [all::<F>(), all::<F::Exact>()]
 }
+
+/// The launchers of `entry::HELPERS`.
+pub static HELPERS: [Launcher; 2] = [launch_helper::<search::Search>, launch_helper::<sort::Sort>];
 
 /// A fold of the catalog. Its entries are compiled here, and not again with each change to the host.
 pub trait BuiltIn {
@@ -64,7 +73,8 @@ pub fn launch_entry(
     params: &[u8],
 ) -> Result<Report, Fault> {
     let launchers = ALL.iter().flat_map(|&(has_exact, both)| &both[..1 + usize::from(has_exact)]);
-    let mut entries = warpfold_kernels::entry::entries().zip(launchers.flatten().flatten());
+    let mut entries =
+        warpfold_kernels::entry::entries().zip(launchers.flatten().flatten().chain(&HELPERS));
     let (_, launch) = entries
         .find(|(entry, _)| entry.name == name)
         .ok_or_else(|| Fault::UnknownEntry(name.to_owned()))?;
@@ -78,6 +88,15 @@ fn launch<F: Fold, K: Kernel>(
 ) -> Result<Report, Fault> {
     // SAFETY: a kernel reaches memory only through `thread`, which checks it.
     launch_with(memory, grid, params, |thread, params| unsafe { K::run::<F, _>(thread, params) })
+}
+
+fn launch_helper<H: Helper>(
+    memory: &mut Memory,
+    grid: Grid,
+    params: &[u8],
+) -> Result<Report, Fault> {
+    // SAFETY: as in `launch`.
+    launch_with(memory, grid, params, |thread, params| unsafe { H::run(thread, params) })
 }
 
 #[inline(never)]
@@ -109,6 +128,8 @@ impl<F: Fold> Fold for Outlined<F> {
     const RESIDENT_BLOCKS: u32 = F::RESIDENT_BLOCKS;
     const USUAL_RESULT: Option<DType> = F::USUAL_RESULT;
     const WORK: Work = F::WORK;
+    const TABLE: Table = F::TABLE;
+    const DIGITS: u32 = F::DIGITS;
 
     fn identity() -> F::State {
         F::identity()
@@ -137,5 +158,35 @@ impl<F: Fold> Fold for Outlined<F> {
         options: &Options<F::Params>,
     ) -> Option<u64> {
         F::finish(state, field, count, options)
+    }
+
+    fn absorb_outside(
+        state: &mut F::State,
+        batch: &mut [Value<F>],
+        options: &Options<F::Params>,
+        add: impl FnMut(u32, i64) -> i64,
+    ) {
+        F::absorb_outside(state, batch, options, add);
+    }
+
+    fn bring_in(state: &mut F::State, digit: impl Fn(u32) -> i64) {
+        F::bring_in(state, digit);
+    }
+
+    fn deposit(
+        value: Value<F>,
+        position: u64,
+        number: u32,
+        options: &Options<F::Params>,
+    ) -> Option<(u32, u64)> {
+        F::deposit(value, position, number, options)
+    }
+
+    fn collect(cell: impl Fn(u32) -> u64, options: &Options<F::Params>) -> F::State {
+        F::collect(cell, options)
+    }
+
+    fn needs_count(options: &Options<F::Params>) -> bool {
+        F::needs_count(options)
     }
 }

@@ -34,5 +34,5 @@ mod entry;
 
 pub use entry::launch_entry;
 #[doc(hidden)]
-pub use entry::{BuiltIn, Launcher, Launchers, launchers};
+pub use entry::{BuiltIn, HELPERS, Launcher, Launchers, launchers};
 pub use warpfold_checker::*;

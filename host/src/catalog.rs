@@ -15,6 +15,10 @@ macro_rules! ptx {
     };
 }
 
+/// The archive of the kernels that have no fold.
+#[cfg(feature = "gpu")]
+pub(crate) static HELPERS_PTX: &[u8] = ptx!(helpers);
+
 #[cfg(feature = "emulator")]
 macro_rules! emulated {
     ($fold:ty) => {

@@ -55,6 +55,11 @@ impl Computation {
         (self.options.fields * self.options.result_size) as usize
     }
 
+    /// Bytes in one output: its result, or its state.
+    pub fn output_size(&self) -> usize {
+        if self.options.keeps_state.is_on() { self.state_size() } else { self.result_size() }
+    }
+
     /// Merges the second run of states into the first, state by state.
     pub fn merge(&self, states: &mut [u8], others: &[u8]) {
         in_default_float_mode(|| (self.fold.on_cpu.algebra().merge)(states, others));

@@ -67,6 +67,12 @@ pub enum Error {
     PartialMismatch { problem: String },
     #[error("this is not a partial result that can be read: {problem}")]
     BadPartial { problem: String },
+    #[error("{problem}")]
+    BadGroups { problem: String },
+    #[error("a result of {result} cannot hold the fill {fill}")]
+    BadFill { fill: String, result: DType },
+    #[error("this list cannot be reduced: {problem}")]
+    BadList { problem: String },
     #[error("the reduction was interrupted")]
     Interrupted,
     #[error("cannot allocate {bytes} bytes of memory")]

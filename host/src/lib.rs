@@ -27,8 +27,10 @@ mod error;
 pub mod files;
 #[cfg(feature = "gpu")]
 pub mod gpu;
+mod groups;
 mod into_array;
 mod layout;
+mod list;
 mod methods;
 mod partial;
 // A build with only the CPU still explains plans, but never launches one.
@@ -48,8 +50,12 @@ pub use axes::{AxisIndex, IntoAxes};
 pub use device::Device;
 pub use element::{Element, F8E4M3, F8E5M2};
 pub use error::{Error, Result};
+pub use groups::Groups;
 pub use half::{bf16, f16};
 pub use layout::Layout;
+pub use list::Over;
+#[doc(hidden)]
+pub use list::Shards;
 pub use methods::{ResultTypes, Stats};
 pub use ndarray;
 pub use partial::Partial;

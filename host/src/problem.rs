@@ -49,6 +49,7 @@ impl Problem {
             layout,
             reduction,
             Placement { origin: &PerAxis::from_elem(0, shape.len()), whole_shape: shape },
+            1,
         )?;
         problem.computation.check_elements(problem.empty_axis)?;
         Ok(problem)
@@ -74,15 +75,17 @@ impl Problem {
                 whole_shape: whole_shape.to_vec(),
             });
         }
-        let problem = Self::placed(dtype, layout, reduction, placement)?;
+        let problem = Self::placed(dtype, layout, reduction, placement, 1)?;
         Ok(Self { computation: problem.computation.partial(), ..problem })
     }
 
-    fn placed(
+    /// Each reduced axis leaves so many `groups` of outputs in the result: 1, unless it is cut up.
+    pub fn placed(
         dtype: DType,
         layout: &Layout,
         reduction: &Reduction,
         placement: Placement,
+        groups: u64,
     ) -> Result<Self> {
         layout.check()?;
         let shape = layout.shape();
@@ -104,6 +107,7 @@ impl Problem {
                 first_position += index * placement.origin[axis] as i64;
                 (count, whole_count) =
                     (count * extent, whole_count * placement.whole_shape[axis] as u64);
+                outputs *= groups;
                 (&mut reduced, index)
             } else {
                 let index = outputs as i64;
@@ -151,12 +155,7 @@ impl Problem {
 
     /// Bytes in one output.
     pub fn output_size(&self) -> usize {
-        let computation = &self.computation;
-        if computation.options.keeps_state.is_on() {
-            computation.state_size()
-        } else {
-            computation.result_size()
-        }
+        self.computation.output_size()
     }
 
     pub fn result_bytes(&self) -> usize {

@@ -3,8 +3,9 @@
 use warpfold_kernels::operation::Operation;
 
 use crate::custom::CustomOp;
+use crate::groups::Fill;
 use crate::layout::PerAxis;
-use crate::{DType, Error, Op, Result};
+use crate::{DType, Element, Error, Op, Result};
 
 /// An op, the axes it runs over, and its options. Options that do not concern the op are ignored.
 ///
@@ -28,6 +29,7 @@ pub struct Reduction {
     pub(crate) skip_nan: bool,
     pub(crate) last_index: bool,
     pub(crate) out_dtype: Option<DType>,
+    pub(crate) fill: Option<Fill>,
 }
 
 impl Reduction {
@@ -43,6 +45,7 @@ impl Reduction {
             skip_nan: false,
             last_index: false,
             out_dtype: None,
+            fill: None,
         }
     }
 
@@ -91,6 +94,13 @@ impl Reduction {
     /// Gives a float result in this type: f16, bf16, f32 or f64.
     pub fn out_dtype(self, dtype: DType) -> Self {
         Self { out_dtype: Some(dtype), ..self }
+    }
+
+    /// Gives `value`, in every field, for any of the [`Groups`](crate::Groups) that has no elements.
+    /// A float result rounds it, and any other must hold it exactly.
+    pub fn fill<T: Element>(self, value: T) -> Self {
+        let value = [value];
+        Self { fill: Some(Fill::of(T::DTYPE, crate::TensorView::from(&value).element(0))), ..self }
     }
 
     /// The op.

@@ -67,6 +67,18 @@ impl<'a> TensorView<'a> {
         unsafe { std::slice::from_raw_parts(self.buffer.wrapping_add(at * size), size) }
     }
 
+    /// The elements of a view with one axis, as a type of their size.
+    pub(crate) fn vector<T: bytemuck::Pod>(&self) -> impl Iterator<Item = T> {
+        let (&[len], &[stride]) = (self.layout.shape(), self.layout.strides()) else {
+            panic!("a vector has one axis")
+        };
+        assert_eq!(size_of::<T>(), self.dtype.size(), "the elements are of another size");
+        let first = self.buffer.cast::<T>().wrapping_add(self.layout.offset());
+        // SAFETY: the view borrows each of its elements, and any bytes are a `T`.
+        (0..len as isize)
+            .map(move |index| unsafe { first.wrapping_offset(index * stride).read_unaligned() })
+    }
+
     /// The box of it that has only these coordinates along these axes.
     ///
     /// # Panics

@@ -1,10 +1,11 @@
 //! Hooks for this project's tests and benchmarks. Not part of the API: they may change at any time.
 
 pub use crate::backend::Trace;
+use crate::groups::{Grouped, Index};
 use crate::plan::{Chip, Explanation, Plan};
 pub use crate::plan::{Kernel, Strategy, Tuning, Weights};
 use crate::problem::{Placement, Problem};
-use crate::{DType, Device, Layout, Partial, Reduction, Result, Tensor, TensorView};
+use crate::{DType, Device, Groups, Layout, Over, Partial, Reduction, Result, Tensor, TensorView};
 
 /// As [`Device::reduce`], following `strategy`.
 pub fn reduce_traced<'a>(
@@ -14,6 +15,46 @@ pub fn reduce_traced<'a>(
     strategy: Strategy,
 ) -> Result<(Tensor, Trace)> {
     device.reduce_with(&input.into(), reduction, &strategy)
+}
+
+/// As [`Device::reduce_groups`], following `strategy`.
+pub fn groups_traced(
+    device: &Device,
+    input: &TensorView,
+    groups: &Groups<TensorView>,
+    reduction: &Reduction,
+    strategy: Strategy,
+) -> Result<(Tensor, Trace)> {
+    device.reduce_groups_with(input, groups, reduction, &strategy)
+}
+
+/// As [`groups_traced`] for offsets that nothing has checked, as those in a GPU's memory are not.
+pub fn unchecked_segments(
+    device: &Device,
+    input: &TensorView,
+    offsets: &TensorView,
+    reduction: &Reduction,
+    strategy: Strategy,
+) -> Result<Tensor> {
+    let groups = Groups::offsets(());
+    let index = Index::new(groups.cut, offsets.dtype(), offsets.layout())?;
+    let problem = Grouped::new(input.dtype(), input.layout(), groups.map(|()| index), reduction)?;
+    let mut result = vec![0; problem.whole.result_bytes()];
+    device.run_problem(reduction, &problem.whole, |backend| {
+        backend.solve_groups([input, offsets], &problem, &strategy, &mut result)
+    })?;
+    problem.tensor(result)
+}
+
+/// As [`Device::reduce_list`], following `strategy`.
+pub fn list_traced(
+    device: &Device,
+    list: &[TensorView],
+    reduction: &Reduction,
+    over: Over,
+    strategy: Strategy,
+) -> Result<(Tensor, Trace)> {
+    device.reduce_list_with(list, reduction, over, &strategy)
 }
 
 /// As [`Device::partial_at`], following `strategy`.

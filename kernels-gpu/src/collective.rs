@@ -267,7 +267,11 @@ pub unsafe fn merge_block<F: Fold, S: Simt>(
 /// # Safety
 /// As [`Simt::store_global`], for each.
 #[cfg_attr(target_arch = "nvptx64", inline(always))]
-unsafe fn store_partial<T: Pod, S: Simt>(simt: &S, address: impl Fn(usize) -> Address, state: &T) {
+pub(crate) unsafe fn store_partial<T: Pod, S: Simt>(
+    simt: &S,
+    address: impl Fn(usize) -> Address,
+    state: &T,
+) {
     let words = size_of::<T>() / 4;
     for first in (0..steps::<T>(words)).step_by(4) {
         let vector: Vector =
@@ -282,7 +286,7 @@ unsafe fn store_partial<T: Pod, S: Simt>(simt: &S, address: impl Fn(usize) -> Ad
 /// # Safety
 /// As [`Simt::load_global`], for each vector.
 #[cfg_attr(target_arch = "nvptx64", inline(always))]
-unsafe fn load_partial<T: Pod, S: Simt>(
+pub(crate) unsafe fn load_partial<T: Pod, S: Simt>(
     simt: &S,
     address: impl Fn(usize) -> Address,
     state: &mut T,

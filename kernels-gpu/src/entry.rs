@@ -5,8 +5,7 @@
 use crate::dtype::DType;
 use crate::element::Element;
 use crate::fold::{Fold, Kernels, Value, Work};
-use crate::kernel::walk::keeps_up;
-use crate::kernel::{Kernel, Kind};
+use crate::kernel::{Helper, Kernel, Kind, digits};
 use crate::number::Number;
 
 /// Calls this crate's `$callback! { $($extra)* [(name, Kernel) ...] }`, in the order of [`Kind`].
@@ -21,12 +20,45 @@ macro_rules! with_kernels {
             (strided, $crate::kernel::strided::Strided)
             (small, $crate::kernel::small::Small)
             (recompute, $crate::kernel::recompute::Recompute)
+            (segments, $crate::kernel::groups::segments::Segments)
+            (table, $crate::kernel::groups::table::Table)
+            (list, $crate::kernel::list::List)
         ] }
     };
 }
 
+/// Calls `$callback! { (name, Helper) ... }`, in the order of [`Kind`].
+#[doc(hidden)]
+#[macro_export]
+macro_rules! with_helpers {
+    ($callback:path) => {
+        $callback! {
+            (search, $crate::kernel::groups::search::Search)
+            (sort, $crate::kernel::groups::sort::Sort)
+        }
+    };
+}
+
+macro_rules! helpers {
+    ($(($name:ident, $helper:ty))*) => {
+        /// The entries of the [`Helper`]s, in the order of [`Kind`].
+        pub const HELPERS: [Entry; 2] = [$(Entry {
+            name: concat!("helper_", stringify!($name)),
+            kind: <$helper as Helper>::KIND,
+            params_size: size_of::<<$helper as Helper>::Params>(),
+            state_size: 0,
+            blocks_per_multiprocessor: 4,
+            usual_result: None,
+            work: Work::LIGHT,
+            digit_bytes: 0,
+            cells: 0,
+        }),*];
+    };
+}
+with_helpers!(helpers);
+
 /// Something for each kernel that a fold is compiled for, in the order of [`Kind`].
-pub type PerKernel<T> = [Option<T>; 6];
+pub type PerKernel<T> = [Option<T>; Kind::Search as usize];
 
 /// The [`PerKernel`] entries of `$fold`, whose names start with `$name`.
 #[doc(hidden)]
@@ -57,6 +89,10 @@ pub struct Entry {
     pub usual_result: Option<DType>,
     /// Its fold's [`Fold::WORK`].
     pub work: Work,
+    /// The shared memory that it keeps the [`digits`] of an exact sum in.
+    pub digit_bytes: u32,
+    /// The cells in its fold's table.
+    pub cells: u32,
 }
 
 impl Entry {
@@ -78,6 +114,12 @@ impl Entry {
             blocks_per_multiprocessor: resident_blocks::<F>(K::KIND),
             usual_result: F::USUAL_RESULT,
             work: F::WORK,
+            digit_bytes: digits::shared_bytes(match K::KIND {
+                Kind::Rows => F::Exact::DIGITS,
+                Kind::Strided | Kind::Recompute => F::DIGITS,
+                _ => 0,
+            }),
+            cells: F::TABLE.cells,
         }
     }
 }
@@ -85,10 +127,13 @@ impl Entry {
 /// Whether fold `F` is compiled for the kernel `kind`.
 pub const fn is_compiled<F: Fold>(kind: Kind) -> bool {
     match kind {
-        Kind::Strided => true,
+        Kind::Strided | Kind::Segments => true,
         Kind::Rows | Kind::Short | Kind::Columns => !matches!(F::KERNELS, Kernels::General),
         Kind::Small => matches!(F::KERNELS, Kernels::All),
         Kind::Recompute => F::MAY_DOUBT,
+        Kind::Table => F::TABLE.cells > 0,
+        Kind::List => F::TAKES_LISTS,
+        Kind::Search | Kind::Sort => false,
     }
 }
 
@@ -104,8 +149,16 @@ const fn resident_blocks<F: Fold>(kind: Kind) -> u32 {
         Kind::Short if is_lean => F::RESIDENT_BLOCKS + 1,
         // It holds the places of two boxes besides the state.
         Kind::Columns if is_large => 2,
-        // It holds a whole batch of loads.
-        Kind::Recompute if keeps_up::<F>() => 2,
+        // More would leave no cache for its loads.
+        Kind::Table => 3,
+        // It holds the places of a warp, a column and a segment besides the state.
+        Kind::Segments if !is_lean => {
+            if is_large {
+                2
+            } else {
+                3
+            }
+        }
         _ => F::RESIDENT_BLOCKS,
     }
 }
@@ -116,7 +169,7 @@ pub fn entries() -> impl Iterator<Item = Entry> + Clone {
     built_in().map(|(_, entry)| entry)
 }
 
-/// Every built-in entry, with the name of its fold.
+/// Every built-in entry, with the name of its fold, or of the helpers.
 #[cfg(not(target_arch = "nvptx64"))]
 pub fn built_in() -> impl Iterator<Item = (&'static str, Entry)> + Clone {
     macro_rules! table {
@@ -135,6 +188,7 @@ pub fn built_in() -> impl Iterator<Item = (&'static str, Entry)> + Clone {
     TABLE
         .iter()
         .flat_map(|(fold, entries)| entries.iter().flatten().flatten().map(|&entry| (*fold, entry)))
+        .chain(HELPERS.map(|entry| ("helpers", entry)))
 }
 
 /// How the names start of the entries of a fold, or of its exact counterpart.

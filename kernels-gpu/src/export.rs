@@ -53,27 +53,55 @@ macro_rules! export_folds {
 macro_rules! export_entries {
     ($name:expr, $fold:ty, $is_wanted:expr, [$(($suffix:ident, $kernel:ty))*]) => {$(
         const _: () = {
-            type Params = <$kernel as $crate::kernel::Kernel>::Params;
             const NAME: &str = concat!($name, "_", stringify!($suffix));
-            const BLOCKS: u32 = match $crate::entry::Entry::of::<$fold, $kernel>(NAME) {
-                Some(entry) if $is_wanted && $crate::export::is_selected(NAME) => entry.blocks_per_multiprocessor,
-                _ => 0,
-            };
-            unsafe extern "C" {
-                /// The entry's parameter where it lies; the builder makes the link. Indexing the
-                /// argument itself would make every thread copy it to local memory.
-                #[link_name = concat!($name, "_", stringify!($suffix), "_param_in_place")]
-                static PARAMS: Params;
+            $crate::export_entry! {
+                concat!($name, "_", stringify!($suffix)),
+                if $is_wanted { $crate::entry::Entry::of::<$fold, $kernel>(NAME) } else { None },
+                <$kernel as $crate::kernel::Kernel>::Params,
+                <$kernel as $crate::kernel::Kernel>::run::<$fold, _>
             }
-            /// # Safety
-            /// As the kernel's `run`.
-            #[unsafe(export_name = concat!($name, "_", stringify!($suffix)))]
-            pub unsafe extern "ptx-kernel" fn entry(_: Params) {
-                $crate::ptx::launch_bounds::<BLOCKS>();
-                if BLOCKS != 0 {
-                    // SAFETY: the caller's contract.
-                    unsafe { <$kernel as $crate::kernel::Kernel>::run::<$fold, _>(&$crate::ptx::Gpu, &PARAMS) }
-                }
+        };
+    )*};
+}
+
+/// Exports `$run` under `$name`, if `$entry` is some and this process builds it.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! export_entry {
+    ($name:expr, $entry:expr, $params:ty, $run:expr) => {
+        const BLOCKS: u32 = match $entry {
+            Some(entry) if $crate::export::is_selected($name) => entry.blocks_per_multiprocessor,
+            _ => 0,
+        };
+        unsafe extern "C" {
+            /// The entry's parameter where it lies; the builder makes the link. Indexing the
+            /// argument itself would make every thread copy it to local memory.
+            #[link_name = concat!($name, "_param_in_place")]
+            static PARAMS: $params;
+        }
+        /// # Safety
+        /// As the kernel's `run`.
+        #[unsafe(export_name = $name)]
+        pub unsafe extern "ptx-kernel" fn entry(_: $params) {
+            $crate::ptx::launch_bounds::<BLOCKS>();
+            if BLOCKS != 0 {
+                // SAFETY: the caller's contract.
+                unsafe { $run(&$crate::ptx::Gpu, &PARAMS) }
+            }
+        }
+    };
+}
+
+#[cfg(feature = "entries")]
+macro_rules! export_helpers {
+    ($(($name:ident, $helper:ty))*) => {$(
+        const _: () = {
+            use crate::kernel::{Helper, Kind};
+            crate::export_entry! {
+                concat!("helper_", stringify!($name)),
+                Some(crate::entry::HELPERS[<$helper>::KIND as usize - Kind::Search as usize]),
+                <$helper as Helper>::Params,
+                <$helper as Helper>::run
             }
         };
     )*};
@@ -90,3 +118,5 @@ macro_rules! op {
 
 #[cfg(feature = "entries")]
 crate::with_folds!(export_folds);
+#[cfg(feature = "entries")]
+crate::with_helpers!(export_helpers);

@@ -38,6 +38,17 @@ pub trait Fold: 'static {
     /// What it costs, for the planner.
     const WORK: Work = Work::LIGHT;
 
+    /// How atomics can build its state, if they can.
+    #[doc(hidden)]
+    const TABLE: Table = Table::NONE;
+    /// The `i64` digits of its state that a kernel may keep in shared memory, which unlike registers
+    /// can be indexed.
+    #[doc(hidden)]
+    const DIGITS: u32 = 0;
+    /// Whether it is compiled for lists of tensors.
+    #[doc(hidden)]
+    const TAKES_LISTS: bool = false;
+
     /// The state of no elements.
     fn identity() -> Self::State;
 
@@ -67,6 +78,73 @@ pub trait Fold: 'static {
         count: Count,
         options: &Options<Self::Params>,
     ) -> Option<u64>;
+
+    /// [`absorb`](Self::absorb), while the [`DIGITS`](Self::DIGITS) are outside the state. They start at
+    /// zero, and `add(digit, amount)` returns what one then holds.
+    #[doc(hidden)]
+    #[inline(always)]
+    fn absorb_outside(
+        _state: &mut Self::State,
+        _batch: &mut [Value<Self>],
+        _options: &Options<Self::Params>,
+        _add: impl FnMut(u32, i64) -> i64,
+    ) {
+    }
+
+    /// Adds to `state` the digits that were outside it.
+    #[doc(hidden)]
+    #[inline(always)]
+    fn bring_in(_state: &mut Self::State, _digit: impl Fn(u32) -> i64) {}
+
+    /// Deposit number `number` of an element: a cell of the [`Table`], and an amount, which does
+    /// nothing if it is zero. `None` if these options need that deposit of no element.
+    #[doc(hidden)]
+    #[inline(always)]
+    fn deposit(
+        _value: Value<Self>,
+        _position: u64,
+        _number: u32,
+        _options: &Options<Self::Params>,
+    ) -> Option<(u32, u64)> {
+        None
+    }
+
+    /// The state for which the cells stand.
+    #[doc(hidden)]
+    #[inline(always)]
+    fn collect(_cell: impl Fn(u32) -> u64, _options: &Options<Self::Params>) -> Self::State {
+        Self::identity()
+    }
+
+    /// Whether, with a [`Table`], [`finish`](Self::finish) needs the true count.
+    #[doc(hidden)]
+    #[inline(always)]
+    fn needs_count(_options: &Options<Self::Params>) -> bool {
+        false
+    }
+}
+
+/// A state as a few `u64` cells that start at zero, to which each element makes a few deposits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Table {
+    /// How many cells; none if the fold has no such form.
+    pub cells: u32,
+    /// How many deposits.
+    pub deposits: u32,
+    /// Whether a cell adds its amounts, which are then signed and under 2^35. If not, it keeps the greatest.
+    pub adds: bool,
+}
+
+impl Table {
+    /// No such form.
+    pub const NONE: Self = Self { cells: 0, deposits: 0, adds: false };
+    /// log2 of the most elements, so that no cell overflows. Positions are under that number too.
+    pub const COUNT_BITS: u32 = 28;
+}
+
+/// Whether a fold of a list can have the class `E`: a list of floats is read as `f32` or `f64`.
+pub(crate) const fn is_list_class<E: Element>() -> bool {
+    E::Value::NAN.is_none() || E::SIZE >= 4
 }
 
 /// Which kernels a fold is compiled for. Each costs room and build time.

@@ -32,6 +32,35 @@ pub trait Number: Pod + PartialOrd + Send + Sync {
     fn encode(self, dtype: DType) -> u64;
 }
 
+/// A number above zero that is in the order of `value`, with -0 below +0 and NaN above all. It is
+/// under 2^33, unless `V` is `f64`. The value is not of a 64-bit integer.
+#[inline(always)]
+pub(crate) fn key<V: Number>(value: V) -> u64 {
+    match (V::NAN.is_some(), size_of::<V>()) {
+        (false, _) => value.encode(DType::I64).wrapping_add(1 << 32),
+        (true, 4) => {
+            let bits = if value.is_nan() { i32::MAX } else { bytemuck::cast(value) };
+            ((bits ^ (bits >> 31 | i32::MIN)) as u32).into()
+        }
+        (true, _) => {
+            let bits = if value.is_nan() { i64::MAX } else { bytemuck::cast(value) };
+            (bits ^ (bits >> 63 | i64::MIN)) as u64
+        }
+    }
+}
+
+/// The value whose [`key`] this is.
+#[inline(always)]
+pub(crate) fn of_key<V: Number>(key: u64) -> V {
+    let (short, long) = (key as i32, key as i64);
+    match (V::NAN.is_some(), size_of::<V>()) {
+        (false, 4) => bytemuck::cast(short),
+        (false, _) => bytemuck::cast(long - (1 << 32)),
+        (true, 4) => bytemuck::cast(short ^ (!short >> 31 | i32::MIN)),
+        (true, _) => bytemuck::cast(long ^ (!long >> 63 | i64::MIN)),
+    }
+}
+
 macro_rules! integers {
     ($($type:ty: $to_f64:expr;)*) => {$(
         impl Number for $type {

@@ -24,6 +24,10 @@ pub struct Operation {
     pub gives_an_index: bool,
     /// See [`with_fixed_options`](Self::with_fixed_options).
     pub has_fixed_options: bool,
+    /// For an integer result of an op that needs an element: whether each field of an empty group is
+    /// the greatest value of the type, and not the least.
+    #[doc(hidden)]
+    pub empty_is_greatest: &'static [bool],
 }
 
 impl Operation {
@@ -42,6 +46,7 @@ impl Operation {
             needs_an_element: false,
             gives_an_index: false,
             has_fixed_options: false,
+            empty_is_greatest: &[],
         }
     }
 

@@ -7,7 +7,7 @@
 
 use core::arch::{asm, global_asm, nvptx};
 
-use crate::simt::{Address, Simt, Vector, Word};
+use crate::simt::{Address, Atomics, Simt, Vector, Word};
 
 global_asm!(".extern .shared .align 16 .b8 smem[];");
 
@@ -280,6 +280,66 @@ impl Simt for Gpu {
     }
 }
 
+impl Atomics for Gpu {
+    #[inline(always)]
+    unsafe fn peek_shared<T: Word>(&self, offset: u32) -> T {
+        // SAFETY: the caller vouches for the offset; any bits are a valid `Word`.
+        unsafe {
+            if size_of::<T>() == 4 {
+                return load!("ld.relaxed.cta.shared", reg32, shared(offset));
+            }
+            // A vector of two words would not be read at one moment.
+            let whole: u64;
+            asm!("ld.relaxed.cta.shared.u64 {}, [{}];", out(reg64) whole, in(reg32) shared(offset), options(nostack));
+            core::mem::transmute_copy(&whole)
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn add_shared(&self, offset: u32, value: u32) -> u32 {
+        let before: u32;
+        // SAFETY: the caller vouches for the offset.
+        unsafe {
+            asm!("atom.relaxed.cta.shared.add.u32 {}, [{}], {};", out(reg32) before, in(reg32) shared(offset), in(reg32) value, options(nostack));
+        }
+        before
+    }
+
+    #[inline(always)]
+    unsafe fn claim_shared(&self, offset: u32, value: u32) -> u32 {
+        let before: u32;
+        // SAFETY: the caller vouches for the offset.
+        unsafe {
+            asm!("atom.relaxed.cta.shared.cas.b32 {}, [{}], 0, {};", out(reg32) before, in(reg32) shared(offset), in(reg32) value, options(nostack));
+        }
+        before
+    }
+
+    #[inline(always)]
+    unsafe fn raise_shared(&self, offset: u32, value: u64) {
+        // SAFETY: the caller vouches for the offset.
+        unsafe {
+            asm!("red.relaxed.cta.shared.max.u64 [{}], {};", in(reg32) shared(offset), in(reg64) value, options(nostack));
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn add_wide(&self, address: Address, value: u64) {
+        // SAFETY: the caller vouches for the address.
+        unsafe {
+            asm!("red.relaxed.gpu.global.add.u64 [{}], {};", in(reg64) address, in(reg64) value, options(nostack));
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn raise_wide(&self, address: Address, value: u64) {
+        // SAFETY: the caller vouches for the address.
+        unsafe {
+            asm!("red.relaxed.gpu.global.max.u64 [{}], {};", in(reg64) address, in(reg64) value, options(nostack));
+        }
+    }
+}
+
 /// Single instructions. `math::soft` documents each one and does the same in software.
 pub(crate) mod arithmetic {
     use core::arch::asm;
@@ -314,10 +374,6 @@ pub(crate) mod arithmetic {
         exp2_f32(value: f32 as reg32) -> f32 as reg32 = "ex2.approx.ftz.f32 {}, {};";
         min_f32(a: f32 as reg32, b: f32 as reg32) -> f32 as reg32 = "min.NaN.f32 {}, {}, {};";
         max_f32(a: f32 as reg32, b: f32 as reg32) -> f32 as reg32 = "max.NaN.f32 {}, {}, {};";
-        shift_right(value: u32 as reg32, count: u32 as reg32) -> u32 as reg32 = "shr.u32 {}, {}, {};";
-        // ptxas makes one instruction of this, and three of `mad.wide`.
-        add_product(a: i32 as reg32, b: i32 as reg32, c: i64 as reg64) -> i64 as reg64 =
-            "{{ .reg .b32 l, h; mov.b64 {{l, h}}, {3}; mad.lo.cc.s32 l, {1}, {2}, l; madc.hi.s32 h, {1}, {2}, h; mov.b64 {0}, {{l, h}}; }}";
         mul_high(a: u32 as reg32, b: u32 as reg32) -> u32 as reg32 = "mul.hi.u32 {}, {}, {};";
         f16_to_f32(bits: u16 as reg16) -> f32 as reg32 = "cvt.f32.f16 {}, {};";
         permute(low: u32 as reg32, high: u32 as reg32, selector: u32 as reg32) -> u32 as reg32 = "prmt.b32 {}, {}, {}, {};";

@@ -147,3 +147,23 @@ pub trait Simt {
     /// Waits for this thread's copies. Other threads see them after the next barrier.
     fn await_copies(&self);
 }
+
+/// The atomics that only warpfold's own kernels use. None of them orders other accesses.
+///
+/// Each has the safety contract of [`Simt::atomic_add`], in its own memory and for its own size.
+#[doc(hidden)]
+#[allow(clippy::missing_safety_doc, reason = "they share the one above")]
+pub trait Atomics: Simt {
+    /// Reads 4 or 8 bytes of shared memory that atomics may be changing.
+    unsafe fn peek_shared<T: Word>(&self, offset: u32) -> T;
+    /// Adds to a shared `u32`, and returns what it held.
+    unsafe fn add_shared(&self, offset: u32, value: u32) -> u32;
+    /// Sets a shared `u32` if it is zero, and returns what it held.
+    unsafe fn claim_shared(&self, offset: u32, value: u32) -> u32;
+    /// Makes a shared `u64` at least `value`.
+    unsafe fn raise_shared(&self, offset: u32, value: u64);
+    /// Adds to a global `u64`.
+    unsafe fn add_wide(&self, address: Address, value: u64);
+    /// Makes a global `u64` at least `value`.
+    unsafe fn raise_wide(&self, address: Address, value: u64);
+}

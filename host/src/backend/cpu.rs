@@ -6,6 +6,8 @@ use std::sync::atomic::AtomicBool;
 
 use super::{Backend, Trace};
 use crate::computation::Computation;
+use crate::groups::Grouped;
+use crate::list::Listed;
 use crate::plan::Strategy;
 use crate::problem::Problem;
 use crate::{Error, Result, TensorView};
@@ -52,6 +54,27 @@ impl Backend for Cpu {
         // each of the outputs once.
         let recomputed = unsafe { warpfold_cpu::reduce(folds, &task, outputs) };
         Ok(Trace { recomputed: recomputed.or(Err(Error::Interrupted))?, ..Trace::default() })
+    }
+
+    fn solve_groups(
+        &self,
+        inputs: [&TensorView; 2],
+        problem: &Grouped,
+        strategy: &Strategy,
+        outputs: &mut [u8],
+    ) -> Result<Trace> {
+        let _ = (inputs, problem, strategy, outputs);
+        todo!()
+    }
+
+    fn solve_list(
+        &self,
+        list: &[TensorView],
+        problem: &Listed,
+        _: &Strategy,
+        outputs: &mut [u8],
+    ) -> Result<Trace> {
+        self.reduce_list(list, problem, outputs)
     }
 
     fn reads_in_place(&self) -> bool {

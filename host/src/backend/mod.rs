@@ -1,6 +1,7 @@
 //! What every device does: solve a problem. Choosing a device and streaming lie above this.
 
 mod cpu;
+mod cpu_list;
 #[cfg(feature = "emulator")]
 mod emulator;
 
@@ -9,6 +10,8 @@ use std::fmt;
 pub(crate) use self::cpu::Cpu;
 #[cfg(feature = "emulator")]
 pub(crate) use self::emulator::Emulator;
+use crate::groups::Grouped;
+use crate::list::Listed;
 use crate::plan::Strategy;
 use crate::problem::Problem;
 use crate::{Result, TensorView};
@@ -23,6 +26,24 @@ pub(crate) trait Backend: fmt::Display + Sync {
         &self,
         input: &TensorView,
         problem: &Problem,
+        strategy: &Strategy,
+        outputs: &mut [u8],
+    ) -> Result<Trace>;
+
+    /// As [`solve`](Self::solve), for an input and its index.
+    fn solve_groups(
+        &self,
+        inputs: [&TensorView; 2],
+        problem: &Grouped,
+        strategy: &Strategy,
+        outputs: &mut [u8],
+    ) -> Result<Trace>;
+
+    /// As [`solve`](Self::solve), for a list.
+    fn solve_list(
+        &self,
+        list: &[TensorView],
+        problem: &Listed,
         strategy: &Strategy,
         outputs: &mut [u8],
     ) -> Result<Trace>;

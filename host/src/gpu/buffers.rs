@@ -1,9 +1,11 @@
 //! What safe code must show of its buffers before a kernel is let loose on them.
 
 use std::any::type_name;
+use std::ops::Range;
 
 use cust::memory::{DeviceCopy, DeviceSlice};
 
+use crate::computation::Computation;
 use crate::problem::Problem;
 use crate::span::Footprint;
 use crate::{DType, Error, Op, Result};
@@ -14,26 +16,55 @@ pub(super) fn addresses<T: DeviceCopy, U: DeviceCopy>(
     input: &DeviceSlice<T>,
     output: &DeviceSlice<U>,
 ) -> Result<(u64, u64)> {
-    for (buffer, needed, actual) in [
-        ("input", problem.span.end, input.len().saturating_mul(size_of::<T>())),
-        ("output", problem.result_bytes(), output.len().saturating_mul(size_of::<U>())),
-    ] {
-        if actual < needed {
-            return Err(Error::BufferSize { buffer, needed, actual });
-        }
+    let result = self::output(&problem.computation, problem.result_bytes(), output)?;
+    Ok((self::input(problem, input, &result)?, result.start))
+}
+
+fn check_size<T: DeviceCopy>(
+    buffer: &'static str,
+    needed: usize,
+    slice: &DeviceSlice<T>,
+) -> Result<u64> {
+    match slice.len().saturating_mul(size_of::<T>()) {
+        actual if actual < needed => Err(Error::BufferSize { buffer, needed, actual }),
+        _ => Ok(slice.as_device_ptr().as_raw()),
     }
-    let (op, result) = (problem.computation.op, problem.computation.options.result);
+}
+
+/// The addresses that a result of so many `bytes` takes in `output`, if it may go there.
+pub(super) fn output<U: DeviceCopy>(
+    computation: &Computation,
+    bytes: usize,
+    output: &DeviceSlice<U>,
+) -> Result<Range<u64>> {
+    let start = check_size("output", bytes, output)?;
+    let (op, result) = (computation.op, computation.options.result);
     // A custom op may write anything.
     let gives_bools = result == DType::Bool && op != Op::Custom;
     if has_invalid_bits::<U>() && !(is_bools::<U>() && gives_bools) {
         return Err(Error::BadOutputType { op, result, output: type_name::<U>() });
     }
-    let (input, output) = (input.as_device_ptr().as_raw(), output.as_device_ptr().as_raw());
+    Ok(start..start + bytes as u64)
+}
+
+/// The address of `input`, if it suits `problem` and has no element where the `result` goes.
+pub(super) fn input<T: DeviceCopy>(
+    problem: &Problem,
+    input: &DeviceSlice<T>,
+    result: &Range<u64>,
+) -> Result<u64> {
+    let start = check_size("input", problem.span.end, input)?;
     // A `DeviceSlice` is `Copy`, so `&mut` does not rule this out.
-    if overlaps(problem, input, output) {
-        return Err(Error::Overlap);
+    if overlaps(problem, start, result) { Err(Error::Overlap) } else { Ok(start) }
+}
+
+/// Fails if the `result` would be written over any of `input`.
+pub(super) fn check_apart(input: Range<u64>, result: &Range<u64>) -> Result<()> {
+    if input.start.max(result.start) < input.end.min(result.end) {
+        Err(Error::Overlap)
+    } else {
+        Ok(())
     }
-    Ok((input, output))
 }
 
 /// Whether the compiler knows of bits that are no `T`: it then uses them for `None`. A trait bound
@@ -49,10 +80,10 @@ fn is_bools<T>() -> bool {
 }
 
 /// Whether the result would be written over an element of the input.
-fn overlaps(problem: &Problem, input: u64, output: u64) -> bool {
+fn overlaps(problem: &Problem, input: u64, result: &Range<u64>) -> bool {
     let first = input + problem.span.start as u64;
     let offset = |address: u64| (address.saturating_sub(first) as usize).min(problem.span.len());
-    let window = offset(output)..offset(output + problem.result_bytes() as u64);
+    let window = offset(result.start)..offset(result.end);
     if window.is_empty() {
         return false;
     }

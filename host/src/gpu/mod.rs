@@ -39,8 +39,10 @@ mod modules;
 mod pinned;
 mod plan;
 mod pool;
+mod program;
 mod queue;
 mod reduce;
+mod several;
 mod status;
 mod upload;
 mod workspace;
@@ -53,6 +55,7 @@ pub use info::GpuInfo;
 #[doc(hidden)]
 pub use memory::Allocation;
 pub use plan::Plan;
+pub use several::RawTensor;
 pub use workspace::Workspace;
 
 /// No lock here guards data that a panic can leave half changed.

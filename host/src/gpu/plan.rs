@@ -1,28 +1,24 @@
 //! A reduction prepared for one GPU, and its launch.
 
-use std::{fmt, ptr};
+use std::fmt;
 
 use cust::memory::{DeviceCopy, DeviceSlice};
 use cust::stream::Stream;
 use cust::sys::CUstream;
-use warpfold_kernels::BLOCK;
 
-use super::modules::Function;
+use super::program::{Program, check_aligned};
 use super::queue::Queue;
-use super::status::Failure;
-use super::{Gpu, Workspace, buffers, driver, handles};
-use crate::plan::{self, Buffers, Strategy};
+use super::{Gpu, Workspace, buffers};
+use crate::plan::{self, Strategy};
 use crate::problem::Problem;
-use crate::{DType, Error, Layout, Reduction, Result};
+use crate::{DType, Layout, Reduction, Result};
 
 /// A reduction of one type and layout, planned and compiled. It never changes, so any number of
 /// threads and streams may launch it at once.
 #[derive(Clone)]
 pub struct Plan {
-    gpu: Gpu,
-    problem: Problem,
-    plan: plan::Plan,
-    functions: Vec<Function>,
+    pub(super) problem: Problem,
+    pub(super) program: Program,
 }
 
 impl Gpu {
@@ -52,10 +48,7 @@ impl Gpu {
     /// As [`prepare`](Self::prepare), if this GPU is current.
     pub(super) fn load(&self, problem: Problem, strategy: &Strategy) -> Result<Plan> {
         let plan = plan::Plan::new(&problem, self.chip(), strategy)?;
-        let functions = (plan.launches.iter())
-            .map(|launch| self.modules().function(problem.computation.fold.ptx, launch.entry.name))
-            .collect::<Result<_>>()?;
-        Ok(Plan { gpu: self.clone(), problem, plan, functions })
+        Ok(Plan { problem, program: Program::load(self, plan)? })
     }
 }
 
@@ -108,101 +101,39 @@ impl Plan {
         workspace: &mut Workspace,
         stream: CUstream,
     ) -> Result<()> {
-        workspace.addresses(self)?;
-        let _entered = self.gpu.enter()?;
+        let (program, input) = (&self.program, self.lowest(input, output)?);
+        workspace.addresses(program)?;
+        let _entered = program.gpu.enter()?;
         // SAFETY: the caller's contract, and either workspace serves this queue alone.
         unsafe {
             let queue = Queue::of(stream)?;
-            let enqueue = |workspace: &Workspace| self.enqueue(input, output, workspace, stream);
+            let enqueue = |workspace: &Workspace| program.enqueue(input, output, workspace, stream);
             if workspace.claim(queue) {
                 enqueue(workspace)
             } else {
-                self.gpu.pool().lend(self, queue, stream, enqueue)
+                program.gpu.pool().lend(program, queue, stream, enqueue)
             }
         }
     }
 
-    /// # Safety
-    /// As [`launch_raw`](Self::launch_raw). The GPU is current, and whatever else uses `workspace`
-    /// is ordered with `stream`.
-    pub(super) unsafe fn enqueue(
-        &self,
-        input: u64,
-        output: u64,
-        workspace: &Workspace,
-        stream: CUstream,
-    ) -> Result<()> {
+    /// The address of the lowest element of the buffer at `input`, if it and `output` are aligned.
+    pub(super) fn lowest(&self, input: u64, output: u64) -> Result<u64> {
         let options = &self.problem.computation.options;
-        for (buffer, address, dtype) in
-            [("input", input, options.input), ("output", output, options.result)]
-        {
-            if !address.is_multiple_of(dtype.size() as u64) {
-                return Err(Error::Misaligned { buffer, address, dtype });
-            }
-        }
-        let (zeroed, scratch) = workspace.addresses(self)?;
-        let buffers = Buffers {
-            input: input.wrapping_add(self.problem.span.start as u64),
-            output,
-            zeroed,
-            scratch,
-        };
-        for (launch, function) in self.plan.launches.iter().zip(&self.functions) {
-            let params = launch.bind(&buffers);
-            let mut arguments = [params.bytes().as_ptr().cast_mut().cast()];
-            // SAFETY: the entry takes this one struct, planned for this grid; the caller vouches for the rest.
-            let outcome = unsafe {
-                driver::cuLaunchKernel(
-                    function.0,
-                    launch.blocks,
-                    1,
-                    1,
-                    BLOCK,
-                    1,
-                    1,
-                    launch.shared_bytes,
-                    stream,
-                    arguments.as_mut_ptr(),
-                    ptr::null_mut(),
-                )
-            };
-            outcome.map_err(blame(launch.entry.name))?;
-        }
-        Ok(())
-    }
-
-    /// Waits for `stream`, so that a fault is blamed on this plan's kernel and not on a later copy.
-    pub(super) fn wait(&self, stream: &handles::Stream) -> Result<()> {
-        let kernel = self.plan.launches.first().map_or("none", |launch| launch.entry.name);
-        stream.wait().map_err(blame(kernel))
-    }
-
-    pub(super) fn problem(&self) -> &Problem {
-        &self.problem
-    }
-
-    pub(super) fn gpu(&self) -> &Gpu {
-        &self.gpu
-    }
-
-    pub(super) fn scratch_bytes(&self) -> usize {
-        self.plan.scratch_bytes()
+        check_aligned("input", input, options.input)?;
+        check_aligned("output", output, options.result)?;
+        Ok(input.wrapping_add(self.problem.span.start as u64))
     }
 
     /// The entries that it launches, for this project's tests and benchmarks.
     #[doc(hidden)]
     pub fn entries(&self) -> Vec<&'static str> {
-        self.plan.entries()
+        self.program.plan.entries()
     }
-}
-
-fn blame(kernel: &'static str) -> impl Fn(Failure) -> Error {
-    move |failure| Error::Launch { kernel, cause: failure.to_string() }
 }
 
 impl fmt::Debug for Plan {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        (formatter.debug_struct("Plan").field("gpu", &self.gpu))
+        (formatter.debug_struct("Plan").field("gpu", &self.program.gpu))
             .field("result_dtype", &self.result_dtype())
             .field("result_shape", &self.result_shape())
             .field("kernels", &self.entries())

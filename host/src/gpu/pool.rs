@@ -10,9 +10,10 @@ use lru::LruCache;
 
 use super::driver::{self, output};
 use super::handles::Event;
+use super::program::Program;
 use super::queue::{Queue, RelaxedCapture};
 use super::status::failed;
-use super::{Plan, Workspace, lock};
+use super::{Workspace, lock};
 use crate::Result;
 
 /// More than PyTorch's pools hold. A program with more streams is making and destroying them.
@@ -38,13 +39,13 @@ impl Pool {
         Self { streams: Mutex::new(LruCache::new(MAX_STREAMS)), graphs: Mutex::default() }
     }
 
-    /// Calls `enqueue` with a workspace that fits `plan` and serves only `queue`.
+    /// Calls `enqueue` with a workspace that fits `program` and serves only `queue`.
     ///
     /// # Safety
-    /// `queue` is that of `stream`, which is live. The plan's GPU is this pool's, and is current.
+    /// `queue` is that of `stream`, which is live. The program's GPU is this pool's, and is current.
     pub unsafe fn lend(
         &self,
-        plan: &Plan,
+        program: &Program,
         queue: Queue,
         stream: CUstream,
         enqueue: impl FnOnce(&Workspace) -> Result<()>,
@@ -52,7 +53,7 @@ impl Pool {
         if let Queue::Capture { graph, .. } = queue {
             let (mut graphs, graph) = (lock(&self.graphs), ptr::with_exposed_provenance_mut(graph));
             // SAFETY: a graph lives as long as its capture.
-            return enqueue(unsafe { for_capture(&mut graphs, plan, queue, graph) }?);
+            return enqueue(unsafe { for_capture(&mut graphs, program, queue, graph) }?);
         }
         let slot = self.slot(queue);
         let Slot { workspace, done } = &mut *lock(&slot);
@@ -64,9 +65,11 @@ impl Pool {
         unsafe {
             done.iter().try_for_each(|done| done.hold_back(stream)).map_err(&order)?;
             let enqueued = enqueue(match workspace {
-                Some(workspace) if workspace.fits(plan) => workspace,
+                Some(workspace) if workspace.addresses(program).is_ok() => workspace,
                 // Freeing the smaller one waits for the work that uses it.
-                other => other.insert(Workspace::on_stream(plan.gpu(), room_for(plan), stream)?),
+                other => {
+                    other.insert(Workspace::on_stream(&program.gpu, room_for(program), stream)?)
+                }
             });
             enqueued.and(done.iter().try_for_each(|done| done.record(stream)).map_err(&order))
         }
@@ -86,51 +89,57 @@ impl Pool {
     }
 }
 
-/// Sizes double, so that a workspace is replaced only a few times.
-fn room_for(plan: &Plan) -> usize {
-    plan.scratch_bytes().next_power_of_two().max(64 << 10)
+/// Sizes double, so that a workspace is replaced only a few times, up to the most that a plain
+/// reduction needs. Groups get what they ask for.
+fn room_for(program: &Program) -> usize {
+    let needed = program.plan.scratch_bytes;
+    needed.next_power_of_two().clamp(64 << 10, 32 << 20).max(needed)
 }
 
 /// The workspace of `queue`, or else a spare or new one, which `graph` then holds.
 ///
 /// # Safety
-/// `graph` is live, and the plan's GPU is current.
+/// `graph` is live, and the program's GPU is current.
 unsafe fn for_capture<'a>(
     all: &'a mut Vec<(Queue, Arc<Workspace>)>,
-    plan: &Plan,
+    program: &Program,
     queue: Queue,
     graph: CUgraph,
 ) -> Result<&'a Workspace> {
-    if let Some(own) = all.iter().rposition(|(owner, held)| *owner == queue && held.fits(plan)) {
+    if let Some(own) =
+        all.iter().rposition(|(owner, held)| *owner == queue && held.addresses(program).is_ok())
+    {
         return Ok(&all[own].1);
     }
-    let spare = all.iter().position(|(_, held)| Arc::strong_count(held) == 1 && held.fits(plan));
+    let spare = all
+        .iter()
+        .position(|(_, held)| Arc::strong_count(held) == 1 && held.addresses(program).is_ok());
     let workspace = match spare {
         Some(spare) => all.swap_remove(spare).1,
-        None => Arc::new(Workspace::ready(plan.gpu(), room_for(plan))?),
+        None => Arc::new(Workspace::ready(&program.gpu, room_for(program))?),
     };
     // SAFETY: the caller's contract.
     unsafe { give_to_graph(workspace.clone(), graph) }?;
     Ok(&all.push_mut((queue, workspace)).1)
 }
 
-/// Keeps `workspace` until `graph` and everything made from it is destroyed and has finished.
+/// Keeps `held` until `graph` and everything made from it is destroyed and has finished.
 ///
 /// # Safety
 /// `graph` is live.
-unsafe fn give_to_graph(workspace: Arc<Workspace>, graph: CUgraph) -> Result<()> {
-    /// It may not call the driver, and does not: the pool holds the last reference.
-    unsafe extern "C" fn release(workspace: *mut c_void) {
+pub(super) unsafe fn give_to_graph<T: Send + Sync>(held: Arc<T>, graph: CUgraph) -> Result<()> {
+    /// It may not call the driver, and does not: the pool holds the last reference to a workspace.
+    unsafe extern "C" fn release<T>(held: *mut c_void) {
         // SAFETY: the driver calls this once, with the pointer from `into_raw`.
-        drop(unsafe { Arc::from_raw(workspace.cast::<Workspace>()) });
+        drop(unsafe { Arc::from_raw(held.cast::<T>()) });
     }
     const NO_DESTRUCTOR_SYNC: u32 = 1;
     const MOVE: u32 = 1;
-    let (_relaxed, pointer) = (RelaxedCapture::enter(), Arc::into_raw(workspace).cast_mut().cast());
+    let (_relaxed, pointer) = (RelaxedCapture::enter(), Arc::into_raw(held).cast_mut().cast());
     // SAFETY: the caller's contract. The object's one reference moves to the graph.
     unsafe {
-        output(|to| driver::cuUserObjectCreate(to, pointer, release, 1, NO_DESTRUCTOR_SYNC))
+        output(|to| driver::cuUserObjectCreate(to, pointer, release::<T>, 1, NO_DESTRUCTOR_SYNC))
             .and_then(|object| driver::cuGraphRetainUserObject(graph, object, 1, MOVE))
-            .map_err(failed("give a workspace to a graph"))
+            .map_err(failed("give memory to a graph"))
     }
 }

@@ -9,7 +9,6 @@ use cust::stream::Stream;
 use cust::sys::CUstream;
 use lru::{DefaultHasher, LruCache};
 
-use super::queue::Queue;
 use super::status::failed;
 use super::{Gpu, Plan, buffers, driver, lock};
 use crate::plan::Strategy;
@@ -38,7 +37,7 @@ impl Gpu {
     ) -> Result<()> {
         let _entered = self.visit()?;
         let plan = &self.plans().get(self, dtype, layout, reduction)?.plan;
-        let (input, output) = buffers::addresses(plan.problem(), input, output)?;
+        let (input, output) = buffers::addresses(&plan.problem, input, output)?;
         // SAFETY: the buffers suit the plan, and freeing one waits for the work that uses it.
         unsafe { launch(plan, input, output, stream.as_inner()) }
     }
@@ -80,11 +79,8 @@ impl Gpu {
 /// # Safety
 /// As [`Gpu::reduce_raw`], and the plan's GPU is current.
 unsafe fn launch(plan: &Plan, input: u64, output: u64, stream: CUstream) -> Result<()> {
-    // SAFETY: the caller's contract, and the workspace serves this stream alone.
-    unsafe {
-        let enqueue = |workspace: &_| plan.enqueue(input, output, workspace, stream);
-        plan.gpu().pool().lend(plan, Queue::of(stream)?, stream, enqueue)
-    }
+    // SAFETY: the caller's contract.
+    unsafe { plan.program.launch(plan.lowest(input, output)?, output, stream) }
 }
 
 /// The latest plans of one GPU. The key is a hash of the request, so that a lookup copies nothing.
@@ -123,6 +119,7 @@ impl Plans {
             custom,
             arguments,
             op,
+            fill: _,
         } = reduction;
         let custom = (custom.map(std::ptr::from_ref), arguments.map(f64::to_bits));
         let options = (keepdims, ddof.to_bits(), skip_nan, last_index, out_dtype);

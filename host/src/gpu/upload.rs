@@ -8,9 +8,12 @@ use rayon::prelude::*;
 use super::handles::Stream;
 use super::memory::Allocation;
 use super::pinned::{Ring, SLOTS};
+use super::program::Program;
 use super::{Gpu, Workspace};
 use crate::backend::{Backend, Feed, Inbox, PIECE, Trace};
-use crate::plan::Strategy;
+use crate::groups::Grouped;
+use crate::list::Listed;
+use crate::plan::{Plan, Strategy};
 use crate::problem::Problem;
 use crate::span::Span;
 use crate::{Result, TensorView};
@@ -66,6 +69,59 @@ impl GpuInbox {
         let threads = if feed.can_seek { (self.slots / 2).min(pieces) } else { 1 };
         (0..threads).into_par_iter().try_for_each(work)
     }
+
+    /// An inbox that holds all of `inputs`, each aligned as it is in the host's memory, so that the
+    /// result has the bits of resident tensors'. Also the address of each one's lowest element.
+    fn holding<'a>(
+        gpu: &Gpu,
+        inputs: impl Iterator<Item = &'a TensorView<'a>> + Clone,
+    ) -> Result<(Self, Vec<u64>)> {
+        let room = |input: &TensorView| (input.skew() + input.span().len()).next_multiple_of(256);
+        let inbox = Self::new(gpu, inputs.clone().map(room).sum(), usize::MAX)?;
+        let (mut start, mut lowest) = (0, Vec::new());
+        for input in inputs {
+            let (source, span) = (Span::of(input), input.layout().span(input.dtype().size()));
+            let read = |from: usize, out: &mut [u8]| {
+                source.read(span.start + from, out);
+                Ok(())
+            };
+            inbox.upload(
+                Feed { len: span.len(), can_seek: true, read: &read },
+                start + input.skew(),
+            )?;
+            lowest.push(inbox.input.address() + (start + input.skew()) as u64);
+            start += room(input);
+        }
+        Ok((inbox, lowest))
+    }
+
+    /// Runs `plan`, which is for what the inbox holds, with this [`Buffers::input`](crate::plan::Buffers).
+    fn run(&mut self, plan: Plan, input: u64, result: &mut [u8]) -> Result<Trace> {
+        if result.is_empty() {
+            return Ok(Trace::default());
+        }
+        let _entered = self.gpu.enter()?;
+        let program = Program::load(&self.gpu, plan)?;
+        let (output, _) = match &mut self.output {
+            Some(output) if output.1 >= result.len() => output,
+            other => other.insert((Allocation::new(&self.gpu, result.len())?, result.len())),
+        };
+        let workspace = match &mut self.workspace {
+            Some(workspace) if workspace.addresses(&program).is_ok() => workspace,
+            other => other.insert(Workspace::ready(&self.gpu, program.plan.scratch_bytes)?),
+        };
+        // SAFETY: the input and the output are as long as the plan needs, and outlive the wait.
+        // Only this stream uses the workspace.
+        unsafe { program.enqueue(input, output.address(), workspace, self.stream.raw()) }?;
+        program.wait(&self.stream)?;
+        output.download(0, result, &self.stream)?;
+        Ok(Trace {
+            entries: program.plan.entries(),
+            recomputed: workspace.tally(&self.stream)?.into(),
+            #[cfg(feature = "emulator")]
+            traffic: Default::default(),
+        })
+    }
 }
 
 impl Inbox for GpuInbox {
@@ -80,37 +136,12 @@ impl Inbox for GpuInbox {
         result: &mut [u8],
     ) -> Result<Trace> {
         assert!(problem.span.end <= self.capacity && problem.result_bytes() == result.len());
-        if result.is_empty() {
-            return Ok(Trace::default());
-        }
-        let plan = self.gpu.prepare(problem.clone(), strategy)?;
-        let _entered = self.gpu.enter()?;
-        let (output, _) = match &mut self.output {
-            Some(output) if output.1 >= result.len() => output,
-            other => other.insert((Allocation::new(&self.gpu, result.len())?, result.len())),
-        };
-        let workspace = match &mut self.workspace {
-            Some(workspace) if workspace.fits(&plan) => workspace,
-            other => other.insert(Workspace::new(&self.gpu, [&plan])?),
-        };
-        // SAFETY: the input and the output are as long as the plan needs, and outlive the wait.
-        // Only this stream uses the workspace.
-        unsafe {
-            plan.enqueue(self.input.address(), output.address(), workspace, self.stream.raw())
-        }?;
-        plan.wait(&self.stream)?;
-        output.download(0, result, &self.stream)?;
-        Ok(Trace {
-            entries: plan.entries(),
-            recomputed: workspace.tally(&self.stream)?.into(),
-            #[cfg(feature = "emulator")]
-            traffic: Default::default(),
-        })
+        let lowest = self.input.address() + problem.span.start as u64;
+        self.run(Plan::new(problem, self.gpu.chip(), strategy)?, lowest, result)
     }
 }
 
 impl Backend for Gpu {
-    /// Uploads all of `input` at once, so that the result has the bits of a resident tensor's.
     fn solve(
         &self,
         input: &TensorView,
@@ -119,15 +150,32 @@ impl Backend for Gpu {
         result: &mut [u8],
     ) -> Result<Trace> {
         let _entered = self.enter()?;
-        let span = input.skew()..input.skew() + problem.span.len();
-        let mut inbox = GpuInbox::new(self, span.end, usize::MAX)?;
-        let source = Span::of(input);
-        let read = |from: usize, out: &mut [u8]| {
-            source.read(problem.span.start + from, out);
-            Ok(())
-        };
-        inbox.upload(Feed { len: span.len(), can_seek: true, read: &read }, span.start)?;
-        inbox.solve(&Problem { span, ..problem.clone() }, strategy, result)
+        let (mut inbox, lowest) = GpuInbox::holding(self, [input].into_iter())?;
+        inbox.run(Plan::new(problem, self.chip(), strategy)?, lowest[0], result)
+    }
+
+    fn solve_groups(
+        &self,
+        inputs: [&TensorView; 2],
+        problem: &Grouped,
+        strategy: &Strategy,
+        result: &mut [u8],
+    ) -> Result<Trace> {
+        let _entered = self.enter()?;
+        let (mut inbox, lowest) = GpuInbox::holding(self, inputs.into_iter())?;
+        inbox.run(Plan::grouped(problem, self.chip(), strategy, [lowest[0], lowest[1]])?, 0, result)
+    }
+
+    fn solve_list(
+        &self,
+        list: &[TensorView],
+        problem: &Listed,
+        strategy: &Strategy,
+        result: &mut [u8],
+    ) -> Result<Trace> {
+        let _entered = self.enter()?;
+        let (mut inbox, lowest) = GpuInbox::holding(self, list.iter())?;
+        inbox.run(Plan::listed(problem, self.chip(), strategy, &lowest)?, 0, result)
     }
 
     /// `memory`, halved until the GPU has that much free. Halving keeps chunks from varying with

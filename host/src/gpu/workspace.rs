@@ -4,6 +4,7 @@ use cust::sys::CUstream;
 
 use super::handles::Stream;
 use super::memory::Allocation;
+use super::program::Program;
 use super::queue::{Queue, RelaxedCapture};
 use super::status::failed;
 use super::{Gpu, Plan, driver};
@@ -26,7 +27,10 @@ impl Workspace {
     /// A workspace large enough for each of `plans`. It is at most 33 MiB.
     pub fn new<'a>(gpu: &Gpu, plans: impl IntoIterator<Item = &'a Plan>) -> Result<Self> {
         let _entered = gpu.enter()?;
-        Self::ready(gpu, plans.into_iter().map(Plan::scratch_bytes).max().unwrap_or(0))
+        Self::ready(
+            gpu,
+            plans.into_iter().map(|plan| plan.program.plan.scratch_bytes).max().unwrap_or(0),
+        )
     }
 
     /// A workspace that any stream can use at once. `gpu` must be current.
@@ -56,7 +60,7 @@ impl Workspace {
 
     /// Whether `plan` can be launched with this workspace.
     pub fn fits(&self, plan: &Plan) -> bool {
-        self.addresses(plan).is_ok()
+        self.addresses(&plan.program).is_ok()
     }
 
     /// Whether launches in `queue` may use it. When a graph runs is up to whoever captures it.
@@ -87,13 +91,13 @@ impl Workspace {
         Ok(u32::from_ne_bytes(tally))
     }
 
-    /// The addresses of the zeroed part and of the scratch part, if they suit `plan`.
-    pub(super) fn addresses(&self, plan: &Plan) -> Result<(u64, u64)> {
-        let (ours, theirs) = (self.memory.gpu().ordinal(), plan.gpu().ordinal());
+    /// The addresses of the zeroed part and of the scratch part, if they suit `program`.
+    pub(super) fn addresses(&self, program: &Program) -> Result<(u64, u64)> {
+        let (ours, theirs) = (self.memory.gpu().ordinal(), program.gpu.ordinal());
         if ours != theirs {
             return Err(Error::WrongGpu { workspace: ours, plan: theirs });
         }
-        let (needed, actual) = (plan.scratch_bytes(), self.memory.bytes() - ZEROED_BYTES);
+        let (needed, actual) = (program.plan.scratch_bytes, self.memory.bytes() - ZEROED_BYTES);
         if actual < needed {
             return Err(Error::BufferSize { buffer: "workspace", needed, actual });
         }

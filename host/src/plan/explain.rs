@@ -45,6 +45,11 @@ impl Explanation<'_> {
                     params.runs.count, params.run.extent
                 )?;
             }
+            Params::Segments(_)
+            | Params::Table(_)
+            | Params::List(_)
+            | Params::Search { .. }
+            | Params::Sort(_) => {}
             Params::Small(params) => {
                 writeln!(
                     out,
@@ -104,7 +109,7 @@ impl fmt::Display for Explanation<'_> {
             "traffic   {} B read, {} B written, {} B of scratch",
             self.problem.input_bytes(),
             self.problem.result_bytes(),
-            self.plan.scratch_bytes()
+            self.plan.scratch_bytes
         )
     }
 }

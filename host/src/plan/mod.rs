@@ -7,6 +7,9 @@ mod candidates;
 mod cost;
 mod explain;
 mod geometry;
+mod groups;
+mod launch;
+mod list;
 mod per_thread;
 mod recompute;
 mod search;
@@ -19,12 +22,14 @@ pub(crate) use boxes::prices;
 use bytemuck::Zeroable;
 pub use cost::Weights;
 pub(crate) use explain::Explanation;
+pub(crate) use launch::{Buffers, Launch, Params};
 pub use tuning::{Kernel, Strategy, Tuning};
-use warpfold_kernels::collective::{Split, Team, partial_bytes};
+use warpfold_kernels::collective::{Split, Team};
 use warpfold_kernels::entry::Entry;
+use warpfold_kernels::fold::Count;
 use warpfold_kernels::index::{Axis, Divisor, MAX_AXES};
-use warpfold_kernels::kernel::{self, Doubts, Job, Kind};
-use warpfold_kernels::simt::Address;
+use warpfold_kernels::kernel::{Doubts, Job, Kind};
+use warpfold_kernels::options::Options;
 
 use crate::problem::{Problem, memory_order};
 use crate::{Error, Result};
@@ -54,102 +59,33 @@ pub(crate) struct Chip {
 
 impl Chip {
     pub const H100: Self = Self { multiprocessors: 132, shared_bytes: 228 << 10 };
-}
 
-/// The addresses that a plan is launched on.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Buffers {
-    /// The element with the lowest address.
-    pub input: Address,
-    pub output: Address,
-    /// [`ZEROED_BYTES`] long.
-    pub zeroed: Address,
-    /// [`Plan::scratch_bytes`] long.
-    pub scratch: Address,
-}
-
-#[derive(Clone, Copy, Debug)]
-#[allow(
-    clippy::large_enum_variant,
-    reason = "a launch copies this to the stack, to allocate nothing"
-)]
-pub(crate) enum Params {
-    Walk(kernel::walk::Params),
-    Boxes(kernel::boxes::Params),
-    Small(kernel::small::Params),
-}
-
-impl Params {
-    pub fn bytes(&self) -> &[u8] {
-        match self {
-            Self::Walk(params) => bytemuck::bytes_of(params),
-            Self::Boxes(params) => bytemuck::bytes_of(params),
-            Self::Small(params) => bytemuck::bytes_of(params),
-        }
-    }
-
-    fn job(&self) -> &Job {
-        let (Self::Walk(kernel::walk::Params { job, .. })
-        | Self::Boxes(kernel::boxes::Params { job, .. })
-        | Self::Small(kernel::small::Params { job, .. })) = self;
-        job
-    }
-
-    fn job_mut(&mut self) -> &mut Job {
-        let (Self::Walk(kernel::walk::Params { job, .. })
-        | Self::Boxes(kernel::boxes::Params { job, .. })
-        | Self::Small(kernel::small::Params { job, .. })) = self;
-        job
-    }
-}
-
-#[derive(Clone, Debug)]
-pub(crate) struct Launch {
-    pub entry: Entry,
-    pub blocks: u32,
-    pub shared_bytes: u32,
-    params: Params,
-}
-
-impl Launch {
-    /// The kernel's parameters, with the addresses filled in.
-    pub fn bind(&self, buffers: &Buffers) -> Params {
-        let mut params = self.params;
-        let job = params.job_mut();
-        (job.input, job.output) = (buffers.input.wrapping_add(job.input), buffers.output);
-        (job.doubts.tally, job.doubts.flags) =
-            (buffers.zeroed + TALLY_OFFSET, buffers.zeroed + FLAGS_OFFSET);
-        (job.split.tickets, job.split.partials) = (buffers.zeroed, buffers.scratch);
-        params
-    }
-
-    fn scratch_bytes(&self) -> usize {
-        let Job { team, split, .. } = self.params.job();
-        if split.parts.get() == 1 {
-            0
-        } else {
-            self.blocks as usize * team.slots.get() as usize * partial_bytes(self.entry.state_size)
+    /// The chip that `strategy` says to plan for.
+    fn tuned(self, strategy: &Strategy) -> Self {
+        Self {
+            multiprocessors: strategy.tuning.multiprocessors.unwrap_or(self.multiprocessors),
+            ..self
         }
     }
 }
 
 /// The launches that solve a problem, in order. There are none if it has no outputs.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Plan {
     pub launches: Vec<Launch>,
+    /// The scratch memory that they share.
+    pub scratch_bytes: usize,
+    /// What the start of that must hold before the first.
+    pub preload: Vec<u8>,
 }
 
 impl Plan {
     pub fn new(problem: &Problem, chip: Chip, strategy: &Strategy) -> Result<Self> {
         if problem.outputs == 0 {
-            return Ok(Self { launches: Vec::new() });
+            return Ok(Self::default());
         }
-        let axes = problem.kept.len().max(problem.reduced.len());
-        if axes > MAX_AXES {
-            return Err(Error::TooManyAxes { axes, limit: MAX_AXES });
-        }
-        let multiprocessors = strategy.tuning.multiprocessors.unwrap_or(chip.multiprocessors);
-        let chip = Chip { multiprocessors, ..chip };
+        check_axes(problem.kept.len().max(problem.reduced.len()))?;
+        let chip = chip.tuned(strategy);
         let planner = |kind: Kind| Planner::new(problem, chip, strategy, kind);
         let strided = planner(Kind::Strided).expect("every fold has this kernel");
         let fast = match strategy.kernel.unwrap_or_else(|| strided.choose_kernel()) {
@@ -169,7 +105,7 @@ impl Plan {
         let mut first = fast.unwrap_or_else(|| strided.strided())?;
         strategy.check_split(&first.params.job().split)?;
         let Some(exact) = problem.computation.fold.exact else {
-            return Ok(Self { launches: vec![first] });
+            return Ok(Self::of_splits(vec![first]));
         };
         let Job { team, split, .. } = *first.params.job();
         let tile_bytes =
@@ -180,24 +116,44 @@ impl Plan {
             || problem.input_bytes() <= strategy.tuning.small_input_bytes
             || tile_bytes <= strategy.tuning.lone_tile_bytes
         {
-            first.shared_bytes =
-                first.shared_bytes.max(team.shared_bytes(exact.traits.state_size as u32));
-            return Ok(Self { launches: vec![first] });
+            let merging = team.shared_bytes(exact.traits.state_size as u32);
+            first.shared_bytes = first.shared_bytes.max(merging).max(first.entry.digit_bytes);
+            return Ok(Self::of_splits(vec![first]));
         }
         let (ordered, origin) = recompute::in_result_order(problem);
         let second = Planner::new(&ordered, chip, strategy, Kind::Recompute)
             .expect("every fold that may doubt has this kernel")
             .recompute(origin)?;
         first.params.job_mut().doubts = second.params.job().doubts;
-        Ok(Self { launches: vec![first, second] })
+        Ok(Self::of_splits(vec![first, second]))
     }
 
-    pub fn scratch_bytes(&self) -> usize {
-        self.launches.iter().map(Launch::scratch_bytes).max().unwrap_or(0)
+    fn of_splits(launches: Vec<Launch>) -> Self {
+        let scratch_bytes = launches.iter().map(Launch::split_bytes).max().unwrap_or(0);
+        Self { launches, scratch_bytes, preload: Vec::new() }
     }
 
     pub fn entries(&self) -> Vec<&'static str> {
         self.launches.iter().map(|launch| launch.entry.name).collect()
+    }
+}
+
+fn check_axes(axes: usize) -> Result<()> {
+    if axes > MAX_AXES { Err(Error::TooManyAxes { axes, limit: MAX_AXES }) } else { Ok(()) }
+}
+
+/// A job with no addresses yet, whose threads and blocks share nothing.
+fn lone_job(options: Options, count: Count) -> Job {
+    Job {
+        input: 0,
+        output: 0,
+        first_output: 0,
+        first_position: 0,
+        count,
+        options,
+        team: Team::zeroed(),
+        split: Split::zeroed(),
+        doubts: Doubts::zeroed(),
     }
 }
 
@@ -274,15 +230,11 @@ impl<'a> Planner<'a> {
         let fan_in = Divisor::new(self.fan_in(parts, team.members().into()));
         let split = Split { parts: Divisor::new(parts), fan_in, tickets: 0, partials: 0 };
         Job {
-            input: 0,
-            output: 0,
             first_output,
             first_position,
-            count,
-            options: self.problem.computation.options,
             team,
             split,
-            doubts: Doubts::zeroed(),
+            ..lone_job(self.problem.computation.options, count)
         }
     }
 
@@ -290,9 +242,11 @@ impl<'a> Planner<'a> {
     fn launch(&self, tiles: u64, shared_bytes: u64, params: Params) -> Result<Launch> {
         let Job { team, split, .. } = params.job();
         let blocks = tiles * split.parts.get();
-        let blocks = i32::try_from(blocks).map_err(|_| Error::TooManyBlocks { blocks })?;
         let shared_bytes = team.shared_bytes(self.entry.state_size as u32).max(shared_bytes as u32);
-        Ok(Launch { entry: self.entry, blocks: blocks as u32, shared_bytes, params })
+        // The rows kernel needs room for digits only if it settles its own doubts.
+        let digits = if self.entry.kind == Kind::Rows { 0 } else { self.entry.digit_bytes };
+        let shared_bytes = shared_bytes.max(digits);
+        Launch::new(Some(self.problem.computation.fold), self.entry, blocks, shared_bytes, params)
     }
 }
 

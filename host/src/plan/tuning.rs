@@ -27,7 +27,7 @@ pub struct Strategy {
     pub parts: Option<u32>,
     /// Blocks in a group of the tree that merges them.
     pub fan_in: Option<u32>,
-    /// The most that a box may hold.
+    /// The most that a box may hold, or a block read of a list.
     pub box_bytes: Option<u32>,
     /// Thresholds.
     pub tuning: Tuning,
@@ -86,6 +86,10 @@ pub struct Tuning {
     /// How many cheaper boxes to pass over, wrapping round. Any but 0 also widens the search, so that
     /// tests reach the boxes that a new price might choose.
     pub passed_over: usize,
+    /// Rows in a chunk of the segments kernel: a power of two.
+    pub chunk_rows: Option<u64>,
+    /// Sorts ids even where the table kernel would take them.
+    pub always_sorts: bool,
 }
 
 impl Default for Tuning {
@@ -104,6 +108,8 @@ impl Default for Tuning {
             multiprocessors: None,
             box_outputs: None,
             passed_over: 0,
+            chunk_rows: None,
+            always_sorts: false,
         }
     }
 }

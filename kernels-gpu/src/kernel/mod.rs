@@ -8,12 +8,17 @@
 //! | [`strided`] | one element at a time | any strides, and other small inputs |
 //! | [`small`] | as `strided` | small inputs with few outputs, in the least time |
 //! | [`recompute`] | as `strided` | outputs whose rounding another launch left in doubt |
+//! | [`groups`] | one element at a time | segments, and groups by ids |
+//! | [`list`] | as `rows` | many tensors at once |
 //!
 //! The blocks of a grid count through the parts of a [`Split`], then through tiles of outputs. Those
 //! of [`columns`] count in the opposite order, so that neighbours in memory run at the same time.
 
 pub mod boxes;
 pub mod columns;
+pub mod digits;
+pub mod groups;
+pub mod list;
 pub mod per_thread;
 pub mod recompute;
 pub mod rows;
@@ -29,7 +34,7 @@ use crate::fold::{Count, Fold};
 use crate::index::Divisor;
 use crate::math::{opaque, rarely};
 use crate::options::Options;
-use crate::simt::{Address, Simt, Vector};
+use crate::simt::{Address, Atomics, Simt};
 
 /// A way to walk memory, for any fold.
 pub trait Kernel {
@@ -43,7 +48,21 @@ pub trait Kernel {
     /// # Safety
     /// `params` is as the planner made it for this kernel and describes live buffers, and the launch
     /// has the grid and shared memory planned for it.
-    unsafe fn run<F: Fold, S: Simt>(simt: &S, params: &Self::Params);
+    unsafe fn run<F: Fold, S: Atomics>(simt: &S, params: &Self::Params);
+}
+
+/// A kernel that prepares the work of others. It has no fold, and so is compiled once.
+pub trait Helper {
+    /// Which it is.
+    const KIND: Kind;
+    /// Its one parameter.
+    type Params: NoUninit + CheckedBitPattern;
+
+    /// What each thread does.
+    ///
+    /// # Safety
+    /// As [`Kernel::run`].
+    unsafe fn run<S: Atomics>(simt: &S, params: &Self::Params);
 }
 
 /// Which of the kernels.
@@ -61,6 +80,16 @@ pub enum Kind {
     Small,
     /// [`recompute`].
     Recompute,
+    /// [`groups::segments`].
+    Segments,
+    /// [`groups::table`].
+    Table,
+    /// [`list`].
+    List,
+    /// [`groups::search`], a [`Helper`].
+    Search,
+    /// [`groups::sort`], a [`Helper`].
+    Sort,
 }
 
 /// What every kernel's parameters start with.
@@ -187,6 +216,23 @@ impl Job {
         state: &F::State,
         options: &Options,
     ) -> bool {
+        // SAFETY: the caller's contract.
+        unsafe { self.emit_of::<F, S>(simt, index, state, self.count, options) }
+    }
+
+    /// [`emit`](Self::emit) for an output that has its own `count`.
+    ///
+    /// # Safety
+    /// As that method.
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
+    unsafe fn emit_of<F: Fold, S: Simt>(
+        &self,
+        simt: &S,
+        index: i64,
+        state: &F::State,
+        count: Count,
+        options: &Options,
+    ) -> bool {
         if !F::MAY_DOUBT && options.keeps_state.is_on() {
             rarely();
             let address = self.output + index as u64 * size_of::<F::State>() as u64;
@@ -197,22 +243,12 @@ impl Job {
             return true;
         }
         let fields = if F::HAS_FIELDS { options.fields } else { 1 };
-        // Memory takes as long over part of a sector as over all of it, so wide fields go in pairs.
-        let goes_in_pairs = F::HAS_FIELDS && F::WORK.is_heavy() && options.result_size == 8;
-        let (mut field, mut previous) = (0, 0);
-        while let Some(bits) = F::finish(state, field, self.count, options.typed()) {
+        let mut field = 0;
+        while let Some(bits) = F::finish(state, field, count, options.typed()) {
             let place = index * i64::from(fields) + i64::from(field);
-            let address = self.output + place as u64 * 8;
-            let ends_pair = !address.is_multiple_of(size_of::<Vector>() as u64);
-            // SAFETY: the caller's contract, and a pair is aligned.
-            unsafe {
-                if goes_in_pairs && ends_pair && field > 0 {
-                    simt.store_global(address - 8, bytemuck::cast::<_, Vector>([previous, bits]));
-                } else if !goes_in_pairs || ends_pair || field + 1 == fields {
-                    self.store(simt, place, options.result_size, bits);
-                }
-            }
-            (field, previous) = (field + 1, bits);
+            // SAFETY: the caller's contract.
+            unsafe { self.store(simt, place, options.result_size, bits) };
+            field += 1;
             if field == fields {
                 return true;
             }

@@ -1,20 +1,21 @@
 //! Runs that are contiguous in memory, read 16 bytes at a time straight into registers.
 
 use super::strided::Scalars;
-use super::walk::{LOADS, Params, Reader, Share, Walker, keeps_up, settle};
+use super::walk::{LOADS, Params, Reader, Share, Walker, settle};
 use super::{Kernel, Kind};
 use crate::element::{Element, MAX_BATCH};
-use crate::fold::{Fold, Kernels, Positions};
+use crate::fold::{Fold, Kernels, Positions, Value};
+use crate::index::Axis;
 use crate::math::opaque;
 use crate::options::Options;
-use crate::simt::{Simt, Vector};
+use crate::simt::{Atomics, Simt, Vector};
 
 const VECTOR: u32 = size_of::<Vector>() as u32;
 
 /// Absorbs the vectors of `loaded` that are `wanted`: the first, and perhaps some that follow it.
 #[cfg_attr(target_arch = "nvptx64", inline(always))]
 fn absorb_vectors<F: Fold>(
-    state: &mut F::State,
+    absorb: &mut impl FnMut(&mut [Value<F>], Positions),
     loaded: [Vector; LOADS as usize],
     wanted: impl Fn(u32) -> bool,
     positions: impl Fn(u32) -> Positions,
@@ -34,38 +35,41 @@ fn absorb_vectors<F: Fold>(
                 let index = (number * MAX_BATCH + index) % all;
                 values[index / per_vector][index % per_vector]
             });
-            F::absorb(state, &mut batch[..all.min(MAX_BATCH)], positions(0), options.typed());
+            absorb(&mut batch[..all.min(MAX_BATCH)], positions(0));
         }
     } else {
         for (&vector, turn) in loaded.iter().zip(0..) {
             if wanted(turn) {
                 let batch = &mut unpack(vector)[..per_vector];
-                F::absorb(state, batch, positions(turn), options.typed());
+                absorb(batch, positions(turn));
             }
         }
     }
 }
 
-struct Vectors;
+pub(super) struct Vectors;
 
 impl Reader for Vectors {
+    const IS_QUICK: bool = true;
+
     #[cfg_attr(target_arch = "nvptx64", inline(always))]
     unsafe fn read<F: Fold, S: Simt>(
         simt: &S,
-        params: &Params,
+        run: &Axis,
+        options: &Options,
         share: Share,
-        state: &mut F::State,
+        absorb: &mut impl FnMut(&mut [Value<F>], Positions),
     ) {
         let (size, per_vector) = (F::Element::SIZE as u64, F::Element::PER_VECTOR);
-        let (options, step) = (&params.job.options, params.run.step.index);
+        let step = run.step.index;
         let positions_from = |element: u64| Positions {
             first: share.position.wrapping_add((element as i64).wrapping_mul(step)),
             step,
         };
 
         // Elements before the first aligned vector and after the last are read one by one.
-        let head = (share.start.wrapping_neg() % u64::from(VECTOR) / size).min(params.run.extent);
-        let vectors = (params.run.extent - head) / per_vector as u64;
+        let head = (share.start.wrapping_neg() % u64::from(VECTOR) / size).min(run.extent);
+        let vectors = (run.extent - head) / per_vector as u64;
         let body = share.start + head * size;
 
         let mut index = u64::from(share.first);
@@ -83,7 +87,7 @@ impl Reader for Vectors {
                 positions_from(head + (index + u64::from(turn * share.spacing)) * per_vector as u64)
             };
             absorb_vectors::<F>(
-                state,
+                absorb,
                 loaded,
                 |turn| turn * share.spacing < left,
                 positions,
@@ -92,7 +96,7 @@ impl Reader for Vectors {
             index += u64::from(share.advance);
         }
 
-        let loose = (params.run.extent - vectors * per_vector as u64) as u32;
+        let loose = (run.extent - vectors * per_vector as u64) as u32;
         let mut index = if share.first < share.spacing { share.first } else { loose };
         while index < loose {
             let element = u64::from(index)
@@ -100,12 +104,7 @@ impl Reader for Vectors {
             // SAFETY: the element is inside the run.
             let bits: <F::Element as Element>::Bits =
                 unsafe { simt.load_input(share.start + element * size) };
-            F::absorb(
-                state,
-                &mut [F::Element::widen(bits.into(), options.input)],
-                positions_from(element),
-                options.typed(),
-            );
+            absorb(&mut [F::Element::widen(bits.into(), options.input)], positions_from(element));
             index += share.spacing;
         }
     }
@@ -119,7 +118,7 @@ impl Kernel for Rows {
     type Params = Params;
 
     #[cfg_attr(target_arch = "nvptx64", inline(always))]
-    unsafe fn run<F: Fold, S: Simt>(simt: &S, params: &Params) {
+    unsafe fn run<F: Fold, S: Atomics>(simt: &S, params: &Params) {
         let walker = Walker::<false>::new(simt, params);
         // SAFETY: the caller's contract.
         unsafe {
@@ -129,7 +128,7 @@ impl Kernel for Rows {
             let walker = Walker::<false>::new(simt, params);
             let is_doubtful =
                 walker.conclude::<F, S>(simt, params, walker.locate(params, 0), &mut state);
-            if const { keeps_up::<F::Exact>() } {
+            if const { F::Exact::DIGITS > 0 } {
                 settle::<Vectors, F, S>(simt, params, 0, is_doubtful);
             } else {
                 settle::<Scalars, F, S>(simt, params, 0, is_doubtful);

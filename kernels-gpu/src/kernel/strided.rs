@@ -2,27 +2,29 @@
 
 use core::array::from_fn;
 
-use super::walk::{LOADS, Params, Reader, Share, Walker, keeps_up, settle};
+use super::walk::{LOADS, Params, Reader, Share, Walker, settle};
 use super::{Kernel, Kind};
 use crate::element::{Element, MAX_BATCH};
-use crate::fold::{Fold, Positions};
-use crate::index::Offset;
+use crate::fold::{Fold, Positions, Value};
+use crate::index::{Axis, Offset};
+use crate::options::Options;
+use crate::simt::{Atomics, Simt};
 
-use crate::simt::Simt;
-
-/// Reads one element at a time. With `AHEAD`, a fold that [`keeps_up`] has the loads of several trips
+/// Reads one element at a time. With `AHEAD`, an exact sum has the loads of several trips
 /// in flight, which takes more registers.
 pub(super) struct Scalars<const AHEAD: bool = false>;
 
 impl<const AHEAD: bool> Reader for Scalars<AHEAD> {
+    const IS_QUICK: bool = AHEAD;
+
     #[cfg_attr(target_arch = "nvptx64", inline(always))]
     unsafe fn read<F: Fold, S: Simt>(
         simt: &S,
-        params: &Params,
+        &run: &Axis,
+        options: &Options,
         share: Share,
-        state: &mut F::State,
+        absorb: &mut impl FnMut(&mut [Value<F>], Positions),
     ) {
-        let (options, run) = (&params.job.options, params.run);
         let gap = run.step.times(share.spacing.into());
         let positions =
             |at: Offset| Positions { first: share.position + at.index, step: gap.index };
@@ -37,7 +39,7 @@ impl<const AHEAD: bool> Reader for Scalars<AHEAD> {
         let trips = MAX_BATCH / LOADS as usize;
         let advance = run.step.times(share.advance.into());
         while AHEAD
-            && const { keeps_up::<F>() }
+            && F::DIGITS > 0
             && index + (trips as u64 - 1) * u64::from(share.advance) + last_of_trip < run.extent
         {
             let at = run.step.times(index);
@@ -45,23 +47,18 @@ impl<const AHEAD: bool> Reader for Scalars<AHEAD> {
                 from_fn(|number| trip(at + advance.times(number as u64)));
             let stored: [_; MAX_BATCH] = from_fn(|index| stored.as_flattened()[index]);
             let mut batch = F::Element::widen_each(stored, options.input);
-            F::absorb(state, &mut batch, positions(at), options.typed());
+            absorb(&mut batch, positions(at));
             index += trips as u64 * u64::from(share.advance);
         }
         while index + last_of_trip < run.extent {
             let at = run.step.times(index);
             let mut batch = F::Element::widen_each(trip(at), options.input);
-            F::absorb(state, &mut batch, positions(at), options.typed());
+            absorb(&mut batch, positions(at));
             index += u64::from(share.advance);
         }
         while index < run.extent {
             let at = run.step.times(index);
-            F::absorb(
-                state,
-                &mut F::Element::widen_each([load(at)], options.input),
-                positions(at),
-                options.typed(),
-            );
+            absorb(&mut F::Element::widen_each([load(at)], options.input), positions(at));
             index += u64::from(share.spacing);
         }
     }
@@ -75,12 +72,12 @@ impl Kernel for Strided {
     type Params = Params;
 
     #[cfg_attr(target_arch = "nvptx64", inline(always))]
-    unsafe fn run<F: Fold, S: Simt>(simt: &S, params: &Params) {
+    unsafe fn run<F: Fold, S: Atomics>(simt: &S, params: &Params) {
         let walker = Walker::<false>::new(simt, params);
         for pass in 0..params.spread.passes {
             // SAFETY: the caller's contract.
             unsafe {
-                let is_doubtful = walker.pass::<Scalars, F, S>(simt, params, pass);
+                let is_doubtful = walker.pass::<Scalars<true>, F, S>(simt, params, pass);
                 settle::<Scalars, F, S>(simt, params, pass, is_doubtful);
             }
         }

@@ -3,23 +3,17 @@
 
 use bytemuck::{CheckedBitPattern, NoUninit};
 
-use super::Job;
+use super::{Job, digits};
 
-use crate::element::Element;
-use crate::fold::Fold;
+use crate::fold::{Fold, Positions, Value};
 use crate::index::{Axes, Axis, Divisor, Offset};
 
 use crate::math::opaque;
+use crate::options::Options;
 use crate::simt::{Address, Simt};
 
 /// Loads that a thread has in flight at once.
 pub const LOADS: u32 = 4;
-
-/// Whether the exact fold `F` is about as quick as memory, so that more loads in flight would help it.
-/// Any other would only take the driver longer to compile.
-pub(crate) const fn keeps_up<F: Fold>() -> bool {
-    F::Element::SIZE == 4 && size_of::<F::State>() <= 128 && !F::USES_POSITIONS
-}
 
 /// The parameters of a walk.
 #[derive(Clone, Copy, Debug, NoUninit, CheckedBitPattern)]
@@ -70,9 +64,20 @@ pub(super) struct Share {
 
 /// Reads a thread's share of a run.
 pub(super) trait Reader {
+    /// Whether a fold's [`digits`] are to be kept in shared memory, to match its pace.
+    const IS_QUICK: bool;
+
+    /// Hands batches for the fold `F` to `absorb`.
+    ///
     /// # Safety
     /// The run that `share` starts is readable.
-    unsafe fn read<F: Fold, S: Simt>(simt: &S, params: &Params, share: Share, state: &mut F::State);
+    unsafe fn read<F: Fold, S: Simt>(
+        simt: &S,
+        run: &Axis,
+        options: &Options,
+        share: Share,
+        absorb: &mut impl FnMut(&mut [Value<F>], Positions),
+    );
 }
 
 /// Where a thread starts on each pass: with the other parts of the split, or `ALONE`.
@@ -118,7 +123,7 @@ impl<const ALONE: bool> Walker<ALONE> {
     /// Absorbs this thread's share of the output at `origin`.
     ///
     /// # Safety
-    /// `params` describes live buffers, and `origin` comes from [`locate`](Self::locate).
+    /// As [`pass`](Self::pass), and `origin` comes from [`locate`](Self::locate).
     #[cfg_attr(target_arch = "nvptx64", inline(always))]
     pub(super) unsafe fn read<R: Reader, F: Fold, S: Simt>(
         self,
@@ -126,6 +131,35 @@ impl<const ALONE: bool> Walker<ALONE> {
         params: &Params,
         origin: Option<Offset>,
         state: &mut F::State,
+    ) {
+        let options = &params.job.options;
+        // SAFETY: the caller's contract.
+        unsafe {
+            if const { R::IS_QUICK && F::DIGITS > 0 } {
+                digits::in_turns::<F, S>(simt, state, |mut column| {
+                    self.feed::<R, F, S>(simt, params, origin, |batch, _| {
+                        column.absorb(batch, options)
+                    });
+                });
+            } else {
+                self.feed::<R, F, S>(simt, params, origin, |batch, positions| {
+                    F::absorb(state, batch, positions, options.typed());
+                });
+            }
+        }
+    }
+
+    /// Hands this thread's share of the output at `origin` to `absorb`.
+    ///
+    /// # Safety
+    /// As [`read`](Self::read).
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
+    unsafe fn feed<R: Reader, F: Fold, S: Simt>(
+        self,
+        simt: &S,
+        params: &Params,
+        origin: Option<Offset>,
+        mut absorb: impl FnMut(&mut [Value<F>], Positions),
     ) {
         let (job, spread) = (&params.job, &params.spread);
         let Some(origin) = origin else { return };
@@ -142,7 +176,7 @@ impl<const ALONE: bool> Walker<ALONE> {
                     * spread.members_along,
             };
             // SAFETY: this is a run of one of the outputs.
-            unsafe { R::read::<F, S>(simt, params, share, state) };
+            unsafe { R::read::<F, S>(simt, &params.run, &job.options, share, &mut absorb) };
             run += u64::from(if ALONE {
                 job.team.members() >> spread.along_bits
             } else {

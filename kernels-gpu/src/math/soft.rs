@@ -163,18 +163,6 @@ pub fn mul_high(a: u32, b: u32) -> u32 {
     a.carrying_mul(b, 0).1
 }
 
-/// `value >> count`, which is 0 for a count of 32 or more.
-#[inline(always)]
-pub fn shift_right(value: u32, count: u32) -> u32 {
-    value.unbounded_shr(count)
-}
-
-/// `a * b + c`.
-#[inline(always)]
-pub fn add_product(a: i32, b: i32, c: i64) -> i64 {
-    i64::from(a) * i64::from(b) + c
-}
-
 /// `value`. On a GPU, the compiler neither reasons through this nor moves it out of a loop.
 #[inline(always)]
 pub fn opaque(value: u32) -> u32 {

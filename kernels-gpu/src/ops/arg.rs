@@ -6,9 +6,9 @@ use bytemuck::{Pod, Zeroable};
 
 use crate::dtype::DType;
 use crate::element::{Element, F32, MAX_BATCH};
-use crate::fold::{Count, Fold, Kernels, Positions, Work};
+use crate::fold::{Count, Fold, Kernels, Positions, Table, Work};
 use crate::math::{opaque, rarely};
-use crate::number::Number;
+use crate::number::{Number, key, of_key};
 use crate::operation::{Choice, Operation};
 use crate::options::{Flag, Options};
 
@@ -55,6 +55,9 @@ impl<V: Number> Leader<V> {
 /// The index of the extreme element, or -1 if every element was left out.
 pub struct Arg<E = F32>(PhantomData<E>);
 
+/// The greatest position that a cell can hold, below its value.
+const LAST_POSITION: u64 = (1 << Table::COUNT_BITS) - 1;
+
 /// One bit for each element of `batch` that is `wanted`.
 #[inline(always)]
 fn matches<V: Number>(batch: &[V], wanted: impl Fn(V) -> bool) -> u32 {
@@ -96,6 +99,8 @@ impl<E: Element> Fold for Arg<E> {
     const KERNELS: Kernels = Kernels::common::<E>();
     const RESIDENT_BLOCKS: u32 = if size_of::<E::Value>() > 8 { 3 } else { 4 };
     const USUAL_RESULT: Option<DType> = Some(DType::I64);
+    const TABLE: Table =
+        if E::SIZE <= 4 { Table { cells: 1, deposits: 1, adds: false } } else { Table::NONE };
 
     #[inline]
     fn identity() -> Self::State {
@@ -180,5 +185,32 @@ impl<E: Element> Fold for Arg<E> {
         } else {
             position
         })
+    }
+
+    #[inline(always)]
+    fn deposit(
+        value: E::Value,
+        position: u64,
+        _: u32,
+        options: &Options<ArgParams>,
+    ) -> Option<(u32, u64)> {
+        let value = value.mirrored_if(options.params.mirrors.is_on());
+        // The zeros tie.
+        let key = key(if value == Number::ZERO { Number::ZERO } else { value });
+        let is_skipped = value.is_nan() && options.skip_nan.is_on();
+        Some((
+            0,
+            if is_skipped { 0 } else { key << Table::COUNT_BITS | (LAST_POSITION - position) },
+        ))
+    }
+
+    #[inline(always)]
+    fn collect(cell: impl Fn(u32) -> u64, _: &Options<ArgParams>) -> Self::State {
+        match cell(0) {
+            0 => Self::identity(),
+            best => {
+                Leader { value: of_key(best >> Table::COUNT_BITS), position: !best & LAST_POSITION }
+            }
+        }
     }
 }

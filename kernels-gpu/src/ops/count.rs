@@ -6,7 +6,7 @@ use bytemuck::{Pod, Zeroable};
 
 use crate::dtype::DType;
 use crate::element::{Element, F32};
-use crate::fold::{Count, Fold, Positions, fill_nans};
+use crate::fold::{Count, Fold, Positions, Table, fill_nans};
 use crate::number::Number;
 use crate::operation::{Choice, Operation};
 use crate::options::{Flag, Options};
@@ -44,6 +44,7 @@ impl<E: Element> Fold for Nonzeros<E> {
     type State = u64;
     type Params = CountParams;
     type Exact = Self;
+    const TABLE: Table = Table { cells: 1, deposits: 1, adds: true };
 
     #[inline]
     fn identity() -> u64 {
@@ -83,5 +84,27 @@ impl<E: Element> Fold for Nonzeros<E> {
         } else {
             nonzero
         })
+    }
+
+    #[inline(always)]
+    fn deposit(
+        value: E::Value,
+        _: u64,
+        _: u32,
+        options: &Options<CountParams>,
+    ) -> Option<(u32, u64)> {
+        let mut nonzero = 0;
+        Self::absorb(&mut nonzero, &mut [value], Positions { first: 0, step: 0 }, options);
+        Some((0, nonzero))
+    }
+
+    #[inline(always)]
+    fn collect(cell: impl Fn(u32) -> u64, _: &Options<CountParams>) -> u64 {
+        cell(0)
+    }
+
+    #[inline(always)]
+    fn needs_count(options: &Options<CountParams>) -> bool {
+        options.params.against_count.is_on()
     }
 }

@@ -7,8 +7,11 @@ use bytemuck::{Pod, Zeroable};
 use super::leading::Leading;
 use super::total::Float;
 use crate::collective::{fits_registers, steps};
-use crate::math::{add_product, exponent_field, opaque, rarely, shift_right};
-use crate::number::Number;
+use crate::math::{exponent_field, rarely};
+
+/// Bits from one bin of a [table](crate::fold::Table) to the next. A bin takes 24 bits of a term at
+/// once, wherever among those they start.
+pub(super) const BIN_BITS: u32 = 12;
 
 /// A float whose values, or their `SQUARES`, an [`Accumulator`] can add.
 pub trait Term<const SQUARES: bool>: Float {
@@ -51,7 +54,7 @@ unsafe impl<V: Term<SQUARES>, const SQUARES: bool> Pod for Accumulator<V, SQUARE
 
 impl<V: Term<SQUARES>, const SQUARES: bool> Accumulator<V, SQUARES> {
     const IS_LONG: bool = size_of::<V>() == 8;
-    const DIGITS: usize = size_of::<V::Digits>() / 8;
+    pub(super) const DIGITS: usize = size_of::<V::Digits>() / 8;
     /// Bits in a digit. One of 31 fits an `i32` with its sign, and has room for 2^31 terms between
     /// merges. One of 52 keeps the state short, and must carry every few hundred.
     const BITS: u32 = if Self::IS_LONG { 52 } else { 31 };
@@ -61,52 +64,47 @@ impl<V: Term<SQUARES>, const SQUARES: bool> Accumulator<V, SQUARES> {
     /// Registers cannot be indexed, so code for them must treat every digit alike.
     const IN_REGISTERS: bool = cfg!(target_arch = "nvptx64") && fits_registers(size_of::<Self>());
 
-    /// Adds up to 16 `values`, or their squares.
+    /// The mantissa of `value`, and the exponent of its lowest bit above the lowest of all. One that is
+    /// not finite is added at once, and counts as zero.
     #[inline(always)]
-    pub fn add_batch(&mut self, values: &mut [V]) {
-        if SQUARES || Self::IS_LONG {
-            return values.iter().for_each(|&value| self.add(value));
+    fn take_apart(&mut self, value: V) -> (u64, u32) {
+        let (mut mantissa, field) = value.mantissa_and_field();
+        if field == V::INFINITE_FIELD {
+            self.non_finite += value.abs_if(SQUARES).to_f64();
+            mantissa = 0;
         }
-        let values: &mut [f32] = bytemuck::cast_slice_mut(values);
-        let peak = values.iter().map(|value| value.abs()).reduce(f32::greatest);
-        if !peak.is_some_and(f32::is_finite) {
-            rarely();
-            for value in &mut *values {
-                let finite = if value.is_finite() { *value } else { 0.0 };
-                self.non_finite += f64::from(*value - finite);
-                *value = finite;
+        (mantissa, field.clamp(1, V::INFINITE_FIELD - 1) - 1)
+    }
+
+    /// As [`add`](Self::add), to digits that are kept elsewhere. `add(digit, amount)` returns the new total.
+    #[inline(always)]
+    pub(super) fn add_outside(&mut self, value: V, mut add: impl FnMut(u32, i64) -> i64) {
+        let ((mantissa, exponent), power) = (self.take_apart(value), if SQUARES { 2 } else { 1 });
+        let (first, shift) = (exponent * power / Self::BITS, exponent * power % Self::BITS);
+        // The last share takes all the bits that are left: at most 54.
+        let last = power - u32::from(!Self::IS_LONG);
+        let magnitude = u128::from(mantissa) * u128::from(if SQUARES { mantissa } else { 1 });
+        for offset in 0..=last {
+            let bits = match offset {
+                0 => (magnitude as u64) << shift,
+                _ if Self::IS_LONG => (magnitude >> (offset * Self::BITS - shift)) as u64,
+                _ => magnitude as u64 >> (Self::BITS - shift),
+            };
+            let share = if offset == last { bits as i64 } else { bits as i64 & Self::MASK };
+            let total =
+                add(first + offset, if !SQUARES && value.has_minus() { -share } else { share });
+            if ((total >> 32) as u32).wrapping_add(1 << 29) >= 1 << 30 {
+                rarely();
+                add(first + offset, -(total & !Self::MASK));
+                add(first + offset + 1, total >> Self::BITS);
             }
-        }
-        // A term goes whole into the digit of its lowest bit, which then takes one multiplication.
-        let digits = &mut self.digits.as_mut()[..=(253 / Self::BITS) as usize];
-        for value in values {
-            let magnitude = opaque(value.abs().to_bits());
-            let field = (magnitude >> 23).max(1);
-            let sign = value.to_bits() as i32 >> 31 | 1;
-            let mantissa = sign * (magnitude + (1 << 23) - (field << 23)) as i32;
-            for (digit, end) in digits.iter_mut().zip(1_u32..) {
-                // It is zero for every other digit.
-                let weight =
-                    shift_right(1 << (Self::BITS - 1), (end * Self::BITS).wrapping_sub(field));
-                *digit = add_product(mantissa, weight as i32, *digit);
-            }
-        }
-        let size = |&digit: &i64| ((digit >> 32) as u32).wrapping_add(1 << 29);
-        if digits.iter().map(size).fold(0, |all, size| all | size) >= 1 << 30 {
-            rarely();
-            self.add_digits(|_| 0);
         }
     }
 
     /// Adds `value`, or its square.
     #[inline(always)]
     pub fn add(&mut self, value: V) {
-        let (mut mantissa, field) = value.mantissa_and_field();
-        if field == V::INFINITE_FIELD {
-            self.non_finite += value.abs_if(SQUARES).to_f64();
-            mantissa = 0;
-        }
-        let exponent = field.clamp(1, V::INFINITE_FIELD - 1) - 1;
+        let (mantissa, exponent) = self.take_apart(value);
         match (Self::IS_LONG, SQUARES) {
             (true, true) => self.add_long(u128::from(mantissa).pow(2), 2 * exponent, false),
             (true, false) => self.add_long(mantissa.into(), exponent, value.has_minus()),
@@ -135,6 +133,24 @@ impl<V: Term<SQUARES>, const SQUARES: bool> Accumulator<V, SQUARES> {
             true => self.add_long(mantissa.into(), exponent.max(0) as u32, sum < 0.0),
             false => self.add_short::<3>(mantissa, exponent.max(0) as u32, sum < 0.0),
         }
+    }
+
+    /// The sum of `amount(bin) << bin * BIN_BITS` over so many `bins`, in units of the lowest bit.
+    #[inline(always)]
+    pub(super) fn of_bins(bins: u32, amount: impl Fn(u32) -> i64) -> Self {
+        let mut total = Self::zeroed();
+        for bin in 0..steps::<Self>(bins as usize) as u32 {
+            let (first, shift) = (bin * BIN_BITS / Self::BITS, bin * BIN_BITS % Self::BITS);
+            let (amount, last) =
+                (i128::from(amount(bin)) << shift, if Self::IS_LONG { 1 } else { 2 });
+            for offset in 0..=last {
+                let share = (amount >> (offset * Self::BITS)) as i64;
+                total.digits.as_mut()[(first + offset) as usize] +=
+                    if offset == last { share } else { share & Self::MASK };
+            }
+        }
+        total.add_digits(|_| 0);
+        total
     }
 
     /// Adds or subtracts `magnitude << exponent`, which touches at most `SPAN` digits of 31 bits.
@@ -203,7 +219,7 @@ impl<V: Term<SQUARES>, const SQUARES: bool> Accumulator<V, SQUARES> {
     /// Adds a number digit by digit, and passes each carry up one place. Carries are rounded to
     /// nearest, so that the digits above a total are zero whatever its sign.
     #[inline(always)]
-    fn add_digits(&mut self, other: impl Fn(usize) -> i64) {
+    pub(super) fn add_digits(&mut self, other: impl Fn(usize) -> i64) {
         let (digits, mut from_below) = (self.digits.as_mut(), 0);
         for (index, digit) in digits[..steps::<Self>(Self::DIGITS - 1)].iter_mut().enumerate() {
             let sum = *digit + other(index);

@@ -11,7 +11,7 @@ use super::total::{Mean, TotalParams};
 use super::verdict::{Enclosure, decide, precise_mean};
 use crate::dtype::DType;
 use crate::element::{Element, MAX_BATCH};
-use crate::fold::{Count, Fold, Kernels, Positions, fill_nans};
+use crate::fold::{Count, Fold, Kernels, Positions, fill_nans, is_list_class};
 use crate::math::{
     Double, add_down, add_down_f32, add_up, add_up_f32, fma, fma_down, fma_down_f32, fma_f32,
     fma_up, fma_up_f32, pow2, rarely, rounding,
@@ -170,6 +170,7 @@ where
     const USUAL_RESULT: Option<DType> = Some(E::OWN_RESULT);
     const KERNELS: Kernels = Kernels::common::<E>();
     const MAY_DOUBT: bool = true;
+    const TAKES_LISTS: bool = is_list_class::<E>();
 
     #[inline]
     fn identity() -> Bracket {
@@ -194,7 +195,8 @@ where
             }
             rarely();
         }
-        if batch.len() == MAX_BATCH {
+        // Their squares would take more instructions than their memory leaves time for.
+        if batch.len() == MAX_BATCH && (!SQUARES || E::SIZE == 4) {
             if state.add_anchored::<SQUARES>(terms) {
                 return;
             }

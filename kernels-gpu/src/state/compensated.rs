@@ -11,7 +11,7 @@ use super::exact::ExactTotal;
 use super::total::{Mean, TotalParams, wide_kernels};
 use crate::dtype::DType;
 use crate::element::Element;
-use crate::fold::{Count, Fold, Kernels, Positions, Work, fill_nans};
+use crate::fold::{Count, Fold, Kernels, Positions, Work, fill_nans, is_list_class};
 use crate::math::rounding::encode;
 use crate::math::{Double, exponent_field, fma, ln, pow2, rarely, rough_reciprocal, sqrt};
 use crate::number::Number;
@@ -146,6 +146,7 @@ impl<E: Element<Value: Term<SQUARES>>, const SQUARES: bool> Fold for WideTotal<E
     const KERNELS: Kernels = wide_kernels::<E>();
     const WORK: Work = Work { absorb: 14, batch: 35, merge: 60 };
     const MAY_DOUBT: bool = true;
+    const TAKES_LISTS: bool = is_list_class::<E>();
 
     #[inline]
     fn identity() -> Compensated {

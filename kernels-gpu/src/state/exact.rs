@@ -5,17 +5,27 @@ use core::marker::PhantomData;
 
 use bytemuck::Zeroable;
 
-use super::accumulator::{Accumulator, Term};
-use super::total::{Mean, TotalParams};
+use super::accumulator::{Accumulator, BIN_BITS, Term};
+use super::total::{Float, Mean, TotalParams};
 use crate::dtype::DType;
 use crate::element::Element;
-use crate::fold::{Count, Fold, Kernels, Positions, fill_nans};
+use crate::fold::{Count, Fold, Kernels, Positions, Table, fill_nans, is_list_class};
 use crate::math::rounding::encode;
 use crate::number::Number;
 use crate::options::Options;
 
 /// sum, mean, l1 and logsum; with `SQUARES`, sumsq and l2.
 pub struct ExactTotal<E, const SQUARES: bool>(PhantomData<E>);
+
+/// In a table, a term's mantissa goes in pieces to the bins of their exponents. After the bins, one
+/// cell counts the infinities of each sign, with a NaN as both, and one the NaNs left out.
+impl<E: Element<Value: Term<SQUARES>>, const SQUARES: bool> ExactTotal<E, SQUARES> {
+    const POWER: u32 = if SQUARES { 2 } else { 1 };
+    const PIECE_BITS: u32 = 2 * BIN_BITS;
+    const PIECES: u32 = if E::SIZE == 8 { 3 } else { Self::POWER };
+    const BINS: u32 =
+        (E::Value::INFINITE_FIELD - 2) * Self::POWER / BIN_BITS + 2 * Self::PIECES - 1;
+}
 
 impl<E: Element<Value: Term<SQUARES>>, const SQUARES: bool> Fold for ExactTotal<E, SQUARES> {
     type Element = E;
@@ -24,6 +34,13 @@ impl<E: Element<Value: Term<SQUARES>>, const SQUARES: bool> Fold for ExactTotal<
     type Exact = Self;
     const KERNELS: Kernels = Kernels::General;
     const RESIDENT_BLOCKS: u32 = if SQUARES { 2 } else { 3 };
+    const TABLE: Table = match SQUARES && E::SIZE == 8 {
+        true => Table::NONE,
+        false => Table { cells: Self::BINS + 2, deposits: Self::PIECES, adds: true },
+    };
+    // The sums of 8-bit floats are hardly ever in doubt.
+    const DIGITS: u32 = if E::SIZE > 1 { Self::State::DIGITS as u32 } else { 0 };
+    const TAKES_LISTS: bool = is_list_class::<E>();
 
     #[inline]
     fn identity() -> Self::State {
@@ -38,10 +55,30 @@ impl<E: Element<Value: Term<SQUARES>>, const SQUARES: bool> Fold for ExactTotal<
         options: &Options<Self::Params>,
     ) {
         state.skipped = fill_nans(batch, Number::ZERO, state.skipped, options);
-        for value in &mut *batch {
-            *value = value.abs_if(options.params.of_magnitudes.is_on());
+        for &value in &*batch {
+            state.add(value.abs_if(options.params.of_magnitudes.is_on()));
         }
-        state.add_batch(batch);
+    }
+
+    #[inline(always)]
+    fn absorb_outside(
+        state: &mut Self::State,
+        batch: &mut [E::Value],
+        options: &Options<TotalParams>,
+        mut add: impl FnMut(u32, i64) -> i64,
+    ) {
+        state.skipped = fill_nans(batch, Number::ZERO, state.skipped, options);
+        for &value in &*batch {
+            state.add_outside(
+                value.abs_if(!SQUARES && options.params.of_magnitudes.is_on()),
+                &mut add,
+            );
+        }
+    }
+
+    #[inline(always)]
+    fn bring_in(state: &mut Self::State, digit: impl Fn(u32) -> i64) {
+        state.add_digits(|index| digit(index as u32));
     }
 
     #[inline]
@@ -75,6 +112,49 @@ impl<E: Element<Value: Term<SQUARES>>, const SQUARES: bool> Fold for ExactTotal<
             _ => params.of_zero_or_non_finite(state.non_finite, elements),
         };
         Some(encode(value, options.result))
+    }
+
+    #[inline(always)]
+    fn deposit(
+        value: E::Value,
+        _: u64,
+        piece: u32,
+        options: &Options<TotalParams>,
+    ) -> Option<(u32, u64)> {
+        let is_negative = !SQUARES && !options.params.of_magnitudes.is_on() && value.has_minus();
+        let (mantissa, field) = value.mantissa_and_field();
+        if field == E::Value::INFINITE_FIELD {
+            let (cell, amount) = match value.is_nan() {
+                true if options.skip_nan.is_on() => (1, 1),
+                true => (0, 1 << 32 | 1),
+                false => (0, if is_negative { 1 << 32 } else { 1 }),
+            };
+            return Some((Self::BINS + cell, if piece == 0 { amount } else { 0 }));
+        }
+        let (exponent, piece) = ((field.max(1) - 1) * Self::POWER, piece % Self::PIECES);
+        let bits =
+            (mantissa.pow(Self::POWER) >> (piece * Self::PIECE_BITS)) % (1 << Self::PIECE_BITS);
+        let amount = bits << (exponent % BIN_BITS);
+        Some((
+            exponent / BIN_BITS + 2 * piece,
+            if is_negative { amount.wrapping_neg() } else { amount },
+        ))
+    }
+
+    #[inline(always)]
+    fn collect(cell: impl Fn(u32) -> u64, _: &Options<TotalParams>) -> Self::State {
+        let infinities = cell(Self::BINS);
+        let part = |count: u64, infinity: f64| if count as u32 == 0 { 0.0 } else { infinity };
+        Accumulator {
+            non_finite: part(infinities, f64::INFINITY) + part(infinities >> 32, f64::NEG_INFINITY),
+            skipped: cell(Self::BINS + 1),
+            ..Accumulator::of_bins(Self::BINS, |bin| cell(bin) as i64)
+        }
+    }
+
+    #[inline(always)]
+    fn needs_count(options: &Options<TotalParams>) -> bool {
+        options.params.as_mean.is_on()
     }
 }
 

@@ -9,7 +9,7 @@ use super::spread::{Spread, SpreadParams, spread};
 use super::total::{Mean, TotalParams};
 use crate::dtype::DType;
 use crate::element::Element;
-use crate::fold::{Count, Fold, Positions};
+use crate::fold::{Count, Fold, Positions, Table};
 use crate::math::{Double, ln, pow2, rarely, rounding, sqrt};
 use crate::number::Number;
 use crate::options::Options;
@@ -39,6 +39,13 @@ impl<E: Element<Value: Integer>> Fold for IntegerTotal<E> {
     type Params = TotalParams;
     type Exact = Self;
     const USUAL_RESULT: Option<DType> = Some(DType::F64);
+    // A cell for each 32 bits of an element.
+    const TABLE: Table = Table {
+        cells: E::SIZE.div_ceil(4) as u32,
+        deposits: E::SIZE.div_ceil(4) as u32,
+        adds: true,
+    };
+    const TAKES_LISTS: bool = true;
 
     #[inline]
     fn identity() -> Whole {
@@ -85,6 +92,36 @@ impl<E: Element<Value: Integer>> Fold for IntegerTotal<E> {
             total.divided(divisor, reciprocal)
         };
         Some(rounding::encode(value, options.result))
+    }
+
+    #[inline(always)]
+    fn deposit(
+        value: E::Value,
+        _: u64,
+        cell: u32,
+        options: &Options<TotalParams>,
+    ) -> Option<(u32, u64)> {
+        let value: i128 = value.abs_if(options.params.of_magnitudes.is_on()).into();
+        let amount = match (E::SIZE, cell) {
+            (8, 0) => (value as u32).into(),
+            (8, _) => (value >> 32) as u64,
+            _ => value as u64,
+        };
+        Some((cell, amount))
+    }
+
+    #[inline(always)]
+    fn collect(cell: impl Fn(u32) -> u64, _: &Options<TotalParams>) -> Whole {
+        Whole(
+            (0..Self::TABLE.cells)
+                .map(|number| i128::from(cell(number) as i64) << (32 * number))
+                .sum(),
+        )
+    }
+
+    #[inline(always)]
+    fn needs_count(options: &Options<TotalParams>) -> bool {
+        options.params.as_mean.is_on()
     }
 }
 
@@ -135,6 +172,7 @@ impl<E: Element<Value: Integer>> Fold for IntegerMoments<E> {
     type Exact = Self;
     const USUAL_RESULT: Option<DType> = Some(DType::F64);
     const RESIDENT_BLOCKS: u32 = 3;
+    const TAKES_LISTS: bool = true;
 
     #[inline]
     fn identity() -> PowerSums {

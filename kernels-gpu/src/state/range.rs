@@ -6,9 +6,9 @@ use bytemuck::{Pod, Zeroable};
 
 use crate::dtype::DType;
 use crate::element::{Element, F32};
-use crate::fold::{Count, Fold, Kernels, Positions};
+use crate::fold::{Count, Fold, Kernels, Positions, Table, is_list_class};
 use crate::math::rarely;
-use crate::number::Number;
+use crate::number::{Number, key, of_key};
 use crate::options::{Flag, Options};
 
 /// Which ends of a range are the result. With neither flag, it is the greatest element.
@@ -53,6 +53,11 @@ impl<E: Element> Fold for Range<E> {
     const USUAL_RESULT: Option<DType> = Some(E::OWN_RESULT);
     const KERNELS: Kernels = Kernels::common::<E>();
     const HAS_FIELDS: bool = true;
+    const TABLE: Table = match size_of::<E::Value>() {
+        ..=8 => Table { cells: 2, deposits: 2, adds: false },
+        _ => Table::NONE,
+    };
+    const TAKES_LISTS: bool = is_list_class::<E>();
 
     #[inline]
     fn identity() -> Self::State {
@@ -97,5 +102,29 @@ impl<E: Element> Fold for Range<E> {
         let holds_bools = E::DTYPES.last() == Some(&DType::Bool);
         let ceiling = if options.input == DType::Bool { 1 } else { u32::MAX };
         Some(if holds_bools { (bits as u32).min(ceiling).into() } else { bits })
+    }
+
+    #[inline(always)]
+    fn deposit(
+        value: E::Value,
+        _: u64,
+        end: u32,
+        options: &Options<RangeParams>,
+    ) -> Option<(u32, u64)> {
+        let RangeParams { least_first, of_magnitudes } = options.params;
+        let is_needed =
+            of_magnitudes.is_on() || options.fields > 1 || least_first.is_on() == (end == 0);
+        let is_skipped = value.is_nan() && options.skip_nan.is_on();
+        is_needed.then(|| (end, if is_skipped { 0 } else { key(value.mirrored_if(end == 0)) }))
+    }
+
+    #[inline(always)]
+    fn collect(cell: impl Fn(u32) -> u64, _: &Options<RangeParams>) -> Self::State {
+        let end = |end: u32| Some(cell(end)).filter(|&key| key != 0).map(of_key::<E::Value>);
+        let (least, greatest) = (end(0).map(|value| value.mirrored_if(true)), end(1));
+        [
+            least.or(greatest).unwrap_or(Number::HIGHEST),
+            greatest.or(least).unwrap_or(Number::LOWEST),
+        ]
     }
 }

@@ -1,0 +1,94 @@
+//! Reducing groups of coordinates along one axis: segments between offsets, or groups by ids.
+
+mod fill;
+mod index;
+mod problem;
+
+pub(crate) use self::fill::Fill;
+pub(crate) use self::index::Index;
+pub(crate) use self::problem::Grouped;
+use crate::backend::Trace;
+use crate::plan::Strategy;
+use crate::tensor::allocate;
+use crate::{Device, Reduction, Result, Tensor, TensorView};
+
+/// How the one reduced axis is cut up. The result keeps that axis, with an entry for each group.
+///
+/// `I` is a vector of integers of any type, in the same memory as the input.
+///
+/// ```
+/// use warpfold::{Device, Groups, Op, Reduction};
+///
+/// let (x, sum) = ([1.0_f32, 2.0, 4.0, 8.0, 16.0], Reduction::new(Op::Sum));
+/// let segments = Device::cpu().reduce_groups(&x, Groups::offsets(&[0, 2, 2, 5]), &sum)?;
+/// assert_eq!(segments.to_array::<f32>()?.as_slice().unwrap(), [3.0, 0.0, 28.0]);
+/// let groups = Device::cpu().reduce_groups(&x, Groups::ids(&[2, 0, 2, -1, 3]).count(3), &sum)?;
+/// assert_eq!(groups.to_array::<f32>()?.as_slice().unwrap(), [2.0, 0.0, 5.0]);
+/// # Ok::<(), warpfold::Error>(())
+/// ```
+#[derive(Clone, Copy, Debug)]
+#[must_use]
+pub struct Groups<I> {
+    pub(crate) index: I,
+    pub(crate) cut: Cut,
+}
+
+/// What an index means, and how many groups the caller has said that there are.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Cut {
+    pub is_by_ids: bool,
+    pub count: Option<usize>,
+}
+
+impl<I> Groups<I> {
+    /// Segment `i` runs from `offsets[i]` up to `offsets[i + 1]`. Offsets must not fall, or leave the
+    /// axis: that is an error in host memory, and in a GPU's they are clamped.
+    pub fn offsets(offsets: I) -> Self {
+        Self { index: offsets, cut: Cut { is_by_ids: false, count: None } }
+    }
+
+    /// Coordinate `i` belongs to group `ids[i]`. Without a [`count`](Self::count), the last group is
+    /// that of the greatest id.
+    pub fn ids(ids: I) -> Self {
+        Self { index: ids, cut: Cut { is_by_ids: true, count: None } }
+    }
+
+    /// There are so many groups. Ids outside `0..count` are left out.
+    pub fn count(self, count: usize) -> Self {
+        Self { cut: Cut { count: Some(count), ..self.cut }, ..self }
+    }
+
+    pub(crate) fn map<J>(self, convert: impl FnOnce(I) -> J) -> Groups<J> {
+        Groups { index: convert(self.index), cut: self.cut }
+    }
+}
+
+impl Device {
+    /// Reduces each of the `groups` along the one axis of `reduction`, and waits for the result. An
+    /// index counts along the whole axis. A group with no elements gives the op's value for none, or
+    /// the reduction's [`fill`](Reduction::fill).
+    pub fn reduce_groups<'a, 'b>(
+        &self,
+        input: impl Into<TensorView<'a>>,
+        groups: Groups<impl Into<TensorView<'b>>>,
+        reduction: &Reduction,
+    ) -> Result<Tensor> {
+        let groups = groups.map(Into::into);
+        Ok(self.reduce_groups_with(&input.into(), &groups, reduction, &Strategy::default())?.0)
+    }
+
+    pub(crate) fn reduce_groups_with(
+        &self,
+        input: &TensorView,
+        groups: &Groups<TensorView>,
+        reduction: &Reduction,
+        strategy: &Strategy,
+    ) -> Result<(Tensor, Trace)> {
+        let problem = Grouped::on_host(input.dtype(), input.layout(), groups, reduction)?;
+        let mut result = allocate(problem.whole.result_bytes())?;
+        let trace = self.run_problem(reduction, &problem.whole, |backend| {
+            backend.solve_groups([input, &groups.index], &problem, strategy, &mut result)
+        })?;
+        Ok((problem.tensor(result)?, trace))
+    }
+}

@@ -1,0 +1,185 @@
+//! The kernels that reduce groups of rows, where a row is one coordinate of the reduced axis and a
+//! column is one coordinate of all the others.
+//!
+//! | kernel | job |
+//! |---|---|
+//! | [`segments`] | reduces runs of rows of any lengths, for any fold |
+//! | [`search`] | finds the segments that each warp of that kernel takes |
+//! | [`sort`] | turns ids into segments of a list of rows |
+//! | [`table`] | reduces by ids with no sort, for the folds whose state atomics can build |
+
+pub mod search;
+pub mod segments;
+pub mod sort;
+pub mod table;
+
+use bytemuck::{CheckedBitPattern, NoUninit, Pod, Zeroable};
+
+use super::Job;
+use crate::fold::{Count, Fold};
+use crate::index::{Axes, Offset};
+use crate::math::rarely;
+use crate::options::Flag;
+use crate::simt::{Address, Simt};
+
+/// A vector of integers of any type: ids or offsets.
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+pub struct Integers {
+    /// That of the first.
+    pub address: Address,
+    /// Bytes from one to the next.
+    pub stride: i64,
+    /// The greatest value of their type. Greater bits stand for a negative number.
+    pub greatest: u64,
+    /// Bytes in each.
+    pub size: u64,
+}
+
+impl Integers {
+    /// The bits of those at `indices`.
+    ///
+    /// # Safety
+    /// They exist, and nothing writes them during the launch.
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
+    unsafe fn bits<S: Simt, const N: usize>(&self, simt: &S, indices: [u64; N]) -> [u64; N] {
+        let addresses =
+            indices.map(|index| self.address.wrapping_add(index.wrapping_mul(self.stride as u64)));
+        // SAFETY: the caller's contract.
+        unsafe {
+            if self.size & 4 != 0 {
+                addresses.map(|address| simt.load_input::<u32>(address).into())
+            } else if self.size & 8 != 0 {
+                addresses.map(|address| simt.load_input::<u64>(address))
+            } else if self.size & 2 != 0 {
+                addresses.map(|address| simt.load_input::<u16>(address).into())
+            } else {
+                addresses.map(|address| simt.load_input::<u8>(address).into())
+            }
+        }
+    }
+
+    /// The offsets at `indices`, each clamped to an axis of so many `rows`.
+    ///
+    /// # Safety
+    /// As [`bits`](Self::bits).
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
+    unsafe fn offsets<S: Simt, const N: usize>(
+        &self,
+        simt: &S,
+        indices: [u64; N],
+        rows: u64,
+    ) -> [u64; N] {
+        // SAFETY: the caller's contract.
+        let bits = unsafe { self.bits(simt, indices) };
+        bits.map(|bits| if bits > self.greatest { 0 } else { bits.min(rows) })
+    }
+
+    /// The groups of the rows `indices`, or `groups` for a row that is in none.
+    ///
+    /// # Safety
+    /// As [`bits`](Self::bits).
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
+    unsafe fn groups<S: Simt, const N: usize>(
+        &self,
+        simt: &S,
+        indices: [u64; N],
+        groups: u32,
+    ) -> [u32; N] {
+        let end = u64::from(groups).min(self.greatest.saturating_add(1));
+        // SAFETY: the caller's contract.
+        let bits = unsafe { self.bits(simt, indices) };
+        bits.map(|bits| if bits < end { bits as u32 } else { groups })
+    }
+}
+
+/// The rows and columns of the input, and where each group's results go.
+#[derive(Clone, Copy, Debug, NoUninit, CheckedBitPattern)]
+#[repr(C)]
+pub struct Sheet {
+    /// Its input is row 0 of the first column, and its count is that of the whole axis.
+    pub job: Job,
+    /// The ids or the offsets.
+    pub index: Integers,
+    /// How many rows.
+    pub rows: u64,
+    /// From one row to the next.
+    pub row_step: Offset,
+    /// Outputs from one group to the next.
+    pub group_step: i64,
+    /// The bits of the first field of an empty group, and of any other field.
+    pub fill: [u64; 2],
+    /// Whether `fill` replaces what the fold gives.
+    pub fills: Flag,
+    /// Whether the result is an index along the whole axis, whose count the fold is then told.
+    pub counts_axis: Flag,
+    /// How many groups: under `u32::MAX`.
+    pub groups: u32,
+    /// Zero.
+    pub padding: u32,
+    /// The kept axes.
+    pub columns: Axes,
+}
+
+impl Sheet {
+    /// The memory that the launches of a plan share.
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
+    fn scratch(&self) -> Address {
+        self.job.split.partials
+    }
+
+    /// Writes the result of a `group` of so many `rows`, in `column`, unless it is in doubt.
+    ///
+    /// # Safety
+    /// As [`Job::emit`].
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
+    unsafe fn emit<F: Fold, S: Simt>(
+        &self,
+        simt: &S,
+        (group, column): (u32, Offset),
+        rows: u64,
+        state: &F::State,
+    ) -> bool {
+        let (job, options) = (&self.job, &self.job.options);
+        let output = job.first_output + column.index + self.group_step * i64::from(group);
+        if self.fills.is_on() && rows == 0 {
+            rarely();
+            let fields = if F::HAS_FIELDS { options.fields } else { 1 };
+            for field in 0..fields {
+                let bits = if field == 0 { self.fill[0] } else { self.fill[1] };
+                let place = output * i64::from(fields) + i64::from(field);
+                // SAFETY: the caller's contract.
+                unsafe { job.store(simt, place, options.result_size, bits) };
+            }
+            return true;
+        }
+        let counts_axis = F::USES_POSITIONS && self.counts_axis.is_on();
+        let count = Count::new(if counts_axis { job.count.elements } else { rows });
+        // SAFETY: the caller's contract.
+        unsafe { job.emit_of::<F, S>(simt, output, state, count, options) }
+    }
+}
+
+/// This thread's index in the grid.
+#[cfg_attr(target_arch = "nvptx64", inline(always))]
+fn thread_in_grid<S: Simt>(simt: &S) -> u64 {
+    u64::from(simt.block_idx_x()) * u64::from(crate::BLOCK) + u64::from(simt.thread_idx_x())
+}
+
+/// The `value` of lane `lane`. Every lane must call this.
+#[cfg_attr(target_arch = "nvptx64", inline(always))]
+fn of_lane<S: Simt>(simt: &S, value: u32, lane: u32) -> u32 {
+    simt.shuffle_xor(crate::simt::FULL_MASK, value, simt.lane_id() ^ lane)
+}
+
+/// How many of `0..len` are `below`, if those come first. Whatever it says of each, the answer never
+/// falls when more are below.
+#[cfg_attr(target_arch = "nvptx64", inline(always))]
+pub(super) fn partition_point(len: u32, below: impl Fn(u32) -> bool) -> u32 {
+    let (mut start, mut end) = (0, len);
+    while start < end {
+        let middle = start + (end - start) / 2;
+        (start, end) = if below(middle) { (middle + 1, end) } else { (start, middle) };
+    }
+    start
+}

@@ -1,0 +1,385 @@
+//! Segments of any lengths, with about the same work for every warp, and no barrier.
+//!
+//! The axis is cut into chunks. A first launch reduces each chunk that lies inside one segment to a
+//! state, and further ones merge runs of those into the chunks of higher levels. In the last launch
+//! a segment then has little to do however long it is: a few states of each level, and the rows at
+//! its ends. A warp takes a tile of segments there, and one chunk in the others.
+//!
+//! A warp's lanes count through the members of a column, and then through columns. Each member takes
+//! a short segment of its own, and all share a long one.
+
+use core::array::from_fn;
+use core::ops::Range;
+
+use bytemuck::{CheckedBitPattern, NoUninit, Zeroable};
+
+use super::search::{NO_OWNER, Shares};
+use super::sort::UNSORTED;
+use super::{Sheet, thread_in_grid};
+use crate::BLOCK;
+use crate::collective::{load_partial, merge_lanes, partial_bytes, store_partial};
+use crate::element::Element;
+use crate::fold::{Fold, Kernels, Positions, Value};
+use crate::index::{Divisor, Offset};
+use crate::kernel::{Kernel, Kind};
+use crate::math::rarely;
+use crate::options::{Flag, Options};
+use crate::simt::{Address, Atomics, FULL_MASK, Simt, Vector, WARP};
+
+/// The most rows that one lane takes alone, if it has others to share them with.
+const SHORT: u64 = 32;
+
+/// The kernel's parameters.
+#[derive(Clone, Copy, Debug, NoUninit, CheckedBitPattern)]
+#[repr(C)]
+pub struct Params {
+    /// The chunks and the tiles.
+    pub shares: Shares,
+    /// Where the list of rows that the offsets cut is in the scratch memory, or [`UNSORTED`].
+    pub list: u64,
+    /// Where the states of chunks are in the scratch memory: level by level, and then by column.
+    pub states: u64,
+    /// Warps that have work: one for each tile or chunk, and each set of columns.
+    pub warps: u64,
+    /// Sets of columns, each of as many as a warp takes.
+    pub column_sets: Divisor,
+    /// log2 of the chunks in one of the next level.
+    pub fan_bits: u32,
+    /// Levels that earlier launches have made.
+    pub levels: u32,
+    /// Whether it makes the next level, and not the result.
+    pub makes_chunks: Flag,
+    /// Whether it takes only the segments that earlier launches left in doubt.
+    pub is_again: Flag,
+    /// The input and the result. Its team has the members of a column as lanes.
+    pub sheet: Sheet,
+}
+
+/// A lane's part in some rows of one column.
+#[derive(Clone, Copy)]
+struct Portion {
+    /// The column's number, and the address of its row 0.
+    column: u64,
+    start: Address,
+    /// Its place among the lanes that share the rows, and log2 of how many they are.
+    member: u32,
+    member_bits: u32,
+}
+
+/// Absorbs the first `len` of `values`, which are those of the rows `numbers`, counted from `origin`.
+#[cfg_attr(target_arch = "nvptx64", inline(always))]
+fn absorb_first<F: Fold, const N: usize>(
+    state: &mut F::State,
+    (mut values, len): ([Value<F>; N], u32),
+    (origin, numbers): (Positions, [u32; N]),
+    options: &Options,
+) {
+    if F::USES_POSITIONS {
+        // Sorted rows take no even steps.
+        for index in 0..N {
+            let first = origin.first + origin.step * i64::from(numbers[index]);
+            if (index as u32) < len {
+                F::absorb(
+                    state,
+                    &mut [values[index]],
+                    Positions { first, ..origin },
+                    options.typed(),
+                );
+            }
+        }
+        return;
+    }
+    for size in [8, 4, 2, 1] {
+        if size <= N && len as usize & size != 0 {
+            F::absorb(state, &mut values[..size], origin, options.typed());
+            values = from_fn(|index| values[(index + size) % N]);
+        }
+    }
+}
+
+impl Params {
+    /// Absorbs a portion of `rows`, with `LOADS` in flight.
+    ///
+    /// # Safety
+    /// The rows are in the axis, or in the list if there is one.
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
+    unsafe fn read<F: Fold, S: Simt, const LOADS: usize>(
+        &self,
+        simt: &S,
+        rows: Range<u64>,
+        Portion { start, member, member_bits, .. }: Portion,
+        state: &mut F::State,
+    ) {
+        let (job, step) = (&self.sheet.job, self.sheet.row_step);
+        let mut row = rows.start + u64::from(member);
+        while row < rows.end {
+            let last = ((rows.end - 1 - row) >> member_bits).min(LOADS as u64 - 1) as u32;
+            // Past the end it reads the last again, so that no branch stands between the loads.
+            let mut numbers: [u32; LOADS] = from_fn(|turn| (turn as u32).min(last) << member_bits);
+            let mut origin = step.times(row);
+            if self.list != UNSORTED {
+                let list = self.sheet.scratch() + self.list + row * 4;
+                // SAFETY: the caller's contract.
+                numbers =
+                    numbers.map(|number| unsafe { simt.load_input(list + u64::from(number) * 4) });
+                origin = Offset::default();
+            }
+            let first = start.wrapping_add_signed(origin.data);
+            // SAFETY: the caller's contract, and the list holds only numbers of rows.
+            let stored = numbers.map(|number| unsafe {
+                simt.load_input(first.wrapping_add_signed(step.times(number.into()).data))
+            });
+            let values = F::Element::widen_each(stored, job.options.input);
+            let origin = Positions { first: job.first_position + origin.index, step: step.index };
+            absorb_first::<F, LOADS>(state, (values, last + 1), (origin, numbers), &job.options);
+            row += (LOADS as u64) << member_bits;
+        }
+    }
+
+    /// The address of each vector of a `T`, the state of `column` in the chunk that is number
+    /// `chunk` of all levels.
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
+    fn state_of<T>(&self, chunk: u64, column: u64) -> impl Fn(usize) -> Address {
+        let place =
+            (chunk * self.sheet.columns.count + column) * partial_bytes(size_of::<T>()) as u64;
+        let start = self.sheet.scratch() + self.states + place;
+        move |vector: usize| start + (vector * size_of::<Vector>()) as u64
+    }
+
+    /// Merges in a portion of the states of `chunks`, or of the higher chunks that they make up.
+    ///
+    /// # Safety
+    /// One segment owns them all.
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
+    unsafe fn merge_chunks<F: Fold, S: Simt>(
+        &self,
+        simt: &S,
+        mut chunks: Range<u64>,
+        portion: Portion,
+        state: &mut F::State,
+    ) {
+        let (mut level, mut first_of_level) = (0, 0);
+        while !chunks.is_empty() {
+            let higher = whole_within(&chunks, self.fan_bits, level + 1 < self.levels);
+            let (head, covered) =
+                (higher.start << self.fan_bits, (higher.end - higher.start) << self.fan_bits);
+            let mut chunk = chunks.start + u64::from(portion.member);
+            while chunk + covered < chunks.end {
+                let number = first_of_level + chunk + if chunk < head { 0 } else { covered };
+                let mut other = F::State::zeroed();
+                // SAFETY: an earlier launch wrote the state of each chunk that has an owner.
+                unsafe {
+                    load_partial(
+                        simt,
+                        self.state_of::<F::State>(number, portion.column),
+                        &mut other,
+                    )
+                };
+                F::merge_into(state, &other);
+                chunk += 1 << portion.member_bits;
+            }
+            first_of_level += self.shares.chunks >> (level * self.fan_bits);
+            (chunks, level) = (higher, level + 1);
+        }
+    }
+
+    /// The segment that all of `chunks` lie in, or [`NO_OWNER`].
+    ///
+    /// # Safety
+    /// There are some, and they are in the axis.
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
+    unsafe fn owner<S: Simt>(&self, simt: &S, chunks: &Range<u64>) -> u32 {
+        // SAFETY: the caller's contract.
+        let [first, last] = [chunks.start, chunks.end - 1].map(|chunk| unsafe {
+            simt.load_input(self.sheet.scratch() + self.shares.owner(chunk))
+        });
+        if first == last { first } else { NO_OWNER }
+    }
+
+    /// Takes in a portion of `rows`, which are in `segment`.
+    ///
+    /// # Safety
+    /// As [`read`](Self::read).
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
+    unsafe fn reduce<F: Fold, S: Simt>(
+        &self,
+        simt: &S,
+        (segment, rows): (u32, Range<u64>),
+        portion: Portion,
+        state: &mut F::State,
+    ) {
+        let bits = self.shares.bits as u32;
+        let (mut piece, mut rest) = (rows.clone(), rows.end);
+        // SAFETY: the caller's contract, and the chunks are among the rows.
+        unsafe {
+            if (rows.end - rows.start) >> bits != 0 {
+                rarely();
+                let chunks = whole_within(&rows, bits, self.levels > 0);
+                // Offsets that fall make segments overlap, and then another may own the chunks.
+                if !chunks.is_empty() && self.owner(simt, &chunks) == segment {
+                    (piece.end, rest) = (chunks.start << bits, chunks.end << bits);
+                    self.merge_chunks::<F, S>(simt, chunks, portion, state);
+                }
+            }
+            loop {
+                match F::KERNELS {
+                    Kernels::General => self.read::<F, S, 4>(simt, piece, portion, state),
+                    _ => self.read::<F, S, 8>(simt, piece, portion, state),
+                }
+                if rest == rows.end {
+                    return;
+                }
+                (piece, rest) = (rest..rows.end, rows.end);
+            }
+        }
+    }
+
+    /// The chunks of the lowest level in number `chunk` of the level that this launch makes.
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
+    fn lowest_chunks(&self, chunk: u64) -> Range<u64> {
+        let bits = self.levels * self.fan_bits;
+        chunk << bits..(chunk + 1) << bits
+    }
+
+    /// The rows of `segment` that belong to `item`, a tile or a chunk.
+    ///
+    /// # Safety
+    /// The segment is one of the item's.
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
+    unsafe fn rows_of<S: Simt>(&self, simt: &S, item: u64, segment: u32) -> Range<u64> {
+        if self.makes_chunks.is_on() {
+            let chunks = self.lowest_chunks(item);
+            return chunks.start << self.shares.bits..chunks.end << self.shares.bits;
+        }
+        let indices = [segment.into(), u64::from(segment) + 1];
+        // SAFETY: there is one more offset than there are segments.
+        let [start, end] = unsafe { self.sheet.index.offsets(simt, indices, self.sheet.rows) };
+        start..end.max(start)
+    }
+
+    /// Writes the state of a chunk, or the result of a segment, or a note that it is in doubt.
+    ///
+    /// # Safety
+    /// No other thread does so for this item, segment and column.
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
+    unsafe fn write<F: Fold, S: Simt>(
+        &self,
+        simt: &S,
+        (item, segment, rows): (u64, u32, u64),
+        (column, place): (u64, Offset),
+        state: &F::State,
+    ) {
+        let (sheet, shares) = (&self.sheet, &self.shares);
+        // SAFETY: the caller's contract, and this launch only adds to the flags.
+        unsafe {
+            if self.makes_chunks.is_on() {
+                let lower = (0..self.levels).map(|level| shares.chunks >> (level * self.fan_bits));
+                store_partial(
+                    simt,
+                    self.state_of::<F::State>(lower.sum::<u64>() + item, column),
+                    state,
+                );
+            } else if !sheet.emit::<F, S>(simt, (segment, place), rows, state) && F::MAY_DOUBT {
+                for flag in [shares.any_doubt(), shares.doubt(segment)] {
+                    simt.atomic_add(sheet.scratch() + flag, 1);
+                }
+            }
+        }
+    }
+
+    /// Does the work of warp number `warp`.
+    ///
+    /// # Safety
+    /// As [`Kernel::run`], for every lane.
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
+    unsafe fn work<F: Fold, S: Simt>(&self, simt: &S, warp: u64) {
+        let (sheet, shares, scratch) = (&self.sheet, &self.shares, self.sheet.scratch());
+        let (item, set) = self.column_sets.divide(warp);
+        let (bits, lane) = (sheet.job.team.lane_bits, simt.lane_id());
+        let (own_column, member) =
+            ((set * u64::from(WARP) + u64::from(lane)) >> bits, lane % (1 << bits));
+        // Lanes with no column repeat the last, to keep the others company.
+        let column = own_column.min(sheet.columns.count - 1);
+        let place = sheet.columns.locate(column);
+        let start = sheet.job.input.wrapping_add_signed(place.data);
+        // SAFETY: the search wrote the owners, the tiles and the flags, whose segments all exist.
+        // Every lane takes the same turns.
+        unsafe {
+            let [mut first, end]: [u32; 2] = if self.makes_chunks.is_on() {
+                let owner = self.owner(simt, &self.lowest_chunks(item));
+                [owner, owner.saturating_add(1)]
+            } else {
+                [item, item + 1].map(|tile| simt.load_input(scratch + shares.first_segment(tile)))
+            };
+            // The members whose segments are long, and still to be shared.
+            let mut long = 0_u32;
+            while first < end {
+                let is_shared = long != 0;
+                let index = if is_shared { long.trailing_zeros() } else { member };
+                let segment = first + index.min(end - 1 - first);
+                let mut is_wanted = index < end - first;
+                if !F::MAY_DOUBT && self.is_again.is_on() {
+                    is_wanted &= simt.load_input::<u32>(scratch + shares.doubt(segment)) != 0;
+                }
+                let rows = self.rows_of(simt, item, segment);
+                let len = rows.end - rows.start;
+                if is_shared {
+                    long &= long - 1;
+                } else {
+                    let is_long = is_wanted && len > SHORT && bits != 0;
+                    long = simt.ballot(FULL_MASK, is_long && lane == member);
+                    is_wanted &= !is_long;
+                }
+                let (own, member_bits) = if is_shared { (member, bits) } else { (0, 0) };
+                let mut state = F::identity();
+                if is_wanted {
+                    let portion = Portion { column, start, member: own, member_bits };
+                    self.reduce::<F, S>(simt, (segment, rows), portion, &mut state);
+                }
+                merge_lanes::<F, S>(simt, member_bits, &mut state);
+                if is_wanted && own == 0 && own_column == column {
+                    self.write::<F, S>(simt, (item, segment, len), (column, place), &state);
+                }
+                if long == 0 {
+                    first = first.saturating_add(1 << bits);
+                }
+            }
+        }
+    }
+}
+
+/// The pieces of `2^bits` that lie wholly within `range`; or none, unless they `exist`.
+#[cfg_attr(target_arch = "nvptx64", inline(always))]
+fn whole_within(range: &Range<u64>, bits: u32, exist: bool) -> Range<u64> {
+    let start = (range.start + ((1 << bits) - 1)) >> bits;
+    start..if exist { (range.end >> bits).max(start) } else { start }
+}
+
+/// The kernel.
+pub struct Segments;
+
+impl Kernel for Segments {
+    const KIND: Kind = Kind::Segments;
+    type Params = Params;
+
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
+    unsafe fn run<F: Fold, S: Atomics>(simt: &S, params: &Params) {
+        let sheet = &params.sheet;
+        let mut warp = thread_in_grid(simt) / u64::from(WARP);
+        // SAFETY: the caller's contract. The flag was last written in an earlier launch.
+        unsafe {
+            if !F::MAY_DOUBT && params.is_again.is_on() {
+                if simt.load_input::<u32>(sheet.scratch() + params.shares.any_doubt()) == 0 {
+                    return;
+                }
+                if thread_in_grid(simt) == 0 && !params.makes_chunks.is_on() {
+                    simt.atomic_add(sheet.job.doubts.tally, 1);
+                }
+            }
+            while warp < params.warps {
+                params.work::<F, S>(simt, warp);
+                warp += u64::from(simt.grid_dim_x()) * u64::from(BLOCK / WARP);
+            }
+        }
+    }
+}
