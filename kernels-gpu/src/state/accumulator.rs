@@ -84,7 +84,7 @@ impl<V: Term<SQUARES>, const SQUARES: bool> Accumulator<V, SQUARES> {
         // The last share takes all the bits that are left: at most 54.
         let last = power - u32::from(!Self::IS_LONG);
         let magnitude = u128::from(mantissa) * u128::from(if SQUARES { mantissa } else { 1 });
-        for offset in 0..=last {
+        for offset in 0..last + 1 {
             let bits = match offset {
                 0 => (magnitude as u64) << shift,
                 _ if Self::IS_LONG => (magnitude >> (offset * Self::BITS - shift)) as u64,
@@ -139,14 +139,16 @@ impl<V: Term<SQUARES>, const SQUARES: bool> Accumulator<V, SQUARES> {
     #[inline(always)]
     pub(super) fn of_bins(bins: u32, amount: impl Fn(u32) -> i64) -> Self {
         let mut total = Self::zeroed();
+        let span = if Self::IS_LONG { 2 } else { 3 };
         for bin in 0..steps::<Self>(bins as usize) as u32 {
             let (first, shift) = (bin * BIN_BITS / Self::BITS, bin * BIN_BITS % Self::BITS);
-            let (amount, last) =
-                (i128::from(amount(bin)) << shift, if Self::IS_LONG { 1 } else { 2 });
-            for offset in 0..=last {
-                let share = (amount >> (offset * Self::BITS)) as i64;
-                total.digits.as_mut()[(first + offset) as usize] +=
-                    if offset == last { share } else { share & Self::MASK };
+            // The limit changes nothing, but that the compiler sees the digits to exist.
+            let (first, amount) =
+                ((first as usize).min(Self::DIGITS - span), i128::from(amount(bin)) << shift);
+            for offset in 0..span {
+                let share = (amount >> (offset as u32 * Self::BITS)) as i64;
+                total.digits.as_mut()[first + offset] +=
+                    if offset + 1 == span { share } else { share & Self::MASK };
             }
         }
         total.add_digits(|_| 0);
