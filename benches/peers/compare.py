@@ -11,7 +11,6 @@ import argparse
 import json
 import multiprocessing
 import statistics
-import subprocess
 import sys
 import time
 from collections.abc import Callable
@@ -137,11 +136,7 @@ def main() -> None:
     cases, folder = json.loads(arguments.cases.read_text()), arguments.folder
     folder.mkdir(parents=True, exist_ok=True)
 
-    cub = folder / "cub.so"
-    if not cub.exists():
-        source = Path(__file__).with_name("cub.cu")
-        flags = ["-O3", "-arch=native", "-shared", "-Xcompiler=-fPIC"]
-        subprocess.run(["nvcc", *flags, source, "-o", cub], check=True)
+    cub = contenders.build_cub(folder)
     with multiprocessing.get_context("spawn").Pool(8) as pool:
         pool.map(fill_compiler_caches, cases, chunksize=1)
 

@@ -3,6 +3,7 @@
 import ctypes
 import math
 import os
+import subprocess
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -103,6 +104,16 @@ def with_cupy(case: Case, x: torch.Tensor) -> Call:
 def with_jax(case: Case, x: torch.Tensor) -> Call:
     reduce, array = jax.jit(numpy_op(case, jnp, jax.nn.logsumexp)), jnp.from_dlpack(x)
     return lambda: jax.block_until_ready(reduce(array))
+
+
+def build_cub(folder: Path) -> Path:
+    """The library that calls CUB, unless `folder` has it already."""
+    library = folder / "cub.so"
+    if not library.exists():
+        flags = ["-O3", "-arch=native", "-shared", "-Xcompiler=-fPIC"]
+        source = Path(__file__).with_name("cub.cu")
+        subprocess.run(["nvcc", *flags, source, "-o", library], check=True)
+    return library
 
 
 class CubCall(ctypes.Structure):

@@ -92,6 +92,12 @@ template <class T, class Wide> int run(std::string_view op, Call& call) {
   return NOT_APPLICABLE;
 }
 
+// Sums of f32 between the `rows` + 1 `offsets`.
+extern "C" int cub_segments(const int64_t* offsets, Call* call) {
+  return cub::DeviceSegmentedReduce::Sum(call->scratch, call->scratch_bytes, static_cast<const float*>(call->input),
+                                         static_cast<float*>(call->output), call->rows, offsets, offsets + 1);
+}
+
 extern "C" int cub_reduce(const char* op, const char* dtype, Call* call) {
   std::string_view type = dtype;
   if (type == "f16") return run<__half, float>(op, *call);

@@ -43,6 +43,8 @@ const fn check_state<F: Fold>() {
     const MAX_STATE: usize = 220;
     // Every thread of a block but one may hand over a state.
     const { assert!((warpfold_kernels::BLOCK as u64 - 1) * MAX_STATE as u64 <= MAX_SHARED_BYTES) };
+    // Kernels trust the digits and cells that a fold names.
+    assert!(F::DIGITS == 0 && F::TABLE.cells == 0, "a fold must not set hidden constants");
     assert!(size_of::<F::State>() <= MAX_STATE, "a fold's state takes at most 220 bytes");
 }
 

@@ -7,12 +7,14 @@ use warpfold::gpu::cust::prelude::{CopyDestination, DeviceBuffer, Stream, Stream
 use warpfold::gpu::cust::sys;
 use warpfold::gpu::{Gpu, Plan, Workspace};
 use warpfold::testing::Strategy;
-use warpfold::{DType, Error, Layout, Op, Reduction, TensorView};
+use warpfold::{DType, Error, Layout, Op, Over, Reduction, TensorView};
 
 use crate::case::Case;
 use crate::checker::{Checker, Target};
 use crate::data::Flavour;
 use crate::errors::refused;
+use crate::groups::{Cut, Grouped};
+use crate::lists::List;
 use crate::reference::accuracy::Allowed;
 use crate::request::{KERNELS, Request, as_if_large, forced, planned};
 use crate::slow_path::{Doubt, doubtful};
@@ -260,4 +262,54 @@ pub fn an_input_larger_than_the_gpu_streams(checker: &mut Checker, _: &mut Rng) 
         other => Err(format!("got {other:?}")),
     };
     checker.record("more than the GPU holds".into(), verdict);
+}
+
+/// Groups and lists in the GPU's own memory, one after another in the workspace of one stream.
+pub fn several_inputs(checker: &mut Checker, rng: &mut Rng) {
+    let (gpu, stream) = (current_gpu(), new_stream());
+    for op in [Op::Sum, Op::Var, Op::ArgMax] {
+        for cut in [Cut::random_ids(9001, 70, rng), Cut::random_offsets(9001, 70, rng)] {
+            let view = View::arranged(&[9001, 3], Arrangement::Reversed, rng);
+            let job = Grouped::new(
+                DType::F32,
+                view,
+                Request::over(op, &[0]),
+                cut,
+                Flavour::Doubtful,
+                rng,
+            );
+            let (input, layout) =
+                (DeviceBuffer::from_slice(job.case.bytes()).unwrap(), job.case.view.layout());
+            let index = DeviceBuffer::from_slice(job.cut.values()).unwrap();
+            let size = job.case.request.result_dtype(DType::F32).size();
+            let mut output = DeviceBuffer::<u8>::zeroed(70 * 3 * size).unwrap();
+            let (tensor, groups) = ((&*input, DType::F32, &layout), job.cut.groups(&*index));
+            gpu.reduce_groups(tensor, groups, &job.reduction(), &mut output, &stream).unwrap();
+            stream.synchronize().unwrap();
+            let verdict = job.case.first_wrong(&output.as_host_vec().unwrap(), &job.expected());
+            checker.record(format!("{op} of groups"), verdict.map_err(|(_, why)| why));
+
+            let uncounted = warpfold::Groups::ids(&*index);
+            let outcome =
+                gpu.reduce_groups(tensor, uncounted, &job.reduction(), &mut output, &stream);
+            refused!(checker, outcome, Error::BadGroups { .. });
+        }
+        let members = [DType::F16, DType::F32, DType::BF16]
+            .map(|dtype| (dtype, View::dense(&[50_001]).shifted(1)));
+        let list = List::new(Request::all(Op::L2), members.into(), Flavour::Plain, rng);
+        let held = |case: &Case| {
+            (DeviceBuffer::from_slice(case.bytes()).unwrap(), case.dtype, case.view.layout())
+        };
+        let held: Vec<_> = list.members.iter().map(held).collect();
+        let tensors: Vec<_> =
+            held.iter().map(|(buffer, dtype, layout)| (&**buffer, *dtype, layout)).collect();
+        let mut output = DeviceBuffer::<u8>::zeroed(3 * 4).unwrap();
+        gpu.reduce_list(&tensors, &Reduction::new(Op::L2), Over::Each, &mut output, &stream)
+            .unwrap();
+        stream.synchronize().unwrap();
+        let verdict = list
+            .whole
+            .first_wrong(&output.as_host_vec().unwrap(), &list.expected(Over::Each).unwrap());
+        checker.record("a list".into(), verdict.map_err(|(_, why)| why));
+    }
 }

@@ -106,6 +106,11 @@ impl Case {
         TensorView::new(self.bytes(), self.dtype, self.view.layout()).expect("the view is valid")
     }
 
+    /// Element `index` of the buffer.
+    pub fn value(&self, index: isize) -> Value {
+        Value::decode(self.dtype, read(self.bytes(), self.dtype, index as usize))
+    }
+
     /// What the reference allows for each field of each output, or `None` if there is nothing to choose from.
     pub fn expected(&self) -> Option<Vec<Allowed>> {
         let (outputs, members) = self.view.groups(&self.request);
@@ -114,11 +119,9 @@ impl Case {
         {
             return None;
         }
-        let (bytes, dtype) = (self.bytes(), self.dtype);
         let output = |first: isize| {
-            let value =
-                |at: &isize| Value::decode(dtype, read(bytes, dtype, (first + at) as usize));
-            reference::fields(&self.request, dtype, members.iter().map(value).collect())
+            let values = members.iter().map(|at| self.value(first + at));
+            reference::fields(&self.request, self.dtype, values.collect())
         };
         Some(outputs.into_iter().flat_map(output).collect())
     }
@@ -147,9 +150,21 @@ impl Case {
     }
 
     pub fn judge_values(&self, got: &[u8], expected: &[Allowed]) -> Result<(), String> {
+        self.first_wrong(got, expected).map_err(|(output, why)| match output {
+            Some(output) => format!("{why}\n  {}", self.list_elements(output)),
+            None => why,
+        })
+    }
+
+    /// What is wrong with the values, and with which output, if with one.
+    pub fn first_wrong(
+        &self,
+        got: &[u8],
+        expected: &[Allowed],
+    ) -> Result<(), (Option<usize>, String)> {
         let dtype = self.request.result_dtype(self.dtype);
         if got.len() != expected.len() * dtype.size() {
-            return Err(format!("got {} bytes for {} outputs", got.len(), expected.len()));
+            return Err((None, format!("got {} bytes for {} outputs", got.len(), expected.len())));
         }
         let is_wrong = |&index: &usize| !expected[index].admits(dtype, read(got, dtype, index));
         let wrong: Vec<usize> = (0..expected.len()).filter(is_wrong).collect();
@@ -159,13 +174,12 @@ impl Case {
             Allowed::Bits(bits) => show(bits),
             Allowed::Range { low, high, .. } => format!("{} to {}", show(low), show(high)),
         };
-        Err(format!(
-            "{} of {} outputs are wrong; output {index} is {}, not {allowed}\n  {}",
-            wrong.len(),
-            expected.len(),
-            show(read(got, dtype, index)),
-            self.list_elements(index / self.request.fields().unwrap_or(1)),
-        ))
+        let (count, shown) = (wrong.len(), show(read(got, dtype, index)));
+        let why = format!(
+            "{count} of {} outputs are wrong; output {index} is {shown}, not {allowed}",
+            expected.len()
+        );
+        Err((Some(index / self.request.fields().unwrap_or(1)), why))
     }
 
     fn list_elements(&self, output: usize) -> String {

@@ -5,7 +5,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::LazyLock;
 
 use fastrand::Rng;
-use warpfold::testing::{Strategy, Trace, reduce_traced};
+use warpfold::testing::{Strategy, Trace, entry_names, reduce_traced};
 use warpfold::{Device, Tensor};
 
 use crate::case::Case;
@@ -102,10 +102,32 @@ impl Checker {
             let forced =
                 format!("kernel {kernel:?}, parts {parts:?}, fan-in {fan_in:?}, box {box_bytes:?}");
             self.record(kind, verdict.map_err(|why| format!("{why}\n  {case}\n  {forced}")));
-            self.entries.extend(&trace.entries);
-            self.slow_runs += usize::from(trace.recomputed != 0);
-            self.last = trace;
+            self.note(trace);
         }
+    }
+
+    /// Remembers what the device did in a run.
+    pub fn note(&mut self, trace: Trace) {
+        self.entries.extend(&trace.entries);
+        self.slow_runs += usize::from(trace.recomputed != 0);
+        self.last = trace;
+    }
+
+    /// Fails for each entry that has not run, of these `kernels` and this `class` of element, or of any.
+    pub fn require_entries(&mut self, class: &str, kernels: &[&str]) {
+        let is_wanted = |name: &&str| {
+            (class.is_empty() || name.contains(&format!("_{class}_")))
+                && kernels.iter().any(|kernel| name.ends_with(kernel))
+        };
+        for name in entry_names().into_iter().filter(is_wanted) {
+            let ran = self.target == Target::Cpu || self.entries.contains(name);
+            self.record(name.into(), if ran { Ok(()) } else { Err("never ran".into()) });
+        }
+    }
+
+    /// How many random cases to draw, if the emulator has time for so many.
+    pub fn rounds(&self, emulated: usize) -> usize {
+        if self.target == Target::Emulator { emulated } else { 3 * emulated }
     }
 
     /// As [`check`](Self::check), and each run must take `path`.

@@ -10,7 +10,9 @@ mod checker;
 mod data;
 mod edge_cases;
 mod errors;
+mod groups;
 mod large;
+mod lists;
 mod partials;
 mod reference;
 mod repeatability;
@@ -35,7 +37,7 @@ macro_rules! tests {
             #[allow(unused_imports, reason = "each test needs only some")]
             use {
                 crate::{asynchronous::*, edge_cases::*, errors::*, large::*, partials::*},
-                crate::{repeatability::*, rounding::*, slow_path::*, sweeps::*},
+                crate::{groups::*, lists::*, repeatability::*, rounding::*, slow_path::*, sweeps::*},
                 warpfold::{DType::*, Op::*, testing::Kernel::*},
             };
             let (target, name) = (crate::checker::Target::$target, concat!(module_path!(), stringify!($name)));
@@ -126,6 +128,7 @@ macro_rules! suite {
                 after_boxes: large_split_tiles_take_two(Boxes),
                 after_strided: large_split_tiles_take_two(Strided),
                 at_scale: much_doubt(),
+                carries: full_digits(),
             }
             partials {
                 any_op: any_split_of_any_op(),
@@ -135,6 +138,33 @@ macro_rules! suite {
                 distant_sizes: exact_pieces_of_distant_sizes(),
                 sizes: partials_are_small(),
                 mismatches: mismatches_are_refused(),
+            }
+            groups {
+                u8_and_bool: every_op_in_groups("U8", &[U8, Bool]),
+                i8: every_op_in_groups("I8", &[I8]),
+                x16: every_op_in_groups("X16", &[U16, I16]),
+                x32: every_op_in_groups("X32", &[U32, I32]),
+                x64: every_op_in_groups("X64", &[U64, I64]),
+                f8: every_op_in_groups("F8", &[F8E4M3, F8E5M2]),
+                f16: every_op_in_groups("F16", &[F16]),
+                bf16: every_op_in_groups("BF16", &[BF16]),
+                f32: every_op_in_groups("F32", &[F32]),
+                f64: every_op_in_groups("F64", &[F64]),
+                by_offsets: random_groups(false),
+                by_ids: random_groups(true),
+                skewed: skewed_segments(),
+                many: many_groups(),
+                in_doubt: segments_in_doubt(),
+                shuffled: shuffled_rows(),
+                unchecked: unchecked_offsets(),
+                refused: bad_groups(),
+            }
+            lists {
+                every_op: every_op_on_lists(),
+                random: random_lists(),
+                in_doubt: lists_in_doubt(),
+                sharded: sharded_lists(),
+                by_hand: lists_by_hand(),
             }
             edge_cases {
                 long_columns: long_constant_columns(),
@@ -189,6 +219,7 @@ mod gpu {
             middle_axis: default_plans(&[37, 200, 129], &[1]),
             channels: default_plans(&[16, 20, 56, 56], &[0, 2, 3]),
             alternate_axes: default_plans(&[12, 31, 32, 9, 10], &[1, 3]),
+            groups: large_groups(),
         }
         asynchronous {
             buffers: cust_buffers(),
@@ -198,6 +229,7 @@ mod gpu {
             short_buffers: short_buffers_are_refused(),
             no_index: all_nan_gives_minus_one(),
             graph: graphs_replay(),
+            groups_and_lists: several_inputs(),
             larger_than_the_gpu: an_input_larger_than_the_gpu_streams(),
         }
         sanitizer {
@@ -207,6 +239,8 @@ mod gpu {
             small: kernel_family(Small),
             recompute: recompute_family(),
             partials: partial_family(),
+            groups: groups_family(),
+            lists: lists_in_doubt(),
         }
     }
 }

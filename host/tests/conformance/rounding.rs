@@ -160,6 +160,21 @@ pub fn centred_data_stays_fast(checker: &mut Checker, rng: &mut Rng) {
             let case = Case::built(dtype, view, request, &"centred", rng, centred);
             checker.check_path(Path::Fast, &case, &[planned(), any_kernel(rng)]);
         }
+        // As in the gradient of a softmax, large terms cancel, and the rest are exact only in `f64`.
+        let terms = [1.0, -1.0, 2_f64.powi(-20), 2_f64.powi(-45)]
+            .map(|term| u64::from((term as f32).to_bits()));
+        let sparse = |_, count, _: &mut Rng| {
+            terms.into_iter().chain(std::iter::repeat(0)).take(count).collect()
+        };
+        let case = Case::built(
+            F32,
+            View::dense(&[outputs, count]),
+            Request::over(Op::Sum, &[1]),
+            &terms,
+            rng,
+            sparse,
+        );
+        checker.check_path(Path::Fast, &case, &[any_kernel(rng)]);
         for (op, dtype) in ROUNDED_OPS.into_iter().flat_map(|op| [(op, F32), (op, F64)]) {
             let (view, request) = batch(op, dtype, outputs, count.min(4096), rng);
             let case = Case::generated(dtype, view, request, Plain, rng);

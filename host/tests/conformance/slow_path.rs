@@ -7,6 +7,7 @@ use warpfold::{DType, Op};
 use crate::case::Case;
 use crate::checker::{Checker, Path, Target};
 use crate::data::Flavour;
+use crate::reference::format::Format;
 use crate::request::{Request, as_if_large, forced, pick, planned};
 use crate::view::{Arrangement, View};
 
@@ -120,6 +121,26 @@ pub fn much_doubt(checker: &mut Checker, rng: &mut Rng) {
             let strategies = [as_if_large(planned()), as_if_large(forced(Kernel::Strided, 2))];
             checker.check_path(Path::Slow, &case, &strategies);
         }
+    }
+}
+
+/// Each thread adds so many terms that fill a digit that it must carry, upwards and then downwards.
+pub fn full_digits(checker: &mut Checker, _: &mut Rng) {
+    // Mantissas of ones, whose lowest bit is the highest of a digit or the lowest.
+    for (dtype, term, len) in
+        [(DType::F32, (187 << 23) - 1, 1 << 17), (DType::F64, (1562 << 52) - 1, 1 << 19)]
+    {
+        let (format, request) = (Format::of(dtype).expect("a float"), Request::all(Op::Sum));
+        let mut case = Case::zeroed(dtype, View::dense(&[len + 2]), request, 0);
+        (0..len).for_each(|index| case.set(index, term | format.sign(index >= len / 2)));
+        // The fast path loses these.
+        let small = [(len / 2, format.truncate(1e-30)), (len / 2 + 1024, 1)];
+        for ((index, bits), spare) in small.into_iter().zip(len..) {
+            case.set(index, bits);
+            case.set(spare, term | format.sign(true));
+        }
+        checker.check(&case, &[forced(Kernel::Rows, 1), as_if_large(forced(Kernel::Rows, 2))]);
+        checker.check_in_pieces(&case, 0, forced(Kernel::Strided, 1), &mut Rng::with_seed(0));
     }
 }
 

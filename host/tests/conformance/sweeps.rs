@@ -1,7 +1,7 @@
 //! Generated cases. Each sweep covers one or two dimensions in full and draws the rest at random.
 
 use fastrand::Rng;
-use warpfold::testing::{Kernel, Strategy, entry_names};
+use warpfold::testing::{Kernel, Strategy};
 use warpfold::{DType, Op};
 
 use crate::case::Case;
@@ -13,8 +13,6 @@ use crate::request::{
 };
 use crate::view::{ARRANGEMENTS, Arrangement, View, boundaries};
 
-/// The element classes that entries are named after. Each has a test that calls [`every_op`].
-const CLASSES: [&str; 10] = ["U8", "I8", "X16", "X32", "X64", "F8", "F16", "BF16", "F32", "F64"];
 /// One type of each size, whose sums are exact.
 const SIZES: [DType; 4] = [DType::U8, DType::I16, DType::U32, DType::I64];
 
@@ -33,8 +31,8 @@ fn check_walk(
     }
 }
 
-/// Every op on `dtypes`, to each class of result and under each kernel. That reaches every entry
-/// of their element `class`.
+/// Every op on `dtypes`, to each class of result and under each kernel. That reaches every plain
+/// entry of their element `class`.
 pub fn every_op(checker: &mut Checker, rng: &mut Rng, class: &str, dtypes: &[DType]) {
     for (&dtype, &op) in dtypes.iter().flat_map(|dtype| Op::ALL.iter().map(move |op| (dtype, op))) {
         let mut results = vec![None];
@@ -58,15 +56,7 @@ pub fn every_op(checker: &mut Checker, rng: &mut Rng, class: &str, dtypes: &[DTy
             }
         }
     }
-    if checker.target != Target::Cpu {
-        let is_of = |name: &str, class: &str| name.contains(&format!("_{class}_"));
-        for name in entry_names() {
-            if is_of(name, class) || !CLASSES.iter().any(|class| is_of(name, class)) {
-                let ran = checker.entries.contains(name);
-                checker.record(name.into(), if ran { Ok(()) } else { Err("never ran".into()) });
-            }
-        }
-    }
+    checker.require_entries(class, &["rows", "short", "columns", "strided", "small", "recompute"]);
 }
 
 /// Every op on every flavour of data.

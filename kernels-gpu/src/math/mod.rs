@@ -18,6 +18,22 @@ pub const fn pow2(exponent: i32) -> f64 {
     f64::from_bits(((exponent + 1023) as u64) << 52)
 }
 
+/// The quotient and remainder of a number under 2^24 by a constant. LLVM would narrow the division, and
+/// take four times the instructions.
+#[inline(always)]
+pub fn divide_by(value: u32, divisor: u32) -> (u32, u32) {
+    let quotient = mul_high(value, u32::MAX / divisor + 1);
+    (quotient, value - quotient * divisor)
+}
+
+/// `magnitude << shift`, or its opposite, in one multiplication. The magnitude is under 2^31, and the
+/// shift under 31.
+#[inline(always)]
+pub fn signed_shift(magnitude: u32, shift: u32, is_negative: bool) -> i64 {
+    let weight = opaque(((-i32::from(is_negative) | 1) << shift) as u32);
+    i64::from(opaque(magnitude) as i32) * i64::from(weight as i32)
+}
+
 /// The exponent field of `value`: 0 for zeros and subnormals, 2047 for infinities and NaN.
 #[inline(always)]
 pub fn exponent_field(value: f64) -> i32 {

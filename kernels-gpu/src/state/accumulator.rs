@@ -7,7 +7,7 @@ use bytemuck::{Pod, Zeroable};
 use super::leading::Leading;
 use super::total::Float;
 use crate::collective::{fits_registers, steps};
-use crate::math::{exponent_field, rarely};
+use crate::math::{divide_by, exponent_field, pow2, rarely, signed_shift};
 
 /// Bits from one bin of a [table](crate::fold::Table) to the next. A bin takes 24 bits of a term at
 /// once, wherever among those they start.
@@ -64,39 +64,51 @@ impl<V: Term<SQUARES>, const SQUARES: bool> Accumulator<V, SQUARES> {
     /// Registers cannot be indexed, so code for them must treat every digit alike.
     const IN_REGISTERS: bool = cfg!(target_arch = "nvptx64") && fits_registers(size_of::<Self>());
 
-    /// The mantissa of `value`, and the exponent of its lowest bit above the lowest of all. One that is
-    /// not finite is added at once, and counts as zero.
+    /// Adds up to 16 `values`, or their squares, to digits that are kept elsewhere. `add(digit, amount)`
+    /// returns the new total.
     #[inline(always)]
-    fn take_apart(&mut self, value: V) -> (u64, u32) {
-        let (mut mantissa, field) = value.mantissa_and_field();
-        if field == V::INFINITE_FIELD {
-            self.non_finite += value.abs_if(SQUARES).to_f64();
-            mantissa = 0;
+    pub(super) fn add_outside(&mut self, values: &[V], mut add: impl FnMut(u32, i64) -> i64) {
+        // Finite values cannot overflow this. Any other spoils only digits, which then mean nothing.
+        let scaled = values.iter().map(|&value| value.abs_if(SQUARES) * V::from(pow2(-5) as f32));
+        let probe = scaled.fold(V::ZERO, |sum, value| sum + value);
+        if probe.mantissa_and_field().1 == V::INFINITE_FIELD {
+            rarely();
+            self.non_finite += probe.to_f64();
         }
-        (mantissa, field.clamp(1, V::INFINITE_FIELD - 1) - 1)
-    }
-
-    /// As [`add`](Self::add), to digits that are kept elsewhere. `add(digit, amount)` returns the new total.
-    #[inline(always)]
-    pub(super) fn add_outside(&mut self, value: V, mut add: impl FnMut(u32, i64) -> i64) {
-        let ((mantissa, exponent), power) = (self.take_apart(value), if SQUARES { 2 } else { 1 });
-        let (first, shift) = (exponent * power / Self::BITS, exponent * power % Self::BITS);
+        let power = if SQUARES { 2 } else { 1 };
         // The last share takes all the bits that are left: at most 54.
-        let last = power - u32::from(!Self::IS_LONG);
-        let magnitude = u128::from(mantissa) * u128::from(if SQUARES { mantissa } else { 1 });
-        for offset in 0..last + 1 {
-            let bits = match offset {
-                0 => (magnitude as u64) << shift,
-                _ if Self::IS_LONG => (magnitude >> (offset * Self::BITS - shift)) as u64,
-                _ => magnitude as u64 >> (Self::BITS - shift),
-            };
-            let share = if offset == last { bits as i64 } else { bits as i64 & Self::MASK };
-            let total =
-                add(first + offset, if !SQUARES && value.has_minus() { -share } else { share });
-            if ((total >> 32) as u32).wrapping_add(1 << 29) >= 1 << 30 {
-                rarely();
-                add(first + offset, -(total & !Self::MASK));
-                add(first + offset + 1, total >> Self::BITS);
+        let shares = power + u32::from(Self::IS_LONG);
+        for value in values {
+            let ((mantissa, field), is_negative) =
+                (value.mantissa_and_field(), !SQUARES && value.has_minus());
+            let (first, shift) = divide_by((field.max(1) - 1) * power, Self::BITS);
+            let magnitude = u128::from(mantissa).pow(power);
+            for offset in 0..shares {
+                let bits = match offset {
+                    0 => (magnitude as u64) << shift,
+                    _ if SQUARES && Self::IS_LONG => {
+                        (magnitude >> (offset * Self::BITS - shift)) as u64
+                    }
+                    _ => magnitude as u64 >> (Self::BITS - shift),
+                };
+                let share =
+                    if offset + 1 == shares { bits as i64 } else { bits as i64 & Self::MASK };
+                let amount = match shares {
+                    1 => signed_shift(mantissa as u32, shift, is_negative),
+                    _ => {
+                        if is_negative {
+                            -share
+                        } else {
+                            share
+                        }
+                    }
+                };
+                let total = add(first + offset, amount);
+                if ((total >> 32) as u32).wrapping_add(1 << 29) >= 1 << 30 {
+                    rarely();
+                    add(first + offset, -(total & !Self::MASK));
+                    add(first + offset + 1, total >> Self::BITS);
+                }
             }
         }
     }
@@ -104,7 +116,12 @@ impl<V: Term<SQUARES>, const SQUARES: bool> Accumulator<V, SQUARES> {
     /// Adds `value`, or its square.
     #[inline(always)]
     pub fn add(&mut self, value: V) {
-        let (mantissa, exponent) = self.take_apart(value);
+        let (mut mantissa, field) = value.mantissa_and_field();
+        if field == V::INFINITE_FIELD {
+            self.non_finite += value.abs_if(SQUARES).to_f64();
+            mantissa = 0;
+        }
+        let exponent = field.clamp(1, V::INFINITE_FIELD - 1) - 1;
         match (Self::IS_LONG, SQUARES) {
             (true, true) => self.add_long(u128::from(mantissa).pow(2), 2 * exponent, false),
             (true, false) => self.add_long(mantissa.into(), exponent, value.has_minus()),

@@ -66,6 +66,7 @@ impl Bracket {
     }
 
     /// Adds up to 16 `terms`, or their squares, unless they are near an end of the range of `f32`.
+    /// Terms may cancel, and then need all the bits of `f64`, so their sum must also be exact.
     ///
     /// They are added in `f32` to an anchor, a power of two above each of them. What an addition
     /// loses is then the term less the step that the sum took, and only those losses need bounds.
@@ -96,7 +97,11 @@ impl Bracket {
             lost = Some(lost.map_or((low, high), add));
         }
         let (low, high) = lost.unwrap_or_default();
+        if !SQUARES && low != high {
+            return false;
+        }
         self.add((sum - anchor).into());
+        let low = if SQUARES { low } else { high };
         *self = self.merge(Self { low: low.into(), high: high.into(), skipped: 0 });
         true
     }

@@ -11,6 +11,7 @@ use crate::dtype::DType;
 use crate::element::Element;
 use crate::fold::{Count, Fold, Kernels, Positions, Table, fill_nans, is_list_class};
 use crate::math::rounding::encode;
+use crate::math::{divide_by, rarely, signed_shift};
 use crate::number::Number;
 use crate::options::Options;
 
@@ -65,15 +66,13 @@ impl<E: Element<Value: Term<SQUARES>>, const SQUARES: bool> Fold for ExactTotal<
         state: &mut Self::State,
         batch: &mut [E::Value],
         options: &Options<TotalParams>,
-        mut add: impl FnMut(u32, i64) -> i64,
+        add: impl FnMut(u32, i64) -> i64,
     ) {
         state.skipped = fill_nans(batch, Number::ZERO, state.skipped, options);
-        for &value in &*batch {
-            state.add_outside(
-                value.abs_if(!SQUARES && options.params.of_magnitudes.is_on()),
-                &mut add,
-            );
+        for value in &mut *batch {
+            *value = value.abs_if(!SQUARES && options.params.of_magnitudes.is_on());
         }
+        state.add_outside(batch, add);
     }
 
     #[inline(always)]
@@ -124,6 +123,7 @@ impl<E: Element<Value: Term<SQUARES>>, const SQUARES: bool> Fold for ExactTotal<
         let is_negative = !SQUARES && !options.params.of_magnitudes.is_on() && value.has_minus();
         let (mantissa, field) = value.mantissa_and_field();
         if field == E::Value::INFINITE_FIELD {
+            rarely();
             let (cell, amount) = match value.is_nan() {
                 true if options.skip_nan.is_on() => (1, 1),
                 true => (0, 1 << 32 | 1),
@@ -131,14 +131,11 @@ impl<E: Element<Value: Term<SQUARES>>, const SQUARES: bool> Fold for ExactTotal<
             };
             return Some((Self::BINS + cell, if piece == 0 { amount } else { 0 }));
         }
-        let (exponent, piece) = ((field.max(1) - 1) * Self::POWER, piece % Self::PIECES);
+        let ((bin, shift), piece) =
+            (divide_by((field.max(1) - 1) * Self::POWER, BIN_BITS), piece % Self::PIECES);
         let bits =
             (mantissa.pow(Self::POWER) >> (piece * Self::PIECE_BITS)) % (1 << Self::PIECE_BITS);
-        let amount = bits << (exponent % BIN_BITS);
-        Some((
-            exponent / BIN_BITS + 2 * piece,
-            if is_negative { amount.wrapping_neg() } else { amount },
-        ))
+        Some((bin + 2 * piece, signed_shift(bits as u32, shift, is_negative) as u64))
     }
 
     #[inline(always)]

@@ -1,5 +1,7 @@
 //! What the folds that add have in common.
 
+use core::ops::{Add, Mul};
+
 use bytemuck::{Pod, Zeroable};
 
 use crate::dtype::DType;
@@ -9,7 +11,7 @@ use crate::number::Number;
 use crate::options::{Flag, Options};
 
 /// A widened float.
-pub trait Float: Number + From<f32> {
+pub trait Float: Number + From<f32> + Add<Output = Self> + Mul<Output = Self> {
     /// The exponent field of infinities and NaN.
     const INFINITE_FIELD: u32;
 
@@ -32,9 +34,9 @@ macro_rules! floats {
             }
             #[inline(always)]
             fn mantissa_and_field(self) -> (u64, u32) {
-                let (bits, point) = (self.to_bits(), $type::MANTISSA_DIGITS - 1);
-                let field = (bits >> point) as u32 & Self::INFINITE_FIELD;
-                ((bits & ((1 << point) - 1) | <$bits>::from(field != 0) << point).into(), field)
+                let (bits, point) = (self.abs().to_bits(), $type::MANTISSA_DIGITS - 1);
+                let field = (bits >> point) as u32;
+                ((bits - (<$bits>::from(field.max(1) - 1) << point)).into(), field)
             }
             #[inline(always)]
             fn has_minus(self) -> bool {

@@ -176,7 +176,9 @@ unsafe fn place<S: Atomics>(simt: &S, params: &Params) {
             let counts: [u32; 2 * LOADS] = from_fn(|turn| {
                 simt.load_input(params.count_of(simt, (first + turn as u32).min(blocks - 1), WARPS))
             });
-            for (count, other) in counts.into_iter().zip(first..) {
+            #[allow(clippy::needless_range_loop, reason = "an iterator puts them in local memory")]
+            for turn in 0..counts.len() {
+                let (count, other) = (counts[turn], first + turn as u32);
                 earlier += if other < block { count } else { 0 };
                 all += if other < blocks { count } else { 0 };
             }

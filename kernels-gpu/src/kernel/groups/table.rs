@@ -14,7 +14,7 @@ use crate::element::Element;
 use crate::fold::Fold;
 use crate::index::Divisor;
 use crate::kernel::{Kernel, Kind};
-use crate::math::rarely;
+use crate::math::{opaque, rarely};
 use crate::simt::{Address, Atomics, FULL_MASK, Vector, WARP};
 
 /// Rows that a thread has in flight at once.
@@ -112,13 +112,13 @@ fn combine<F: Fold, S: Atomics>(simt: &S, amount: u64) -> u64 {
 /// Every lane calls this. The cell exists if there is an amount, and only atomics touch the slots.
 #[cfg_attr(target_arch = "nvptx64", inline(always))]
 unsafe fn put<F: Fold, S: Atomics>(simt: &S, cells: Address, cell: u32, mut amount: u64) {
-    let is_like_first = cell == of_lane(simt, cell, 0);
-    if simt.ballot(FULL_MASK, is_like_first).count_ones() >= CROWD {
+    let like_first = simt.ballot(FULL_MASK, cell == of_lane(simt, cell, 0));
+    if like_first.count_ones() >= CROWD {
         rarely();
-        let all = combine::<F, S>(simt, if is_like_first { amount } else { 0 });
-        if is_like_first {
-            amount = if simt.lane_id() == 0 { all } else { 0 };
-        }
+        // By a mask, since LLVM would give each side of a test its own copy of the shuffles.
+        let mask = u64::from(opaque(like_first >> simt.lane_id() & 1)).wrapping_neg();
+        let all = combine::<F, S>(simt, amount & mask);
+        amount = if opaque(simt.lane_id()) == 0 { all } else { amount & !mask };
     }
     if amount == 0 {
         return;
@@ -177,11 +177,11 @@ unsafe fn deposit<F: Fold, S: Atomics>(simt: &S, params: &Params) {
             let stored =
                 rows.map(|row| simt.load_input(start.wrapping_add_signed(step.times(row).data)));
             let ids = sheet.index.groups(simt, rows, groups);
+            let ids: [u32; LOADS] =
+                from_fn(|turn| opaque(if row(turn) < end { ids[turn] } else { groups }));
             let values = F::Element::widen_each(stored, job.options.input);
             // The count comes last, as one more deposit.
-            for number in
-                0..crate::math::opaque(F::TABLE.deposits + u32::from(params.counts::<F>()))
-            {
+            for number in 0..opaque(F::TABLE.deposits + u32::from(params.counts::<F>())) {
                 for turn in 0..LOADS {
                     let position = (job.first_position + step.times(rows[turn]).index) as u64;
                     let deposit = match number == F::TABLE.deposits {
@@ -189,7 +189,7 @@ unsafe fn deposit<F: Fold, S: Atomics>(simt: &S, params: &Params) {
                         false => F::deposit(values[turn], position, number, job.options.typed()),
                     };
                     let Some((cell, amount)) = deposit else { break };
-                    let exists = (row(turn) < end) & (ids[turn] < groups);
+                    let exists = ids[turn] < groups;
                     put::<F, S>(
                         simt,
                         cells,

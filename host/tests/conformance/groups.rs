@@ -1,0 +1,491 @@
+//! Segments and groups: each output is held to the plain op's reference, on that group's elements.
+
+use fastrand::Rng;
+use warpfold::testing::{Strategy, Trace, Tuning, groups_traced, unchecked_segments};
+use warpfold::{DType, Error, Groups, Layout, Op, Reduction, Tensor, TensorView};
+
+use crate::case::Case;
+use crate::checker::{Checker, Path};
+use crate::data::{FLAVOURS, Flavour};
+use crate::errors::refused;
+use crate::reference::accuracy::Allowed;
+use crate::reference::format::{Format, Value, is_signed, mask};
+use crate::reference::{self, NO_INDEX, takes_any_float};
+use crate::request::{ROUNDED_OPS, Request, pick, planned};
+use crate::view::{ARRANGEMENTS, View};
+
+const INDEX_TYPES: [DType; 8] =
+    [DType::I64, DType::I32, DType::I16, DType::I8, DType::U64, DType::U32, DType::U16, DType::U8];
+
+/// How an axis is cut up.
+#[derive(Clone, Debug)]
+pub enum Cut {
+    Offsets(Vec<i64>),
+    /// With the number of groups.
+    Ids(Vec<i64>, usize),
+}
+
+impl Cut {
+    /// Segments of these lengths, with a few rows to spare at each end. Also the axis's length.
+    fn of_lengths(lengths: impl IntoIterator<Item = usize>, rng: &mut Rng) -> (Self, usize) {
+        let mut offsets = vec![rng.i64(0..3)];
+        for len in lengths {
+            offsets.push(offsets[offsets.len() - 1] + len as i64);
+        }
+        let rows = offsets[offsets.len() - 1] as usize + rng.usize(..3);
+        (Self::Offsets(offsets), rows)
+    }
+
+    /// Uniform, skewed, sorted or nearly all alike; and a few that are in no group.
+    pub fn random_ids(rows: usize, groups: usize, rng: &mut Rng) -> Self {
+        let (kind, end) = (rng.u8(..4), groups.max(1) as i64);
+        let mut id = |_| match kind {
+            _ if rng.u8(..20) == 0 => pick(&[-1, end, -100, end + 3], rng),
+            0 => (end as f64).powf(rng.f64()) as i64 - 1,
+            1 if rng.u8(..10) != 0 => end / 2,
+            _ => rng.i64(0..end),
+        };
+        let mut ids: Vec<_> = (0..rows).map(&mut id).collect();
+        if kind == 2 {
+            ids.sort_unstable();
+        }
+        Self::Ids(ids, groups)
+    }
+
+    pub fn random_offsets(rows: usize, segments: usize, rng: &mut Rng) -> Self {
+        let power = pick(&[1.0, 1.0, 8.0], rng);
+        let offset = |_| (rng.f64().powf(power) * (rows + 1) as f64) as i64;
+        let mut offsets: Vec<_> = (0..=segments).map(offset).collect();
+        offsets.sort_unstable();
+        Self::Offsets(offsets)
+    }
+
+    /// The rows of each group, in an axis of so many.
+    fn members(&self, rows: usize) -> Vec<Vec<usize>> {
+        match self {
+            Self::Offsets(offsets) => {
+                let clamp = |offset: i64| offset.clamp(0, rows as i64) as usize;
+                offsets.windows(2).map(|pair| (clamp(pair[0])..clamp(pair[1])).collect()).collect()
+            }
+            Self::Ids(ids, groups) => {
+                let mut members = vec![Vec::new(); *groups];
+                for (row, &id) in ids.iter().enumerate() {
+                    members.get_mut(id as usize).into_iter().for_each(|group| group.push(row));
+                }
+                members
+            }
+        }
+    }
+
+    pub fn values(&self) -> &[i64] {
+        let (Self::Offsets(values) | Self::Ids(values, _)) = self;
+        values
+    }
+
+    pub fn groups<I>(&self, index: I) -> Groups<I> {
+        match self {
+            Self::Offsets(_) => Groups::offsets(index),
+            Self::Ids(_, groups) => Groups::ids(index).count(*groups),
+        }
+    }
+}
+
+/// An input whose request has one axis, and its groups.
+pub struct Grouped {
+    pub case: Case,
+    pub cut: Cut,
+    fill: Option<u8>,
+    /// The index, in any type that holds it and at any stride.
+    index: (Vec<u8>, DType, Layout),
+}
+
+impl Grouped {
+    /// The elements of each output are of `flavour`. Those in no group would spoil any result.
+    pub fn new(
+        dtype: DType,
+        view: View,
+        request: Request,
+        cut: Cut,
+        flavour: Flavour,
+        rng: &mut Rng,
+    ) -> Self {
+        let elements = |_, rows, rng: &mut Rng| {
+            let mut column = Flavour::NonFinite.generate(dtype, rows, rng);
+            for rows in cut.members(rows) {
+                let elements = flavour.generate(dtype, rows.len(), rng);
+                rows.into_iter().zip(elements).for_each(|(row, bits)| column[row] = bits);
+            }
+            column
+        };
+        let case = Case::built(dtype, view, request, &flavour, rng, elements);
+
+        let values = cut.values();
+        let holds = |dtype: &DType| {
+            values.iter().all(|&value| {
+                Value::decode(*dtype, value as u64 & mask(*dtype)).key == value.into()
+            })
+        };
+        let index_type = pick(&INDEX_TYPES.into_iter().filter(holds).collect::<Vec<_>>(), rng);
+        let (size, stride) = (index_type.size(), pick(&[1_isize, 1, 1, -1, 3], rng));
+        let first = if stride < 0 { values.len() } else { 1 };
+        let mut bytes = vec![0x7f; (3 * values.len() + 2) * size];
+        for (value, number) in values.iter().zip(0..) {
+            let at = first.wrapping_add_signed(number * stride) * size;
+            bytes[at..][..size].copy_from_slice(&value.to_le_bytes()[..size]);
+        }
+        let index = (bytes, index_type, Layout::new(&[values.len()], &[stride], first).unwrap());
+        Self { case, cut, fill: (rng.u8(..4) == 0).then_some(1), index }
+    }
+
+    fn index(&self) -> TensorView<'_> {
+        TensorView::new(&self.index.0, self.index.1, self.index.2.clone()).unwrap()
+    }
+
+    pub fn reduction(&self) -> Reduction {
+        let reduction = self.case.request.reduction();
+        self.fill.map_or(reduction.clone(), |fill| reduction.fill(fill))
+    }
+
+    fn axis(&self) -> usize {
+        let rank = self.case.view.shape.len();
+        (0..rank).find(|&axis| self.case.request.reduces(axis, rank)).unwrap()
+    }
+
+    fn result_shape(&self) -> Vec<usize> {
+        let mut shape = self.case.view.shape.clone();
+        shape[self.axis()] = self.cut.members(0).len();
+        shape.into_iter().chain(self.case.request.fields()).collect()
+    }
+
+    /// What each field of an empty group is.
+    fn of_nothing(&self) -> Vec<Allowed> {
+        let Case { request, dtype, .. } = &self.case;
+        let result = request.result_dtype(*dtype);
+        let greatest =
+            if result == DType::Bool { 1 } else { mask(result) >> u8::from(is_signed(result)) };
+        let least = if is_signed(result) { greatest + 1 } else { 0 };
+        let limits = match (self.fill, request.op) {
+            (Some(fill), _) => {
+                let bits =
+                    Format::of(result).map_or(fill.into(), |format| format.truncate(fill.into()));
+                vec![bits; request.fields().unwrap_or(1)]
+            }
+            (None, Op::Min) if !result.is_float() => vec![greatest],
+            (None, Op::Max) if !result.is_float() => vec![least],
+            (None, Op::MinMax) if !result.is_float() => vec![greatest, least],
+            _ => return reference::fields(request, *dtype, Vec::new()),
+        };
+        limits.into_iter().map(Allowed::Bits).collect()
+    }
+
+    pub fn expected(&self) -> Vec<Allowed> {
+        let Case { request, dtype, view, .. } = &self.case;
+        let ((columns, rows), axis) = (view.groups(request), self.axis());
+        let (groups, inner) =
+            (self.cut.members(rows.len()), view.shape[axis + 1..].iter().product::<usize>());
+        let (mut expected, nothing) = (Vec::new(), self.of_nothing());
+        for (columns, group) in columns
+            .chunks(inner.max(1))
+            .flat_map(|columns| groups.iter().map(move |group| (columns, group)))
+        {
+            for first in columns {
+                let values: Vec<_> =
+                    group.iter().map(|&row| self.case.value(first + rows[row])).collect();
+                let mut fields = if values.is_empty() {
+                    nothing.clone()
+                } else {
+                    reference::fields(request, *dtype, values)
+                };
+                if let (Op::ArgMin | Op::ArgMax, Allowed::Bits(index)) =
+                    (request.op, &mut fields[0])
+                    && !group.is_empty()
+                    && *index != NO_INDEX
+                {
+                    *index = group[*index as usize] as u64;
+                }
+                expected.extend(fields);
+            }
+        }
+        expected
+    }
+
+    fn judge(&self, outcome: warpfold::Result<Tensor>, expected: &[Allowed]) -> Result<(), String> {
+        let verdict = match outcome {
+            Err(error) => Err(format!("unexpected error: {error}")),
+            Ok(got) if got.shape() != self.result_shape() => {
+                Err(format!("the shape is {:?}", got.shape()))
+            }
+            Ok(got) => self.case.first_wrong(got.bytes(), expected).map_err(|(_, why)| why),
+        };
+        let index = &self.cut.values()[..self.cut.values().len().min(40)];
+        verdict.map_err(|why| {
+            format!(
+                "{why}\n  {}\n  index {index:?} as {:?}, fill {:?}",
+                self.case,
+                (self.index.1, &self.index.2),
+                self.fill
+            )
+        })
+    }
+}
+
+impl Checker {
+    pub fn check_groups(&mut self, grouped: &Grouped, strategies: &[Strategy]) {
+        let (expected, groups) = (grouped.expected(), grouped.cut.groups(grouped.index()));
+        for &strategy in strategies {
+            let outcome = groups_traced(
+                &self.target.device(),
+                &grouped.case.tensor(),
+                &groups,
+                &grouped.reduction(),
+                strategy,
+            );
+            let trace = outcome.as_ref().map_or(Trace::default(), |(_, trace)| trace.clone());
+            let verdict = grouped.judge(outcome.map(|(result, _)| result), &expected);
+            let kind = format!(
+                "{} of {} {:?}",
+                grouped.case.request.op,
+                grouped.case.dtype,
+                trace.entries.last()
+            );
+            self.record(kind, verdict.map_err(|why| format!("{why}\n  {strategy:?}")));
+            self.note(trace);
+        }
+    }
+}
+
+/// Chunks of so many rows, four to a chunk of the next level, and a sort in a few blocks.
+fn in_chunks(rows: u64) -> Strategy {
+    let tuning = Tuning { chunk_rows: Some(rows), always_sorts: true, ..Tuning::default() };
+    Strategy { fan_in: Some(4), parts: Some(2), tuning, ..planned() }
+}
+
+/// Every op on `dtypes`, to each class of result. That reaches every entry for groups of their `class`.
+pub fn every_op_in_groups(checker: &mut Checker, rng: &mut Rng, class: &str, dtypes: &[DType]) {
+    for (&dtype, &op) in dtypes.iter().flat_map(|dtype| Op::ALL.iter().map(move |op| (dtype, op))) {
+        let other = if dtype.size() == 8 || !dtype.is_float() { DType::F32 } else { DType::F64 };
+        for out_dtype in
+            [None, Some(other)].into_iter().take(1 + usize::from(takes_any_float(op, dtype)))
+        {
+            let request =
+                Request { out_dtype, ..Request::over(op, &[0]).with_random_options(dtype, rng) };
+            let flavour = if op == Op::Prod { Flavour::NearOne } else { Flavour::Assorted };
+            let (offsets, rows) = Cut::of_lengths([3, 0, 70, 1, 15, 40], rng);
+            for cut in [offsets, Cut::random_ids(rows, 5, rng)] {
+                let grouped =
+                    Grouped::new(dtype, View::dense(&[rows]), request.clone(), cut, flavour, rng);
+                let strategy =
+                    if matches!(grouped.cut, Cut::Ids(..)) { planned() } else { in_chunks(32) };
+                checker.check_groups(&grouped, &[strategy]);
+            }
+        }
+    }
+    checker.require_entries(class, &["segments", "table"]);
+}
+
+/// Any op, type, view, axis and cut.
+pub fn random_groups(checker: &mut Checker, rng: &mut Rng, by_ids: bool) {
+    for _ in 0..checker.rounds(120) {
+        let (op, floats) = (pick(Op::ALL, rng), [DType::BF16, DType::F32, DType::F64]);
+        let dtype = if rng.bool() { pick(&floats, rng) } else { pick(DType::ALL, rng) };
+        let mut shape = pick(&[&[][..], &[], &[3], &[33], &[2, 5], &[1, 70], &[0]], rng).to_vec();
+        let (columns, axis) = (shape.iter().product::<usize>().max(1), rng.usize(..=shape.len()));
+        let rows = if rng.u8(..8) == 0 { rng.usize(..3) } else { rng.usize(..3000 / columns) };
+        shape.insert(axis, rows);
+        let groups = rng.usize(..=pick(&[3, 12, 400], rng).min(400 / columns));
+        let cut = if by_ids {
+            Cut::random_ids(rows, groups, rng)
+        } else {
+            Cut::random_offsets(rows, groups, rng)
+        };
+        let named = axis as isize - if rng.bool() { shape.len() as isize } else { 0 };
+        let request = Request::over(op, &[named]).with_random_options(dtype, rng);
+        let view = View::arranged(&shape, pick(&ARRANGEMENTS, rng), rng);
+        let grouped = Grouped::new(dtype, view, request, cut, pick(&FLAVOURS, rng), rng);
+        checker.check_groups(&grouped, &[planned(), in_chunks(1 << rng.u32(1..7))]);
+    }
+}
+
+/// One segment holds nearly everything, among thousands that are empty or short.
+pub fn skewed_segments(checker: &mut Checker, rng: &mut Rng) {
+    for (op, width) in
+        [(Op::Sum, 1), (Op::ArgMax, 1), (Op::Var, 1), (Op::Mean, 3), (Op::ArgMin, 40)]
+    {
+        let short = |rng: &mut Rng| {
+            [vec![0; 2000 / width], (0..200 / width).map(|_| rng.usize(..50)).collect()].concat()
+        };
+        let lengths = [short(rng), vec![30_000 / width], short(rng)].concat();
+        let (cut, rows) = Cut::of_lengths(lengths, rng);
+        let request = Request::over(op, &[0]).with_random_options(DType::F32, rng);
+        let grouped = Grouped::new(
+            DType::F32,
+            View::dense(&[rows, width]),
+            request,
+            cut,
+            Flavour::Plain,
+            rng,
+        );
+        checker.check_groups(&grouped, &[planned(), in_chunks(16)]);
+    }
+}
+
+/// More groups than one pass of a sort tells apart, and more cells than a block gathers.
+pub fn many_groups(checker: &mut Checker, rng: &mut Rng) {
+    for (op, groups) in
+        [(Op::Sum, 255), (Op::Mean, 256), (Op::ArgMax, 9000), (Op::Sum, 5000), (Op::MinMax, 66_000)]
+    {
+        let (rows, request) =
+            (12_001, Request::over(op, &[0]).with_random_options(DType::F32, rng));
+        let cut = Cut::Ids((0..rows).map(|_| rng.i64(-1..=groups as i64)).collect(), groups);
+        let grouped =
+            Grouped::new(DType::F32, View::dense(&[rows]), request, cut, Flavour::FullRange, rng);
+        checker.check_groups(&grouped, &[Strategy { parts: Some(1), ..planned() }, in_chunks(256)]);
+    }
+}
+
+/// Megabytes, as the planner takes them.
+pub fn large_groups(checker: &mut Checker, rng: &mut Rng) {
+    let ops = [Op::Sum, Op::Mean, Op::ArgMax, Op::Max, Op::Var, Op::L2];
+    for (op, (rows, width, groups)) in ops.into_iter().cycle().zip([
+        (1_500_007, 1, 3),
+        (900_001, 1, 1000),
+        (700_001, 1, 70_000),
+        (20_011, 64, 300),
+        (600_001, 1, 40),
+        (1001, 1031, 12),
+        (400_003, 3, 9),
+    ]) {
+        for cut in [Cut::random_ids(rows, groups, rng), Cut::random_offsets(rows, groups, rng)] {
+            let request = Request::over(op, &[0]).with_random_options(DType::F32, rng);
+            let grouped = Grouped::new(
+                DType::F32,
+                View::dense(&[rows, width]),
+                request,
+                cut,
+                Flavour::Scaled,
+                rng,
+            );
+            checker.check_groups(&grouped, &[planned()]);
+        }
+    }
+}
+
+/// Short and long segments whose sums need the exact path, and ones that do not.
+pub fn segments_in_doubt(checker: &mut Checker, rng: &mut Rng) {
+    for (dtype, width) in [(DType::F32, 1), (DType::F32, 5), (DType::F64, 1), (DType::BF16, 33)] {
+        for (path, flavour) in [(Path::Slow, Flavour::Doubtful), (Path::Fast, Flavour::Positive)] {
+            let (cut, rows) = Cut::of_lengths([9, 0, 700, 30, 45], rng);
+            let request = Request::over(pick(&[Op::Sum, Op::Mean], rng), &[0]);
+            let grouped =
+                Grouped::new(dtype, View::dense(&[rows, width]), request, cut, flavour, rng);
+            checker.takes(path, grouped.case.to_string(), |checker| {
+                checker.check_groups(&grouped, &[planned(), in_chunks(8)])
+            });
+        }
+    }
+}
+
+/// Correctly rounded results ignore the order of the rows, and all repeat from run to run.
+pub fn shuffled_rows(checker: &mut Checker, rng: &mut Rng) {
+    let device = checker.target.device();
+    for op in ROUNDED_OPS.into_iter().chain([Op::Var, Op::LogSumExp, Op::Prod]) {
+        let element = |bits| (f32::from_bits(bits as u32), rng.i32(0..7));
+        let mut rows: Vec<_> = Flavour::Cancelling
+            .generate(DType::F32, 5000, &mut Rng::with_seed(op as u64))
+            .into_iter()
+            .map(element)
+            .collect();
+        let results = [(); 3].map(|()| {
+            if ROUNDED_OPS.contains(&op) {
+                rng.shuffle(&mut rows);
+            }
+            let (values, ids): (Vec<_>, Vec<_>) = rows.iter().copied().unzip();
+            device.reduce_groups(&values, Groups::ids(&ids), &Reduction::new(op)).unwrap()
+        });
+        let are_alike =
+            results[0].shape() == [7] && results.iter().all(|result| *result == results[0]);
+        checker
+            .record(op.to_string(), if are_alike { Ok(()) } else { Err("the bits differ".into()) });
+    }
+}
+
+/// Nothing checks offsets in a GPU's memory: each segment is clamped to the axis.
+pub fn unchecked_offsets(checker: &mut Checker, rng: &mut Rng) {
+    for _ in 0..checker.rounds(20) {
+        let (rows, op) = (rng.usize(..900), pick(&[Op::Sum, Op::ArgMax, Op::Max], rng));
+        let wild = |rng: &mut Rng| pick(&[i64::MIN, -1, i64::MAX, 1 << 32], rng);
+        let offset = |_| if rng.u8(..6) == 0 { wild(rng) } else { rng.i64(-9..rows as i64 + 9) };
+        let cut = Cut::Offsets((0..12).map(offset).collect());
+        let grouped = Grouped::new(
+            DType::F32,
+            View::dense(&[rows, 2]),
+            Request::over(op, &[0]),
+            cut,
+            Flavour::Doubtful,
+            rng,
+        );
+        let (device, input) = (checker.target.device(), grouped.case.tensor());
+        let outcome = unchecked_segments(
+            &device,
+            &input,
+            &grouped.index(),
+            &grouped.reduction(),
+            in_chunks(4),
+        );
+        checker.record(op.to_string(), grouped.judge(outcome, &grouped.expected()));
+    }
+}
+
+pub fn bad_groups(checker: &mut Checker, _: &mut Rng) {
+    let (device, x, sum) = (checker.target.device(), [1_i32, 2, 3, 4], Reduction::new(Op::Sum));
+    let matrix =
+        TensorView::new(bytemuck::cast_slice(&x), DType::I32, Layout::c_order(&[2, 2]).unwrap())
+            .unwrap();
+    let offsets = |offsets: &[i64]| device.reduce_groups(&x, Groups::offsets(offsets), &sum);
+    let filled =
+        |fill: f64| device.reduce_groups(&x, Groups::ids(&x), &Reduction::new(Op::Max).fill(fill));
+    for (outcome, cause) in [
+        (offsets(&[0, 3, 2]), "must not fall, but offset 2 is 2, after 3"),
+        (offsets(&[0, 5]), "offset 1 is 5, which is outside an axis of length 4"),
+        (offsets(&[-1, 2]), "offset 0 is -1, which is outside"),
+        (offsets(&[]), "n segments need n + 1"),
+        (
+            device.reduce_groups(&x, Groups::offsets(&[0, 4]).count(3), &sum),
+            "bound 1 segments, not 3",
+        ),
+        (device.reduce_groups(&x, Groups::ids(&[0, 1]), &sum), "number 2, but axis 0 has length 4"),
+        (device.reduce_groups(&x, Groups::ids(&[0.0; 4]), &sum), "must be integers, not f64"),
+        (device.reduce_groups(&x, Groups::ids(&matrix), &sum), "must be a vector"),
+        (device.reduce_groups(&x, Groups::ids(&[u64::MAX; 4]), &sum), "the limit is"),
+        (device.reduce_groups(&matrix, Groups::ids(&[0, 1]), &sum), "exactly one axis, not 2"),
+        (filled(0.5), "i32 cannot hold the fill 0.5"),
+        (filled(3e9), "i32 cannot hold the fill 3000000000"),
+    ] {
+        let names_it = outcome.as_ref().is_err_and(|error| error.to_string().contains(cause));
+        refused!(checker, outcome, Error::BadGroups { .. } | Error::BadFill { .. } if names_it);
+    }
+}
+
+/// A few small cases of each kernel, for compute-sanitizer.
+pub fn groups_family(checker: &mut Checker, rng: &mut Rng) {
+    for (op, dtype, flavour) in [
+        (Op::Mean, DType::F32, Flavour::Doubtful),
+        (Op::ArgMax, DType::BF16, Flavour::Plain),
+        (Op::Var, DType::F64, Flavour::Plain),
+    ] {
+        for (rows, width, groups) in [(9001, 1, 300), (301, 33, 7)] {
+            for cut in [Cut::random_ids(rows, groups, rng), Cut::random_offsets(rows, groups, rng)]
+            {
+                let grouped = Grouped::new(
+                    dtype,
+                    View::dense(&[rows, width]),
+                    Request::over(op, &[0]),
+                    cut,
+                    flavour,
+                    rng,
+                );
+                checker.check_groups(&grouped, &[planned(), in_chunks(8)]);
+            }
+        }
+    }
+}
