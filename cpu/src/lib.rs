@@ -2,11 +2,14 @@
 //!
 //! A plan cuts the work by shape alone, so results depend on neither the thread count nor the
 //! instruction set. A walker, which knows nothing of ops, hands widened elements to a folder, which
-//! knows nothing of strides and keeps lanes of a fold side by side.
+//! knows nothing of strides and keeps lanes of a fold side by side. Groups of rows that are too
+//! short or scattered for lanes go into a table of cells.
 
+mod cells;
 mod float_mode;
 mod folder;
 mod gather;
+mod groups;
 mod isa;
 mod lanes;
 mod lossless;
@@ -28,9 +31,10 @@ use warpfold_kernels::index::Axis;
 use warpfold_kernels::options::Options;
 
 pub use crate::float_mode::in_default_float_mode;
+pub use crate::groups::{GroupTask, Integers, reduce_groups};
 use crate::isa::Isa;
 pub use crate::lossless::Lossless;
-use crate::output::Output;
+use crate::output::{Output, Results};
 pub use crate::recipe::{OnCpu, plain};
 pub use crate::tuned::BuiltIn;
 pub use crate::widen::Widen;
@@ -81,22 +85,23 @@ pub unsafe fn reduce(
     task: &Task,
     output: &mut [u8],
 ) -> Result<u64, Stopped> {
+    let results = Results::new(output);
     // SAFETY: the caller's contract.
-    in_default_float_mode(|| unsafe { reduce_with(Isa::best(), [fold, exact], task, output) })
+    in_default_float_mode(|| unsafe { reduce_with(Isa::best(), [fold, exact], task, results) })
 }
 
 /// # Safety
-/// As [`reduce`].
+/// As [`reduce`], and no other thread may write the task's outputs.
 unsafe fn reduce_with(
     isa: Isa,
     [fold, exact]: [&OnCpu; 2],
     task: &Task,
-    output: &mut [u8],
+    results: Results,
 ) -> Result<u64, Stopped> {
     let (doubts, outputs) = (Mutex::default(), table::count(task.kept));
     let worth_listing = (outputs / if plan::has_runs(task) { 1 } else { LONE_OUTPUT_COST })
         .min(MAX_LISTED_DOUBTS) as usize;
-    let output = Output::new(output, task.count, &doubts, worth_listing + 1);
+    let output = Output::new(results, task.count, &doubts, worth_listing + 1);
     // SAFETY: the caller's contract.
     unsafe { walk::run(fold.recipe(task.options.input), isa, task, None, &output) }?;
     let take_doubts =

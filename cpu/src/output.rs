@@ -11,19 +11,25 @@ use warpfold_kernels::options::Options;
 use crate::table::Table;
 
 /// The result's bytes, of which each thread writes its own outputs.
-pub struct Output<'a> {
+#[derive(Clone, Copy)]
+pub struct Results<'a> {
     start: *mut u8,
     len: usize,
     borrow: PhantomData<&'a mut [u8]>,
+}
+
+// SAFETY: by the contract of each method, no two threads write the same output.
+unsafe impl Sync for Results<'_> {}
+
+/// Where the outputs of one task go.
+pub struct Output<'a> {
+    results: Results<'a>,
     /// Elements in each output.
     count: Count,
     /// The places of outputs whose rounding is in doubt.
     doubts: &'a Mutex<Vec<Offset>>,
     max_doubts: usize,
 }
-
-// SAFETY: by the contract of `emit`, no two threads write the same output.
-unsafe impl Sync for Output<'_> {}
 
 /// Where the outputs of a tile are: `data` leads from the task's input to an output's first
 /// element, and `index` is its index in the result.
@@ -63,7 +69,7 @@ impl Sink<'_> {
         // SAFETY: the contract of `Output::sink`.
         unsafe {
             if places.are_consecutive && first + N <= places.len {
-                output.write_row(places.origin.index as usize + first, results);
+                output.results.write_row(places.origin.index as usize + first, results);
             } else {
                 output.scatter(&{ results }, places, first);
             }
@@ -73,21 +79,14 @@ impl Sink<'_> {
 }
 
 impl<'a> Output<'a> {
-    /// Borrows `bytes` for writing, and `doubts` for up to `max_doubts` outputs to recompute.
+    /// Borrows `doubts` for up to `max_doubts` outputs to recompute.
     pub fn new(
-        bytes: &'a mut [u8],
+        results: Results<'a>,
         count: Count,
         doubts: &'a Mutex<Vec<Offset>>,
         max_doubts: usize,
     ) -> Self {
-        Self {
-            start: bytes.as_mut_ptr(),
-            len: bytes.len(),
-            borrow: PhantomData,
-            count,
-            doubts,
-            max_doubts,
-        }
+        Self { results, count, doubts, max_doubts }
     }
 
     /// Finishes `states` into `places`, from number `first` on.
@@ -103,25 +102,13 @@ impl<'a> Output<'a> {
         options: &Options<F::Params>,
     ) {
         // Copies that the writes cannot alias stay in registers.
-        let (options, this) = (*options, Self { ..*self });
-        let (fields, mut doubts) = (if F::HAS_FIELDS { options.fields } else { 1 }, Vec::new());
+        let (options, results, count) = (*options, self.results, self.count);
+        let mut doubts = Vec::new();
         for (index, state) in (first..places.len).zip(states) {
             let place = places.get(index);
-            if options.keeps_state.is_on() {
-                // SAFETY: the caller's contract.
-                unsafe { this.write(place.index as usize, *state) };
-                continue;
-            }
-            for field in 0..fields {
-                let index = place.index as usize * fields as usize + field as usize;
-                match F::finish(state, field, this.count, &options) {
-                    // SAFETY: the caller's contract.
-                    Some(bits) => unsafe { this.store(index, bits, options.result_size) },
-                    None => {
-                        doubts.push(place);
-                        break;
-                    }
-                }
+            // SAFETY: the caller's contract.
+            if !unsafe { results.emit::<F>(place.index, state, count, None, &options) } {
+                doubts.push(place);
             }
         }
         if !doubts.is_empty() {
@@ -146,8 +133,48 @@ impl<'a> Output<'a> {
     unsafe fn scatter<T: Pod>(&self, results: &[T], places: &Places, first: usize) {
         for (index, &result) in (first..places.len).zip(results) {
             // SAFETY: the caller's contract.
-            unsafe { self.write(places.get(index).index as usize, result) };
+            unsafe { self.results.write(places.get(index).index as usize, result) };
         }
+    }
+}
+
+impl<'a> Results<'a> {
+    /// Borrows `bytes` for writing.
+    pub fn new(bytes: &'a mut [u8]) -> Self {
+        Self { start: bytes.as_mut_ptr(), len: bytes.len(), borrow: PhantomData }
+    }
+
+    /// Writes output number `output`, unless it is in doubt. A `fill` has the bits that replace its
+    /// first field, and its others.
+    ///
+    /// # Safety
+    /// No other thread may write that output.
+    #[inline(always)]
+    pub unsafe fn emit<F: Fold>(
+        &self,
+        output: i64,
+        state: &F::State,
+        count: Count,
+        fill: Option<[u64; 2]>,
+        options: &Options<F::Params>,
+    ) -> bool {
+        if options.keeps_state.is_on() {
+            // SAFETY: the caller's contract.
+            unsafe { self.write(output as usize, *state) };
+            return true;
+        }
+        let fields = if F::HAS_FIELDS { options.fields } else { 1 };
+        for field in 0..fields {
+            let bits = match fill {
+                Some(fill) => Some(fill[usize::from(field != 0)]),
+                None => F::finish(state, field, count, options),
+            };
+            let Some(bits) = bits else { return false };
+            let index = output as usize * fields as usize + field as usize;
+            // SAFETY: the caller's contract.
+            unsafe { self.store(index, bits, options.result_size) };
+        }
+        true
     }
 
     /// Writes the low `size` bytes of `bits` as value number `index`.

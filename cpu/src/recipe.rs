@@ -6,6 +6,7 @@ use warpfold_kernels::element::Element;
 use warpfold_kernels::fold::Fold;
 use warpfold_kernels::options::Options;
 
+use crate::cells::{Maker, Plain};
 use crate::folder::{Folder, plain_folder, vector_folder};
 use crate::isa::Isa;
 use crate::lanes::{LANES, Lanes};
@@ -29,10 +30,15 @@ pub struct Recipe {
     pub algebra: Algebra,
     /// Makes a folder.
     pub folder: fn(Options, Isa) -> Box<dyn Folder>,
+    /// Makes tables of cells, which take the same values.
+    pub cells: Maker,
 }
 
 impl Recipe {
-    const fn widening<E: Widen, F: Fold>(folder: fn(Options, Isa) -> Box<dyn Folder>) -> Self {
+    const fn widening<E: Widen, F: Fold>(
+        folder: fn(Options, Isa) -> Box<dyn Folder>,
+        cells: Maker,
+    ) -> Self {
         Self {
             element_size: E::SIZE,
             value_size: size_of::<E::Value>(),
@@ -41,17 +47,18 @@ impl Recipe {
             widen: E::widen_all,
             algebra: Algebra::of::<F>(),
             folder,
+            cells,
         }
     }
 
     /// The fold `F` as it is written, on the values of elements `E`.
     pub const fn plain<E: Widen, F: Fold<Element: Element<Value = E::Value>>>() -> Self {
-        Self::widening::<E, F>(plain_folder::<F>)
+        Self::widening::<E, F>(plain_folder::<F>, Maker::of::<Plain<F>, E::Value>())
     }
 
     /// The lanes `L`, on the values of elements `E`.
     pub const fn lanes<E: Widen, L: Lanes<Input = E::Value>>() -> Self {
-        Self::widening::<E, L::Fold>(vector_folder::<L, LANES>)
+        Self::widening::<E, L::Fold>(vector_folder::<L, LANES>, L::CELLS)
     }
 
     /// The lanes `L`, on the `f64` nearest to each element.
@@ -76,6 +83,7 @@ impl Recipe {
             widen: copy_all,
             algebra: Algebra::of::<L::Fold>(),
             folder: vector_folder::<L, N>,
+            cells: L::CELLS,
         }
     }
 

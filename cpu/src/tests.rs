@@ -24,6 +24,7 @@ use crate::lanes::compensated::WideTotalLanes;
 use crate::lanes::exact::ExactLanes;
 use crate::lanes::narrow::TotalLanes;
 use crate::lanes::{Ahead, GROUP, LANES, Lanes, MAX_DEPTH, MAX_RUN};
+use crate::output::Results;
 use crate::plan::{Direction, GRAIN, Plan};
 use crate::table::{count, list};
 use crate::{BuiltIn, OnCpu, Task, plain, reduce_with};
@@ -256,8 +257,15 @@ impl View {
         let size = options.result_size as usize;
         let mut output = vec![0; count(&self.axes[0]) as usize * options.fields as usize * size];
         // SAFETY: `new` made room for every element, and a distinct index for each output.
-        unsafe { reduce_with(isa, folds.each_ref(), &self.task(options, parts), &mut output) }
-            .unwrap();
+        unsafe {
+            reduce_with(
+                isa,
+                folds.each_ref(),
+                &self.task(options, parts),
+                Results::new(&mut output),
+            )
+        }
+        .unwrap();
         let bits = |bytes: &[u8]| bytes.iter().rfold(0, |bits, &byte| bits << 8 | u64::from(byte));
         output.chunks(size).map(bits).collect()
     }
@@ -421,7 +429,7 @@ fn only_the_rows_in_doubt_are_recomputed() {
             Isa::best(),
             <Sum>::COMPILED.each_ref(),
             &task,
-            bytemuck::cast_slice_mut(&mut sums),
+            Results::new(bytemuck::cast_slice_mut(&mut sums)),
         )
     };
     assert_eq!(recomputed.unwrap(), 10);

@@ -18,6 +18,8 @@ use super::doubles::Doubles;
 use super::{
     LANES, Lanes, OptionsOf, Row, Rows, TWO_PASS_BATCH, across, all, each, fenced, or_filler, tree,
 };
+use crate::cells::Maker;
+use crate::cells::totals::WideTotalCell;
 use crate::output::Sink;
 
 const FRACTION: u64 = (1 << 52) - 1;
@@ -90,6 +92,7 @@ impl<E: Element<Value: Term<SQUARES>>, const SQUARES: bool> Lanes for WideTotalL
     type Fold = WideTotal<E, SQUARES>;
     type Input = E::Value;
     const BATCH: usize = TWO_PASS_BATCH;
+    const CELLS: Maker = Maker::of::<WideTotalCell<E, SQUARES>, E::Value>();
     const COPIES_ITSELF: bool = true;
 
     #[inline(always)]

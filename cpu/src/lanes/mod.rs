@@ -20,6 +20,7 @@ use warpfold_kernels::fold::{Count, Fold, Positions, Value};
 use warpfold_kernels::number::Number;
 use warpfold_kernels::options::Options;
 
+use crate::cells::{Maker, Plain};
 use crate::isa::prefetch;
 use crate::output::Sink;
 
@@ -76,6 +77,9 @@ pub trait Lanes<const N: usize = LANES>: Copy + 'static {
 
     /// Whether `SKIP` changes the code. If not, it is always false, and the lanes read the options.
     const COMPILES_SKIP: bool = Value::<Self::Fold>::NAN.is_some();
+
+    /// The cells that take the same rows an element at a time.
+    const CELLS: Maker = Maker::of::<Plain<Self::Fold>, Self::Input>();
 
     /// Whether `value` is taken, and not left out.
     #[inline(always)]
@@ -297,4 +301,4 @@ macro_rules! copy {
         }
     };
 }
-use copy;
+pub(crate) use copy;

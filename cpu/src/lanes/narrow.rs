@@ -13,6 +13,8 @@ use super::{
     LANES, Lanes, OptionsOf, Row, Rows, TWO_PASS_BATCH, across, all, each, fenced, finish_each,
     or_filler, tree,
 };
+use crate::cells::Maker;
+use crate::cells::totals::TotalCell;
 use crate::output::Sink;
 
 /// Sums rounded to nearest, with what it takes to bound their error or to prove that there is none.
@@ -84,6 +86,7 @@ where
     type Fold = Total<F32, SQUARES>;
     type Input = f32;
     const BATCH: usize = TWO_PASS_BATCH;
+    const CELLS: Maker = Maker::of::<TotalCell<SQUARES>, f32>();
 
     #[inline(always)]
     fn new(_: Row<Self>, _: &OptionsOf<Self>) -> Self {

@@ -58,13 +58,44 @@ impl Backend for Cpu {
 
     fn solve_groups(
         &self,
-        inputs: [&TensorView; 2],
+        [input, index]: [&TensorView; 2],
         problem: &Grouped,
         strategy: &Strategy,
         outputs: &mut [u8],
     ) -> Result<Trace> {
-        let _ = (inputs, problem, strategy, outputs);
-        todo!()
+        strategy.require(strategy.kernel.is_none(), || "the CPU has no kernels".into())?;
+        let (whole, Computation { fold, options, .. }) =
+            (&problem.whole, problem.whole.computation);
+        if whole.outputs == 0 {
+            return Ok(Trace::default());
+        }
+        let integers = problem.index.at(0);
+        let task = warpfold_cpu::GroupTask {
+            input: input.span().cast(),
+            columns: &whole.kept,
+            first_output: whole.first_output,
+            rows: problem.rows(),
+            first_row: problem.first_row,
+            row_step: problem.row_step,
+            index: warpfold_cpu::Integers {
+                first: index.span().cast::<u8>().wrapping_add(integers.address as usize),
+                stride: integers.stride as isize,
+                dtype: index.dtype(),
+            },
+            is_by_ids: problem.is_by_ids,
+            groups: problem.groups,
+            group_step: problem.group_step,
+            count: problem.counts_axis().then_some(whole.whole_count),
+            fill: problem.fill,
+            options,
+            parts: strategy.parts,
+            stop: self.stop.as_deref(),
+        };
+        let folds = [fold.on_cpu, fold.never_in_doubt().on_cpu];
+        // SAFETY: the problem's folds read the view's type, its rows and columns name the view's
+        // elements and each of the outputs once, and it has checked the index's type and length.
+        let recomputed = unsafe { warpfold_cpu::reduce_groups(folds, &task, outputs) };
+        Ok(Trace { recomputed: recomputed.or(Err(Error::Interrupted))?, ..Trace::default() })
     }
 
     fn solve_list(
