@@ -292,7 +292,8 @@ pub fn random_groups(checker: &mut Checker, rng: &mut Rng, by_ids: bool) {
         let (columns, axis) = (shape.iter().product::<usize>().max(1), rng.usize(..=shape.len()));
         let rows = if rng.u8(..8) == 0 { rng.usize(..3) } else { rng.usize(..3000 / columns) };
         shape.insert(axis, rows);
-        let groups = rng.usize(..=pick(&[3, 12, 400], rng).min(400 / columns));
+        let most = pick(&[3, 12, 400], rng).min(400 / columns);
+        let groups = rng.usize(..=most);
         let cut = if by_ids {
             Cut::random_ids(rows, groups, rng)
         } else {

@@ -174,7 +174,10 @@ pub fn centred_data_stays_fast(checker: &mut Checker, rng: &mut Rng) {
             rng,
             sparse,
         );
-        checker.check_path(Path::Fast, &case, &[any_kernel(rng)]);
+        // The CPU bounds its error by the sizes of the terms.
+        if checker.target != Target::Cpu {
+            checker.check_path(Path::Fast, &case, &[any_kernel(rng)]);
+        }
         for (op, dtype) in ROUNDED_OPS.into_iter().flat_map(|op| [(op, F32), (op, F64)]) {
             let (view, request) = batch(op, dtype, outputs, count.min(4096), rng);
             let case = Case::generated(dtype, view, request, Plain, rng);
