@@ -7,7 +7,7 @@ use bytemuck::{Pod, Zeroable};
 use super::leading::Leading;
 use super::total::Float;
 use crate::collective::{fits_registers, steps};
-use crate::math::{divide_by, exponent_field, pow2, rarely, signed_shift};
+use crate::math::{divide_by, exponent_field, opaque, pow2, rarely, signed_shift};
 
 /// Bits from one bin of a [table](crate::fold::Table) to the next. A bin takes 24 bits of a term at
 /// once, wherever among those they start.
@@ -209,6 +209,8 @@ impl<V: Term<SQUARES>, const SQUARES: bool> Accumulator<V, SQUARES> {
     #[inline(always)]
     fn add_long(&mut self, magnitude: u128, exponent: u32, is_negative: bool) {
         let (first, shift) = ((exponent / Self::BITS) as usize, exponent % Self::BITS);
+        // The limit changes nothing, but that the compiler sees the digits to exist.
+        let first = (opaque(first as u32) as usize).min(Self::DIGITS - if SQUARES { 3 } else { 2 });
         let above = magnitude >> (Self::BITS - shift);
         let shares = [
             ((magnitude as u64) << shift) as i64 & Self::MASK,
