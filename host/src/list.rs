@@ -215,15 +215,22 @@ impl Shards {
         Ok(state)
     }
 
-    /// The result for some `states`, side by side, of so many `elements` in all.
-    pub fn finish(&self, states: &[u8], elements: u64) -> Result<Tensor> {
+    /// One state for any number of `states`, side by side.
+    pub fn merged(&self, states: &[u8]) -> Result<Vec<u8>> {
         let (computation, size) = (&self.computation, self.state_size());
-        if states.is_empty() || !states.len().is_multiple_of(size) {
+        if !states.len().is_multiple_of(size) {
             return Err(Error::BufferSize { buffer: "states", needed: size, actual: states.len() });
         }
-        let (mut all, mut result) = (states[..size].to_vec(), vec![0; computation.result_size()]);
-        states[size..].chunks(size).for_each(|state| computation.merge(&mut all, state));
-        computation.finish(&all, elements, &mut result);
-        Tensor::new(result, computation.options.result, Vec::new())
+        let mut all = vec![0; size];
+        (computation.fold.on_cpu.algebra().identity)(&mut all);
+        states.chunks(size).for_each(|state| computation.merge(&mut all, state));
+        Ok(all)
+    }
+
+    /// The result for some `states`, side by side, of so many `elements` in all.
+    pub fn finish(&self, states: &[u8], elements: u64) -> Result<Tensor> {
+        let mut result = vec![0; self.computation.result_size()];
+        self.computation.finish(&self.merged(states)?, elements, &mut result);
+        Tensor::new(result, self.computation.options.result, Vec::new())
     }
 }

@@ -6,10 +6,11 @@ use std::slice;
 use dlpk::sys::DLDeviceType::{kDLCPU, kDLCUDA, kDLCUDAHost, kDLCUDAManaged};
 use dlpk::sys::DLTensor;
 use numpy::{PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMethods};
-use pyo3::exceptions::PyBufferError;
+use pyo3::exceptions::{PyBufferError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 use smallvec::SmallVec;
+use warpfold::gpu::RawTensor;
 use warpfold::{DType, Layout, Op, Reduction, TensorView};
 
 use crate::error::exception;
@@ -92,7 +93,7 @@ impl Array {
     }
 
     /// Whether every element is among the `bytes` bytes at `address`.
-    fn lies_within(&self, address: usize, bytes: usize) -> bool {
+    pub fn lies_within(&self, address: usize, bytes: usize) -> bool {
         if self.layout.is_empty() {
             return true;
         }
@@ -130,15 +131,37 @@ impl Array {
         Ok(Self { _owner: owner.clone().unbind(), start, dtype, layout, gpu })
     }
 
+    /// Borrows the new, dense array that is to receive a result on `gpu` of this type and shape.
+    pub fn for_result(
+        output: &Bound<PyAny>,
+        gpu: Option<u32>,
+        dtype: DType,
+        shape: &[usize],
+    ) -> PyResult<Self> {
+        let output = Self::from_dlpack(output)?;
+        if (output.gpu, output.dtype, output.layout.shape()) != (gpu, dtype, shape) {
+            return Err(PyValueError::new_err("the output does not suit the result"));
+        }
+        Ok(output)
+    }
+
+    /// Another borrow of the same memory.
+    pub fn share(&self, py: Python) -> Self {
+        Self { _owner: self._owner.clone_ref(py), layout: self.layout.clone(), ..*self }
+    }
+
+    pub fn raw(&self) -> RawTensor<'_> {
+        (self.start as u64, self.dtype, &self.layout)
+    }
+
     /// Whether it is of bools in host memory, and some byte is neither 0 nor 1.
     pub fn has_stray_bools(&self, py: Python) -> PyResult<bool> {
         if self.dtype != DType::Bool || self.layout.is_empty() {
             return Ok(false);
         }
-        let (_owner, layout) = (self._owner.clone_ref(py), self.layout.clone());
-        let (bytes, mut greatest) = (Self { _owner, dtype: DType::U8, layout, ..*self }, [0]);
-        let max = Reduction::new(Op::Max);
-        cpu::run(py, &bytes, |cpu, view| cpu.reduce_into_bytes(view, &max, &mut greatest))?;
+        let (bytes, mut greatest) = (Self { dtype: DType::U8, ..self.share(py) }, [0]);
+        let (view, max) = (bytes.view()?, Reduction::new(Op::Max));
+        cpu::run(py, self.layout.len(), |cpu| cpu.reduce_into_bytes(view, &max, &mut greatest))?;
         Ok(greatest[0] > 1)
     }
 

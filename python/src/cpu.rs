@@ -1,17 +1,16 @@
 //! Running on the CPU, in a process that may be forked, interrupted or short of threads.
 
-use std::process;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
+use std::{process, ptr, slice};
 
 use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
 use rayon::{ThreadPool, ThreadPoolBuilder};
-use warpfold::{Device, TensorView};
+use warpfold::Device;
 
-use crate::array::Array;
 use crate::error::exception;
 
 /// The CPU device reduces fewer elements than this on the calling thread, without rayon.
@@ -19,18 +18,17 @@ const MIN_PARALLEL_ELEMENTS: usize = 1 << 18;
 /// How long a signal may wait for its handler.
 const SIGNAL_DELAY: Duration = Duration::from_millis(50);
 
-/// Does `work` on `input` with the CPU device, and with the GIL released. A signal handler that
-/// raises, as Ctrl-C's does, ends it early.
+/// Does `work` on so many `elements` with the CPU device, and with the GIL released. A signal handler
+/// that raises, as Ctrl-C's does, ends it early.
 pub fn run<T: Send>(
     py: Python,
-    input: &Array,
-    work: impl FnOnce(&Device, TensorView) -> warpfold::Result<T> + Send,
+    elements: usize,
+    work: impl FnOnce(&Device) -> warpfold::Result<T> + Send,
 ) -> PyResult<T> {
-    let view = input.view()?;
-    if input.layout.len() < MIN_PARALLEL_ELEMENTS {
-        return py.detach(|| work(&Device::cpu(), view)).map_err(exception);
+    if elements < MIN_PARALLEL_ELEMENTS {
+        return py.detach(|| work(&Device::cpu())).map_err(exception);
     }
-    in_pool(py, |device| work(device, view))
+    in_pool(py, work)
 }
 
 /// As [`run`], for any `work` that uses rayon.
@@ -55,14 +53,26 @@ pub fn in_pool<T: Send>(
 }
 
 /// As [`run`], on a thread that is not Python's. It fails if the threads cannot be started.
-pub fn run_without_python<'a, T: Send>(
-    input: TensorView<'a>,
-    work: impl FnOnce(&Device, TensorView<'a>) -> T + Send,
+pub fn run_without_python<T: Send>(
+    elements: usize,
+    work: impl FnOnce(&Device) -> T + Send,
 ) -> Result<T, String> {
-    if input.layout().len() < MIN_PARALLEL_ELEMENTS {
-        return Ok(work(&Device::cpu(), input));
+    if elements < MIN_PARALLEL_ELEMENTS {
+        return Ok(work(&Device::cpu()));
     }
-    Ok(pool()?.install(|| work(&Device::cpu(), input)))
+    Ok(pool()?.install(|| work(&Device::cpu())))
+}
+
+/// Host memory for a result. With no bytes, the address may be null.
+///
+/// # Safety
+/// The `len` bytes at `address` must be writable, and used by nothing else during `'a`.
+pub unsafe fn bytes_at<'a>(address: usize, len: usize) -> &'a mut [u8] {
+    if len == 0 {
+        return &mut [];
+    }
+    // SAFETY: the caller's contract.
+    unsafe { slice::from_raw_parts_mut(ptr::with_exposed_provenance_mut(address), len) }
 }
 
 /// Waits for a value, and runs signal handlers meanwhile.

@@ -6,10 +6,13 @@ mod cpu;
 mod dlpack;
 mod dtype;
 mod error;
+mod fill;
+mod input;
 mod ndarray;
 mod owned;
 mod partial;
 mod reduction;
+mod shards;
 mod xla;
 
 #[pyo3::pymodule]
@@ -21,11 +24,15 @@ mod _native {
     #[pymodule_export]
     use crate::error::ResultTypeError;
     #[pymodule_export]
+    use crate::input::{Grouped, List, check_offsets};
+    #[pymodule_export]
     use crate::owned::Owned;
     #[pymodule_export]
     use crate::partial::Partial;
     #[pymodule_export]
     use crate::reduction::Reduction;
+    #[pymodule_export]
+    use crate::shards::Shards;
     #[pymodule_export]
     use crate::xla::xla_handlers;
 

@@ -1,7 +1,5 @@
 //! A request from Python, and the ways to run it.
 
-use std::{ptr, slice};
-
 use numpy::PyUntypedArrayMethods;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
@@ -12,11 +10,12 @@ use warpfold::{DType, Layout, Op};
 
 use crate::array::Array;
 use crate::error::exception;
+use crate::input::Input;
 use crate::owned::{Memory, Owned};
 use crate::{cpu, dtype, ndarray};
 
 /// A shape, the name of an element type, and strides in elements.
-type Description<'py> = (Bound<'py, PyTuple>, Bound<'py, PyString>, Bound<'py, PyTuple>);
+pub type Description<'py> = (Bound<'py, PyTuple>, Bound<'py, PyString>, Bound<'py, PyTuple>);
 
 /// The handle that CUDA and DLPack give to the legacy default stream.
 const LEGACY_STREAM: usize = 1;
@@ -73,55 +72,68 @@ impl Reduction {
         Ok(dtype::name(py, self.0.result_dtype(dtype::from_name(input)?).map_err(exception)?))
     }
 
-    /// The shape, type and strides of the result for `input`.
-    fn describe<'py>(&self, py: Python<'py>, input: &Array) -> PyResult<Description<'py>> {
-        let (dtype, shape) = self.result(input).map_err(exception)?;
-        let layout = Layout::c_order(&shape).map_err(exception)?;
-        Ok((PyTuple::new(py, shape)?, dtype::name(py, dtype), PyTuple::new(py, layout.strides())?))
+    /// The type of the result for a list of arrays of these `types`.
+    fn list_dtype<'py>(
+        &self,
+        py: Python<'py>,
+        types: Vec<String>,
+    ) -> PyResult<Bound<'py, PyString>> {
+        let types = types.iter().map(|name| dtype::from_name(name));
+        let types: Vec<_> = types.collect::<PyResult<_>>()?;
+        Ok(dtype::name(py, self.0.list_dtype(types).map_err(exception)?))
+    }
+
+    /// The shape, type and strides of the result for `input`. Here and below, that is an [`Input`].
+    fn describe<'py>(&self, input: &Bound<'py, PyAny>) -> PyResult<Description<'py>> {
+        let (dtype, shape) = Input::of(input)?.result(&self.0).map_err(exception)?;
+        describe(input.py(), dtype, &shape)
     }
 
     /// Reduces host memory into a new NumPy array, or a scalar at rank 0.
-    fn run_to_numpy<'py>(&self, py: Python<'py>, input: &Array) -> PyResult<Bound<'py, PyAny>> {
-        let (dtype, shape) = self.result(input).map_err(exception)?;
+    fn run_to_numpy<'py>(&self, input: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
+        let (py, input) = (input.py(), Input::of(input)?);
+        let (dtype, shape) = input.result(&self.0).map_err(exception)?;
         let result = ndarray::empty(&shape, dtype::to_numpy(py, dtype)?)?;
-        let bytes = result.len() * dtype.size();
         // SAFETY: the array is new, dense, and of that size.
-        unsafe { self.run_on_cpu(py, input, ndarray::address(&result), bytes) }?;
+        let bytes =
+            unsafe { cpu::bytes_at(ndarray::address(&result), result.len() * dtype.size()) };
+        input.run_on_cpu(py, &self.0, bytes)?;
         ndarray::scalar_at_rank_zero(result)
     }
 
     /// Reduces `input` into a new, dense array on the same device, given as for `Array`. On a
-    /// GPU it only enqueues, and the caller keeps both arrays until `stream` has got that far.
-    fn run_into(&self, input: &Array, output: &Bound<PyAny>, stream: usize) -> PyResult<()> {
-        let (py, output) = (output.py(), Array::from_dlpack(output)?);
-        let (dtype, shape) = self.result(input).map_err(exception)?;
-        let offered = (output.gpu, output.dtype, output.layout.shape());
-        if offered != (input.gpu, dtype, &shape[..]) {
-            return Err(PyValueError::new_err("the output does not suit the result"));
-        }
-        if let Some(ordinal) = input.gpu {
+    /// GPU it only enqueues, and the caller keeps every array until `stream` has got that far.
+    fn run_into(&self, input: &Bound<PyAny>, output: &Bound<PyAny>, stream: usize) -> PyResult<()> {
+        let (py, input) = (input.py(), Input::of(input)?);
+        let (dtype, shape) = input.result(&self.0).map_err(exception)?;
+        let output = Array::for_result(output, input.gpu(), dtype, &shape)?;
+        if let Some(ordinal) = input.gpu() {
             // SAFETY: the output has the result's size, and the caller vouches for the rest.
-            let launch =
-                || unsafe { self.launch(&Gpu::new(ordinal)?, input, output.start as u64, stream) };
+            let launch = || unsafe {
+                input.launch(&Gpu::new(ordinal)?, &self.0, output.start as u64, stream)
+            };
             return py.detach(launch).map_err(exception);
         }
         // SAFETY: the output has the result's size, and nothing else has seen it yet.
-        unsafe { self.run_on_cpu(py, input, output.start, output.layout.len() * dtype.size()) }
+        let bytes = unsafe { cpu::bytes_at(output.start, output.layout.len() * dtype.size()) };
+        input.run_on_cpu(py, &self.0, bytes)
     }
 
     /// Reduces `input` into new memory on its device, and waits. A GPU uses the legacy stream.
-    fn run_and_wait(&self, py: Python, input: &Array) -> PyResult<Owned> {
-        let (dtype, shape) = self.result(input).map_err(exception)?;
+    fn run_and_wait(&self, input: &Bound<PyAny>) -> PyResult<Owned> {
+        let (py, input) = (input.py(), Input::of(input)?);
+        let (dtype, shape) = input.result(&self.0).map_err(exception)?;
         let layout = Layout::c_order(&shape).map_err(exception)?;
         let bytes = layout.len().saturating_mul(dtype.size());
-        let memory = match input.gpu {
+        let memory = match input.gpu() {
             Some(ordinal) => {
                 py.detach(|| self.wait_on_gpu(ordinal, input, bytes)).map_err(exception)?
             }
             None => {
                 let memory = Memory::on_host(bytes).map_err(exception)?;
                 // SAFETY: the memory is new, and of that size.
-                unsafe { self.run_on_cpu(py, input, memory.address() as usize, bytes) }?;
+                let result = unsafe { cpu::bytes_at(memory.address() as usize, bytes) };
+                input.run_on_cpu(py, &self.0, result)?;
                 memory
             }
         };
@@ -130,56 +142,20 @@ impl Reduction {
 }
 
 impl Reduction {
-    fn result(&self, input: &Array) -> warpfold::Result<(DType, Vec<usize>)> {
-        Ok((self.0.result_dtype(input.dtype)?, self.0.result_shape(input.layout.shape())?))
-    }
-
-    /// # Safety
-    /// The `bytes` bytes at `address` must be writable, and used by nothing else.
-    unsafe fn run_on_cpu(
-        &self,
-        py: Python,
-        input: &Array,
-        address: usize,
-        bytes: usize,
-    ) -> PyResult<()> {
-        let result = match bytes {
-            // An empty array's address may be null.
-            0 => &mut [][..],
-            // SAFETY: the caller's contract.
-            _ => unsafe {
-                slice::from_raw_parts_mut(ptr::with_exposed_provenance_mut(address), bytes)
-            },
-        };
-        cpu::run(py, input, |cpu, view| cpu.reduce_into_bytes(view, &self.0, result))
-    }
-
-    /// Call it with the GIL released: it may compile a kernel or wait for a lock.
-    ///
-    /// # Safety
-    /// As [`Gpu::reduce_raw`].
-    unsafe fn launch(
-        &self,
-        gpu: &Gpu,
-        input: &Array,
-        output: u64,
-        stream: usize,
-    ) -> warpfold::Result<()> {
-        let Array { start, dtype, layout, .. } = input;
-        // SAFETY: the caller's contract.
-        unsafe {
-            gpu.reduce_raw(*start as u64, *dtype, layout, &self.0, output, stream as CUstream)
-        }
-    }
-
-    fn wait_on_gpu(&self, ordinal: u32, input: &Array, bytes: usize) -> warpfold::Result<Memory> {
+    fn wait_on_gpu(&self, ordinal: u32, input: Input, bytes: usize) -> warpfold::Result<Memory> {
         let gpu = Gpu::new(ordinal)?;
         let output = Allocation::new(&gpu, bytes)?;
-        // SAFETY: the output has the result's size, and both arrays outlive the wait.
+        // SAFETY: the output has the result's size, and every array outlives the wait.
         unsafe {
-            self.launch(&gpu, input, output.address(), LEGACY_STREAM)?;
+            input.launch(&gpu, &self.0, output.address(), LEGACY_STREAM)?;
             gpu.wait_raw(LEGACY_STREAM as CUstream)?;
         }
         Ok(Memory::Gpu(output))
     }
+}
+
+/// Describes a dense array.
+pub fn describe<'py>(py: Python<'py>, dtype: DType, shape: &[usize]) -> PyResult<Description<'py>> {
+    let layout = Layout::c_order(shape).map_err(exception)?;
+    Ok((PyTuple::new(py, shape)?, dtype::name(py, dtype), PyTuple::new(py, layout.strides())?))
 }

@@ -1,5 +1,7 @@
 """What each function should give, from NumPy in extended precision."""
 
+import warnings
+
 import numpy as np
 
 import warpfold
@@ -57,3 +59,44 @@ def assert_close(actual, wanted, to_numpy=np.asarray):
         ours = to_numpy(ours)
         assert ours.shape == np.shape(theirs)
         np.testing.assert_allclose(ours, np.asarray(theirs, np.float64), rtol=2**-22)
+
+
+def _of_nothing(name):
+    op, nan, inf = name.removeprefix("nan"), np.nan, np.inf
+    values = {"prod": 1, "all": 1, "logsum": -inf, "logsumexp": -inf, "argmin": -1, "argmax": -1}
+    values |= dict.fromkeys(["mean", "var", "std", "min", "max"], nan)
+    values |= {
+        "minmax": (nan, nan),
+        "meanvar": (nan, nan),
+        "stats": (nan, nan, 0, nan, nan, 0, 0, 0, 0),
+    }
+    return fields(values.get(op, 0))
+
+
+def expected_by(name, x, axis, ids, groups, fill=None, **options):
+    """The fields for each group, from the plain reference on that group's rows."""
+    outputs = []
+    for group in range(groups):
+        (rows,) = np.nonzero(np.asarray(ids) == group)
+        if rows.size:
+            with np.errstate(all="ignore"), warnings.catch_warnings():
+                warnings.simplefilter("ignore", RuntimeWarning)
+                result = expected(name, np.take(x, rows, axis), axis=axis, **options)
+            outputs.append(fields(rows[result] if "arg" in name else result))
+        else:
+            shape = np.delete(x.shape, axis)
+            outputs.append([np.full(shape, v if fill is None else fill) for v in _of_nothing(name)])
+    return tuple(np.stack(field, axis) for field in zip(*outputs, strict=True))
+
+
+# For an axis of 7 rows: the keywords of a call, and the ids that they come to. Each makes 4 groups,
+# one of them empty, and leaves rows out.
+CUTS = {
+    "ids": ({"by": [3, 0, -1, 3, 0, 9, 1], "groups": 4}, [3, 0, -1, 3, 0, -1, 1]),
+    "offsets": ({"offsets": [1, 3, 3, 4, 6]}, [-1, 0, 0, 2, 3, 3, -1]),
+}
+
+
+def placed(keywords, put):
+    """`keywords`, with their ids or offsets as the array that `put` makes of a NumPy one."""
+    return {k: put(np.int32(v)) if isinstance(v, list) else v for k, v in keywords.items()}

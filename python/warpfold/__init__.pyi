@@ -1,3 +1,4 @@
+from . import many as many
 from ._functions import All, Arg, Count, Max, Mean, MeanVar, MinMax, Sum, Summary, Var
 from ._functions import Stats as Stats
 from ._partial import Partial as Partial

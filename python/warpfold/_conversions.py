@@ -8,6 +8,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from ._groups import Groups, check_fill
 from ._native import Reduction, ResultTypeError
 from ._request import FLOATS, Request, dtype_name, is_float
 
@@ -20,25 +21,33 @@ class Arrays(Protocol):
     def astype(self, a: Any, dtype: str) -> Any:
         """`a` with elements of type `dtype`; no copy if it has them already."""
 
-    def run(self, a: Any, request: Request, extra: Any = None) -> Any:
+    def run(self, a: Any, request: Request, extra: Any = None, groups: Groups | None = None) -> Any:
         """The native reduction. `extra`, a number of `a`'s type, joins each output's elements."""
 
 
-def reduce(arrays: Arrays, a: Any, request: Request, initial: Any) -> Any:
+def reduce(
+    arrays: Arrays, a: Any, request: Request, initial: Any, groups: Groups | None = None
+) -> Any:
     """As NumPy would, but with all of the native library's accuracy."""
     source = dtype_name(a.dtype)
     wanted = result_dtype(request, source)
     try:
         Reduction(*request).result_dtype(source)
     except ResultTypeError:
-        if is_float(wanted) and (initial is not None or _may_wrap(request.op, a)):
+        fill = None if groups is None else groups.fill
+        if is_float(wanted) and (
+            initial is not None or fill is not None or _may_wrap(request.op, a)
+        ):
             a = arrays.astype(a, "float64")
         else:
             # Integers wrap alike in every width, but a bool is not the low bit of a number.
             a = arrays.astype(a, "bool") if wanted == "bool" else a
             request = request._replace(dtype=None)
+            if groups is not None and fill is not None:
+                natural = Reduction(*request).result_dtype(dtype_name(a.dtype))
+                groups = groups._replace(fill=_carried(fill, natural, wanted))
     if initial is None:
-        result = arrays.run(a, request)
+        result = arrays.run(a, request, None, groups)
     else:
         result = _run_from(as_element(initial, wanted), arrays, a, request)
     return arrays.astype(result, wanted)
@@ -65,6 +74,15 @@ def _may_wrap(op: str, a: Any) -> bool:
     """Whether the total of integers `a` might not fit in 64 bits. A size may be NaN, if unknown."""
     bound = math.prod(a.shape) * 256 ** np.dtype(dtype_name(a.dtype)).itemsize
     return not (op in ("sum", "l1") and bound < 2**63)
+
+
+def _carried(fill: float, natural: str, wanted: str) -> Any:
+    """The number of type `natural` that becomes `fill` in the integer type `wanted`."""
+    check_fill(fill, wanted)
+    carried = np.array(int(fill), wanted).astype(natural).item()
+    if is_float(natural) and carried != fill:
+        raise ValueError(f"a mean is worked out in {natural}, which cannot hold the fill {fill}")
+    return carried
 
 
 def as_element(initial: Any, dtype: str) -> Any:

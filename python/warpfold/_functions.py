@@ -1,15 +1,23 @@
 """The public functions, defined once for arrays in memory and for Dask arrays."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from . import _native
+from ._groups import Grouping
 from ._request import FLOATS, Arguments, Axis, dtype_name, is_float
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
 
 
 class Engine(Protocol):
-    def __call__(self, a: Any, arguments: Arguments, fields: int, initial: Any = None) -> Any:
+    def __call__(
+        self, a: Any, arguments: Arguments, fields: int, initial: Any, grouping: Grouping
+    ) -> Any:
         """Reduces `a`. An op with any fields gives a tuple of them."""
 
 
@@ -39,6 +47,7 @@ class Sum(Protocol):
         *,
         dim: Axis = None,
         keepdim: bool = False,
+        **grouping: Unpack[Grouping],
     ) -> Any: ...
 
 
@@ -53,6 +62,7 @@ class Mean(Protocol):
         *,
         dim: Axis = None,
         keepdim: bool = False,
+        **grouping: Unpack[Grouping],
     ) -> Any: ...
 
 
@@ -67,6 +77,7 @@ class Max(Protocol):
         *,
         dim: Axis = None,
         keepdim: bool = False,
+        **grouping: Unpack[Grouping],
     ) -> Any: ...
 
 
@@ -80,6 +91,7 @@ class All(Protocol):
         *,
         dim: Axis = None,
         keepdim: bool = False,
+        **grouping: Unpack[Grouping],
     ) -> Any: ...
 
 
@@ -94,6 +106,7 @@ class Arg(Protocol):
         last_index: bool = False,
         dim: Axis = None,
         keepdim: bool = False,
+        **grouping: Unpack[Grouping],
     ) -> Any: ...
 
 
@@ -110,6 +123,7 @@ class Var(Protocol):
         correction: float | None = None,
         dim: Axis = None,
         keepdim: bool = False,
+        **grouping: Unpack[Grouping],
     ) -> Any: ...
 
 
@@ -122,6 +136,7 @@ class Count(Protocol):
         keepdims: bool = False,
         dim: Axis = None,
         keepdim: bool = False,
+        **grouping: Unpack[Grouping],
     ) -> Any: ...
 
 
@@ -134,6 +149,7 @@ class MinMax(Protocol):
         keepdims: bool = False,
         dim: Axis = None,
         keepdim: bool = False,
+        **grouping: Unpack[Grouping],
     ) -> tuple[Any, Any]: ...
 
 
@@ -149,6 +165,7 @@ class MeanVar(Protocol):
         correction: float | None = None,
         dim: Axis = None,
         keepdim: bool = False,
+        **grouping: Unpack[Grouping],
     ) -> tuple[Any, Any]: ...
 
 
@@ -161,6 +178,7 @@ class Summary(Protocol):
         keepdims: bool = False,
         dim: Axis = None,
         keepdim: bool = False,
+        **grouping: Unpack[Grouping],
     ) -> Stats: ...
 
 
@@ -215,10 +233,11 @@ def _like_sum(engine: Engine, op: str, skip_nan: bool) -> Sum:
         *,
         dim: Axis = None,
         keepdim: bool = False,
+        **grouping: Unpack[Grouping],
     ) -> Any:
         axis = axis if dim is None else _dim(axis, dim)
         arguments = (op, skip_nan, axis, keepdims or keepdim, _result_type(a, dtype, out), 0, False)
-        return _deliver(engine(a, arguments, 0, initial), out)
+        return _deliver(engine(a, arguments, 0, initial, grouping), out)
 
     return function
 
@@ -233,10 +252,11 @@ def _like_mean(engine: Engine, op: str, skip_nan: bool) -> Mean:
         *,
         dim: Axis = None,
         keepdim: bool = False,
+        **grouping: Unpack[Grouping],
     ) -> Any:
         axis = axis if dim is None else _dim(axis, dim)
         arguments = (op, skip_nan, axis, keepdims or keepdim, _result_type(a, dtype, out), 0, False)
-        return _deliver(engine(a, arguments, 0), out)
+        return _deliver(engine(a, arguments, 0, None, grouping), out)
 
     return function
 
@@ -251,10 +271,11 @@ def _like_max(engine: Engine, op: str, skip_nan: bool) -> Max:
         *,
         dim: Axis = None,
         keepdim: bool = False,
+        **grouping: Unpack[Grouping],
     ) -> Any:
         axis = axis if dim is None else _dim(axis, dim)
         arguments = (op, skip_nan, axis, keepdims or keepdim, None, 0, False)
-        return _deliver(engine(a, arguments, 0, initial), out)
+        return _deliver(engine(a, arguments, 0, initial, grouping), out)
 
     return function
 
@@ -268,10 +289,11 @@ def _like_all(engine: Engine, op: str, skip_nan: bool) -> All:
         *,
         dim: Axis = None,
         keepdim: bool = False,
+        **grouping: Unpack[Grouping],
     ) -> Any:
         axis = axis if dim is None else _dim(axis, dim)
         arguments = (op, skip_nan, axis, keepdims or keepdim, None, 0, False)
-        return _deliver(engine(a, arguments, 0), out)
+        return _deliver(engine(a, arguments, 0, None, grouping), out)
 
     return function
 
@@ -286,10 +308,11 @@ def _like_argmax(engine: Engine, op: str, skip_nan: bool) -> Arg:
         last_index: bool = False,
         dim: Axis = None,
         keepdim: bool = False,
+        **grouping: Unpack[Grouping],
     ) -> Any:
         axis = axis if dim is None else _dim(axis, dim)
         arguments = (op, skip_nan, axis, keepdims or keepdim, None, 0, last_index)
-        return _deliver(engine(a, arguments, 0), out)
+        return _deliver(engine(a, arguments, 0, None, grouping), out)
 
     return function
 
@@ -306,11 +329,12 @@ def _like_var(engine: Engine, op: str, skip_nan: bool) -> Var:
         correction: float | None = None,
         dim: Axis = None,
         keepdim: bool = False,
+        **grouping: Unpack[Grouping],
     ) -> Any:
         axis = axis if dim is None else _dim(axis, dim)
         dtype, ddof = _result_type(a, dtype, out), _ddof(ddof, correction)
         arguments = (op, skip_nan, axis, keepdims or keepdim, dtype, ddof, False)
-        return _deliver(engine(a, arguments, 0), out)
+        return _deliver(engine(a, arguments, 0, None, grouping), out)
 
     return function
 
@@ -323,9 +347,11 @@ def _like_count(engine: Engine, op: str, skip_nan: bool, fields: int = 0) -> Cou
         keepdims: bool = False,
         dim: Axis = None,
         keepdim: bool = False,
+        **grouping: Unpack[Grouping],
     ) -> Any:
         axis = axis if dim is None else _dim(axis, dim)
-        return engine(a, (op, skip_nan, axis, keepdims or keepdim, None, 0, False), fields)
+        arguments = (op, skip_nan, axis, keepdims or keepdim, None, 0, False)
+        return engine(a, arguments, fields, None, grouping)
 
     return function
 
@@ -341,10 +367,12 @@ def _meanvar(engine: Engine, op: str, skip_nan: bool) -> MeanVar:
         correction: float | None = None,
         dim: Axis = None,
         keepdim: bool = False,
+        **grouping: Unpack[Grouping],
     ) -> Any:
         axis = axis if dim is None else _dim(axis, dim)
         dtype, ddof = _result_type(a, dtype, None), _ddof(ddof, correction)
-        return engine(a, (op, skip_nan, axis, keepdims or keepdim, dtype, ddof, False), 2)
+        arguments = (op, skip_nan, axis, keepdims or keepdim, dtype, ddof, False)
+        return engine(a, arguments, 2, None, grouping)
 
     return function
 
@@ -359,8 +387,9 @@ def _stats(engine: Engine, op: str, skip_nan: bool) -> Summary:
         keepdims: bool = False,
         dim: Axis = None,
         keepdim: bool = False,
+        **grouping: Unpack[Grouping],
     ) -> Stats:
-        return Stats(*fields(a, axis, keepdims=keepdims, dim=dim, keepdim=keepdim))
+        return Stats(*fields(a, axis, keepdims=keepdims, dim=dim, keepdim=keepdim, **grouping))
 
     return function
 

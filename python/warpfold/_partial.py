@@ -7,7 +7,8 @@ from typing import Any
 
 from . import _native
 from ._functions import CATALOG, Stats
-from ._kinds.numpy import KIND, as_array, borrow
+from ._kinds.host import as_array
+from ._kinds.numpy import KIND, borrow
 from ._request import Axis, dtype_name
 
 

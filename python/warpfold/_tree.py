@@ -9,12 +9,13 @@ import numpy as np
 from dask.core import flatten
 
 from . import _conversions
-from ._kinds.numpy import as_array, borrow
+from ._kinds.host import as_array
+from ._kinds.numpy import borrow
 from ._native import Partial, Reduction, dtype_named
 from ._request import Arguments, Request
 
 
-def reduce(a: Any, arguments: Arguments, fields: int, initial: Any = None) -> Any:
+def reduce(a: Any, arguments: Arguments, fields: int, initial: Any, grouping: Any) -> Any:
     """See `_functions.Engine`."""
     a = da.asanyarray(a)
     if not isinstance(a._meta, np.ndarray):
@@ -31,7 +32,7 @@ class _DaskArrays:
     def astype(self, a: Any, dtype: str) -> Any:
         return a.astype(dtype_named(dtype))
 
-    def run(self, a: Any, request: Request, extra: Any = None) -> Any:
+    def run(self, a: Any, request: Request, extra: Any = None, groups: Any = None) -> Any:
         return _run(a, request, 0, extra)
 
 

@@ -10,7 +10,7 @@ pub(crate) use self::problem::Grouped;
 use crate::backend::Trace;
 use crate::plan::Strategy;
 use crate::tensor::allocate;
-use crate::{Device, Reduction, Result, Tensor, TensorView};
+use crate::{Device, Error, Reduction, Result, Tensor, TensorView};
 
 /// How the one reduced axis is cut up. The result keeps that axis, with an entry for each group.
 ///
@@ -63,6 +63,15 @@ impl<I> Groups<I> {
     }
 }
 
+impl Groups<TensorView<'_>> {
+    /// Fails if they are offsets that fall, or leave an axis of so many `rows`.
+    #[doc(hidden)]
+    pub fn check(&self, rows: usize) -> Result<()> {
+        Index::new(self.cut, self.index.dtype(), self.index.layout())?;
+        if self.cut.is_by_ids { Ok(()) } else { index::check_offsets(&self.index, rows as u64) }
+    }
+}
+
 impl Device {
     /// Reduces each of the `groups` along the one axis of `reduction`, and waits for the result. An
     /// index counts along the whole axis. A group with no elements gives the op's value for none, or
@@ -75,6 +84,27 @@ impl Device {
     ) -> Result<Tensor> {
         let groups = groups.map(Into::into);
         Ok(self.reduce_groups_with(&input.into(), &groups, reduction, &Strategy::default())?.0)
+    }
+
+    /// As [`reduce_groups`](Self::reduce_groups), into `result`, which has exactly the size of the
+    /// result in C order. After an error it holds no meaning.
+    #[doc(hidden)]
+    pub fn reduce_groups_into_bytes(
+        &self,
+        input: &TensorView,
+        groups: &Groups<TensorView>,
+        reduction: &Reduction,
+        result: &mut [u8],
+    ) -> Result<()> {
+        let problem = Grouped::on_host(input.dtype(), input.layout(), groups, reduction)?;
+        let (needed, actual) = (problem.whole.result_bytes(), result.len());
+        if needed != actual {
+            return Err(Error::BufferSize { buffer: "output", needed, actual });
+        }
+        self.run_problem(reduction, &problem.whole, |backend| {
+            backend.solve_groups([input, &groups.index], &problem, &Strategy::default(), result)
+        })?;
+        Ok(())
     }
 
     pub(crate) fn reduce_groups_with(

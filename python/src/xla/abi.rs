@@ -131,10 +131,14 @@ struct Bytes {
 // is valid for as long as the call frame is borrowed.
 
 impl Buffers {
-    /// The buffer, if there is exactly one.
-    pub fn only(&self) -> Option<&Buffer> {
+    /// All of them, unless one is something else.
+    pub fn all(&self) -> Option<Vec<&Buffer>> {
+        let len = self.len as usize;
         // SAFETY: both lists have `len` entries, and the kind says what an entry points to.
-        unsafe { (self.len == 1 && *self.kinds == BUFFER).then(|| &**self.buffers) }
+        unsafe {
+            let entries = list(self.kinds, len).iter().zip(list(self.buffers, len));
+            entries.map(|(&kind, &buffer)| (kind == BUFFER).then(|| &*buffer)).collect()
+        }
     }
 }
 

@@ -6,16 +6,16 @@ mod abi;
 use std::ffi::{CString, c_void};
 use std::panic::{self, AssertUnwindSafe};
 use std::ptr::{self, NonNull};
-use std::slice;
 use std::str::FromStr;
 
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
-use warpfold::gpu::Gpu;
-use warpfold::{DType, Error, Layout, Op, Reduction, TensorView};
+use warpfold::gpu::{Gpu, RawTensor};
+use warpfold::{DType, Error, Groups, Layout, Op, Reduction, TensorView};
 
-use self::abi::{Api, Attributes, CallFrame, Handler, Header, Query, Status};
+use self::abi::{Api, Attributes, Buffer, CallFrame, Handler, Header, Query, Status};
 use crate::cpu;
+use crate::fill::Fill;
 
 /// The handler for each platform, as `jax.ffi.register_ffi_target` takes them.
 #[pyfunction]
@@ -33,19 +33,20 @@ pub fn xla_handlers(py: Python<'_>) -> PyResult<Vec<(&'static str, Bound<'_, PyC
 /// # Safety
 /// `frame` is from XLA's CPU runtime.
 unsafe extern "C" fn on_cpu(frame: &CallFrame) -> Status {
-    let run = |Call { reduction, input, dtype, layout, output, output_bytes }| {
+    let run = |Call { reduction, input, cut, output }| {
         // SAFETY: the buffers are in host memory, have these sizes, and are lent until we return.
-        let (input, output) = unsafe {
-            let output = match output_bytes {
-                // An empty buffer's address may be null.
-                0 => &mut [][..],
-                _ => slice::from_raw_parts_mut(output, output_bytes),
-            };
-            (TensorView::from_raw_parts(input, dtype, layout), output)
+        let (input, groups, output) = unsafe {
+            let groups = cut.as_ref().map(|cut| cut.groups(cut.index.view()));
+            let bytes = output.layout.len() * output.dtype.size();
+            (input.view(), groups, cpu::bytes_at(output.address, bytes))
         };
-        let reduce =
-            |cpu: &warpfold::Device, input| cpu.reduce_into_bytes(input, &reduction, output);
-        match cpu::run_without_python(input, reduce)? {
+        let besides = cut.map_or(0, |cut| cut.index.layout.len().max(output.len()));
+        let size = input.layout().len().max(besides);
+        let reduce = |cpu: &warpfold::Device| match groups {
+            None => cpu.reduce_into_bytes(input, &reduction, output),
+            Some(groups) => cpu.reduce_groups_into_bytes(&input, &groups, &reduction, output),
+        };
+        match cpu::run_without_python(size, reduce)? {
             // The index is then -1, as on a GPU and in JAX's own arg ops.
             Err(Error::AllNan { .. }) => Ok(()),
             outcome => Ok(outcome?),
@@ -60,7 +61,7 @@ unsafe extern "C" fn on_cpu(frame: &CallFrame) -> Status {
 /// # Safety
 /// `frame` is from XLA's CUDA runtime.
 unsafe extern "C" fn on_cuda(frame: &CallFrame) -> Status {
-    let run = |Call { reduction, input, dtype, layout, output, .. }| {
+    let run = |Call { reduction, input, cut, output }| {
         // SAFETY: every table has its header.
         if unsafe { (*frame.api).header.struct_size } < size_of::<Api>() {
             return Err("this JAX is too old to say which GPU a call is on".into());
@@ -70,11 +71,19 @@ unsafe extern "C" fn on_cuda(frame: &CallFrame) -> Status {
             let Api { get_device_ordinal, get_stream, .. } = *frame.api;
             (ask(frame, get_device_ordinal, 0)?, ask(frame, get_stream, ptr::null_mut())?)
         };
-        let (input, output) = (input.addr() as u64, output.addr() as u64);
+        let (input, output, stream) = (input.raw(), output.address as u64, stream.cast());
         let gpu = Gpu::new(ordinal as u32)?;
         // SAFETY: the buffers suit the reduction and are on that GPU, whose primary context XLA
         // uses. It orders all other uses of them with the stream.
-        Ok(unsafe { gpu.reduce_raw(input, dtype, &layout, &reduction, output, stream.cast()) }?)
+        Ok(unsafe {
+            match &cut {
+                None => gpu.reduce_raw(input.0, input.1, input.2, &reduction, output, stream),
+                Some(cut) => {
+                    let groups = cut.groups(cut.index.raw());
+                    gpu.reduce_groups_raw(input, groups, &reduction, output, stream)
+                }
+            }
+        }?)
     };
     // SAFETY: the caller's contract.
     unsafe { handle(frame, run) }
@@ -135,50 +144,97 @@ impl<T: ToString> From<T> for Failure {
     }
 }
 
+/// One of XLA's buffers.
+struct Dense {
+    address: usize,
+    dtype: DType,
+    layout: Layout,
+}
+
+impl Dense {
+    fn of(buffer: &Buffer) -> Result<Self, Failure> {
+        let dtype = buffer.dtype().ok_or("an unsupported element type")?;
+        let layout = Layout::c_order(&buffer.shape())?;
+        Ok(Self { address: buffer.data.expose_provenance(), dtype, layout })
+    }
+
+    fn raw(&self) -> RawTensor<'_> {
+        (self.address as u64, self.dtype, &self.layout)
+    }
+
+    /// # Safety
+    /// It is in host memory, and is lent for `'a`.
+    unsafe fn view<'a>(&self) -> TensorView<'a> {
+        let start = ptr::with_exposed_provenance(self.address);
+        // SAFETY: the caller's contract.
+        unsafe { TensorView::from_raw_parts(start, self.dtype, self.layout.clone()) }
+    }
+}
+
+/// A second operand, which cuts the first into `count` groups.
+struct Cut {
+    index: Dense,
+    by_ids: bool,
+    count: usize,
+}
+
+impl Cut {
+    fn groups<I>(&self, index: I) -> Groups<I> {
+        if self.by_ids { Groups::ids(index) } else { Groups::offsets(index) }.count(self.count)
+    }
+}
+
 /// A reduction, and buffers that suit it.
 struct Call {
     reduction: Reduction,
-    input: *const u8,
-    dtype: DType,
-    layout: Layout,
-    output: *mut u8,
-    output_bytes: usize,
+    input: Dense,
+    cut: Option<Cut>,
+    output: Dense,
 }
 
 impl Call {
     fn read(frame: &CallFrame) -> Result<Self, Failure> {
-        let buffers = frame.operands.only().zip(frame.results.only());
-        let (input, output) = buffers.ok_or("a call needs one operand and one result")?;
-        let dtypes = input.dtype().zip(output.dtype());
-        let (dtype, result_dtype) = dtypes.ok_or("an unsupported element type")?;
-        let (shape, result_shape) = (input.shape(), output.shape());
-        let mut reduction = requested(&frame.attributes)?;
-        if reduction.result_dtype(dtype)? != result_dtype {
-            reduction = reduction.out_dtype(result_dtype);
+        let (operands, results) = (frame.operands.all(), frame.results.all());
+        let (input, index, output) = match (operands.as_deref(), results.as_deref()) {
+            (Some([input, index @ ..]), Some([output])) if index.len() <= 1 => {
+                (Dense::of(input)?, index.first(), Dense::of(output)?)
+            }
+            _ => return Err("a call needs one or two operands, and one result".into()),
+        };
+        let attributes = &frame.attributes;
+        let mut reduction = requested(attributes)?;
+        if reduction.result_dtype(input.dtype)? != output.dtype {
+            reduction = reduction.out_dtype(output.dtype);
         }
-        let result = (reduction.result_dtype(dtype)?, reduction.result_shape(&shape)?);
-        if (result.0, &result.1) != (result_dtype, &result_shape) {
+        let (cut, shape) = match index {
+            None => (None, reduction.result_shape(input.layout.shape())?),
+            Some(index) => {
+                let fill = attributes.text("fill").map(|_| parse(attributes, "fill"));
+                reduction = Fill::give(fill.transpose()?, reduction);
+                let (by_ids, count) = (parse(attributes, "by_ids")?, parse(attributes, "groups")?);
+                let cut = Cut { index: Dense::of(index)?, by_ids, count };
+                (Some(cut), reduction.grouped_shape(input.layout.shape(), count)?)
+            }
+        };
+        if (reduction.result_dtype(input.dtype)?, &shape[..])
+            != (output.dtype, output.layout.shape())
+        {
             return Err("the output does not suit the result".into());
         }
-        Ok(Self {
-            reduction,
-            input: input.data,
-            dtype,
-            layout: Layout::c_order(&shape)?,
-            output: output.data,
-            output_bytes: Layout::c_order(&result_shape)?.len() * result_dtype.size(),
-        })
+        Ok(Self { reduction, input, cut, output })
     }
 }
 
 /// Every attribute is a string, so that one reader serves for all.
+fn parse<T: FromStr>(attributes: &Attributes, name: &str) -> Result<T, Failure> {
+    attributes.text(name).and_then(|text| text.parse().ok()).ok_or_else(|| bad(name))
+}
+
+fn bad(name: &str) -> Failure {
+    format!("the attribute {name} is missing or malformed").into()
+}
+
 fn requested(attributes: &Attributes) -> Result<Reduction, Failure> {
-    fn parse<T: FromStr>(attributes: &Attributes, name: &str) -> Result<T, Failure> {
-        attributes.text(name).and_then(|text| text.parse().ok()).ok_or_else(|| bad(name))
-    }
-    fn bad(name: &str) -> Failure {
-        format!("the attribute {name} is missing or malformed").into()
-    }
     let op = attributes.text("op").and_then(Op::from_name).ok_or_else(|| bad("op"))?;
     let axes: Option<Vec<_>> = attributes
         .text("axes")

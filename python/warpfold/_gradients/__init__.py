@@ -7,8 +7,10 @@ from that here. Rules use only differentiable operations, which gives the higher
 from collections.abc import Sequence
 from typing import Any
 
+from .._groups import result_shape
 from .._request import Request
-from .point import Framework, Point, Slope
+from .framework import Framework
+from .point import Point, Slope
 from .rules import LINEAR, RULES, Rule
 
 __all__ = ["Framework", "Point", "is_constant", "pull_back", "push_forward", "reads_elements"]
@@ -35,10 +37,10 @@ def push_forward(at: Point, field: int, tangents: Sequence[Any]) -> Any:
         tangent = framework.astype(tangent, dtype)
         if slope.where is not None:
             tangent = where(slope.where, tangent, 0)
-        term = framework.sum(framework.astype(slope.value, dtype) * tangent, at.axes)
+        term = at.outputs.sum(framework.astype(slope.value, dtype) * tangent)
         terms.append(term if slope.singular is None else where(slope.singular, 0, term))
     total = framework.astype(sum(terms[1:], terms[0]), at.result_dtype)
-    return total.reshape(at.request.result_shape(at.shape))
+    return total.reshape(result_shape(at.request, at.shape, at.outputs.groups))
 
 
 def pull_back(at: Point, gradients: Sequence[Any]) -> list[Any]:
@@ -52,7 +54,8 @@ def pull_back(at: Point, gradients: Sequence[Any]) -> list[Any]:
     for field, gradient in enumerate(gradients):
         if gradient is None or is_constant(at.request.op, field):
             continue
-        gradient = gradient.reshape(at.request._replace(keepdims=True).result_shape(at.shape))
+        shape = result_shape(at.request._replace(keepdims=True), at.shape, at.outputs.groups)
+        gradient = at.outputs.spread(gradient.reshape(shape))
         for index, slope in enumerate(_slopes(at, field)):
             term = framework.astype(
                 gradient, library.promote_types(gradient.dtype, slope.value.dtype)
@@ -77,7 +80,11 @@ def _slopes(at: Point, field: int) -> list[Slope]:
         return [Slope(at.number(0))] * len(at.operands)
     if at.kept is None:
         return rule(at)
-    return [
-        Slope(at.hide(value, 0), at.kept if where is None else where & at.kept, singular)
-        for value, where, singular in rule(at)
-    ]
+    slopes = []
+    for value, where, singular in rule(at):
+        where = at.kept if where is None else where & at.kept
+        if singular is not None and at.outputs.groups is not None:
+            # It has been spread, so it tells of elements and no longer of outputs.
+            where, singular = where & ~singular, None
+        slopes.append(Slope(at.hide(value, 0), where, singular))
+    return slopes

@@ -2,38 +2,12 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
+from .._groups import Groups
 from .._request import Request, dtype_name
-
-Axes = tuple[int, ...]
-
-
-class Framework(Protocol):
-    """What PyTorch and JAX spell differently."""
-
-    # `torch` or `jax.numpy`, for what they spell alike.
-    library: Any
-
-    def reduce(self, a: Any, request: Request) -> Any:
-        """warpfold's own op, which has derivatives in its turn."""
-
-    def astype(self, a: Any, dtype: Any) -> Any: ...
-
-    def detach(self, a: Any) -> Any: ...
-
-    def full(self, like: Any, value: Any, dtype: Any) -> Any:
-        """One number, with the rank and device of `like`."""
-
-    def arange(self, like: Any, length: int) -> Any: ...
-
-    def sum(self, a: Any, axes: Axes) -> Any:
-        """A sum that keeps its axes, and that the framework knows to be linear."""
-
-    def softmax(self, a: Any, axes: Axes) -> Any:
-        """It works in 32 bits or more, and may give its result in them."""
-
-    def may_be_compiled(self) -> bool: ...
+from .framework import Framework
+from .outputs import Grouped, Whole
 
 
 class Slope(NamedTuple):
@@ -49,25 +23,37 @@ class Slope(NamedTuple):
 
 class Point:
     """One call, at which a derivative is taken. A rule need not think of hidden elements, such as
-    skipped NaNs: here they are 0 and take no part in a reduction, and their slopes are dropped."""
+    skipped NaNs and those in no group: here they are 0 and take no part in a reduction, and their
+    slopes are dropped. Nor need it think of groups: each element is given its own group's results."""
 
-    def __init__(self, framework: Framework, request: Request, operands: Sequence[Any]) -> None:
+    def __init__(
+        self, framework: Framework, request: Request, operands: Sequence[Any], groups: Groups | None
+    ) -> None:
         """`request` is resolved, and `operands` have one shape."""
         a, library = operands[0], framework.library
         self.framework, self.library = framework, library
         self.request, self.operands = request, operands
         self.shape, self.axes = tuple(a.shape), request.axes
+        self.outputs = (
+            Whole(framework, request) if groups is None else Grouped(framework, request, a, groups)
+        )
         self.result_dtype = getattr(library, str(request.dtype))
         self.wide_dtype = library.float64 if a.dtype == library.float64 else library.float32
-        a = framework.astype(a, self.arithmetic_dtype(a))
+        self._input = a = framework.astype(a, self.arithmetic_dtype(a))
+        self._narrow = None
+        self._skips = request.op == "stats" or request.skip_nan
         # The elements that take part, if not all do.
-        self.kept = None
-        if request.op == "stats":
-            self.kept = library.isfinite(a)
-        elif request.skip_nan:
-            self.kept = ~library.isnan(a)
-        # The input in its own type, which is cheaper to read than `x`.
-        self.narrow = self.hide(a, 0)
+        self.kept = self.outputs.members
+        if self._skips:
+            is_number = library.isfinite(a) if request.op == "stats" else ~library.isnan(a)
+            self.kept = is_number if self.kept is None else is_number & self.kept
+
+    @property
+    def narrow(self) -> Any:
+        """The input in its own type, which is cheaper to read than `x`."""
+        if self._narrow is None:
+            self._narrow = self.hide(self._input, 0)
+        return self._narrow
 
     @property
     def x(self) -> Any:
@@ -79,7 +65,7 @@ class Point:
         return self.library.float32 if a.dtype.itemsize == 1 else a.dtype
 
     def number(self, value: Any) -> Any:
-        return self.framework.full(self.narrow, value, self.wide_dtype)
+        return self.framework.full(self._input, value, self.wide_dtype)
 
     def hide(self, values: Any, fill: float) -> Any:
         """`values`, with `fill` for each hidden element."""
@@ -87,8 +73,8 @@ class Point:
 
     def reduce(self, op: str, values: Any) -> Any:
         """`op` of each output's `values`, in the type of `x`. It broadcasts to the input."""
-        values, dtype = self.hide(values, math.nan), dtype_name(self.wide_dtype)
-        return self._run(op, values, self.axes, self.kept is not None, dtype)
+        values = self.hide(values, math.nan) if self._skips else values
+        return self.outputs.spread(self._run(op, values, self._skips, dtype_name(self.wide_dtype)))
 
     def count(self, mask: Any = None) -> Any:
         """How many elements each output has, or how many of those are in `mask`."""
@@ -96,22 +82,33 @@ class Point:
             mask = self.kept if mask is None else mask & self.kept
         if mask is None:
             return self.number(math.prod(self.shape[axis] for axis in self.axes))
-        return self.framework.astype(self._run("count-nonzero", mask, self.axes), self.wide_dtype)
+        counts = self.framework.astype(self._run("count-nonzero", mask), self.wide_dtype)
+        return self.outputs.spread(counts)
 
     def first_greatest(self, values: Any) -> Any:
         """A mask of one element in each output: the first with the greatest of `values`."""
-        index = self._run("argmax", self.hide(values, -math.inf), self.axes)
+        index = self.outputs.spread(self._run("argmax", self.hide(values, -math.inf)))
         shape = [extent if axis in self.axes else 1 for axis, extent in enumerate(self.shape)]
         return self.framework.arange(values, math.prod(shape)).reshape(shape) == index
+
+    def softmax(self, values: Any) -> Any:
+        """Of each output's `values`. It works in 32 bits or more, and may give its result in them."""
+        if self.outputs.groups is None:
+            return self.framework.softmax(values, self.axes)
+        values = self.framework.astype(values, self.wide_dtype)
+        powers = self.library.exp(values - self.reduce("max", self.framework.detach(values)))
+        return powers / self.reduce("sum", powers)
 
     def for_comparison(self) -> Any:
         """`narrow`, detached, with the same bits at each use. A compiler may compute an array
         again, or in a wider type, so that no element equals their maximum. It cannot see into a
         reduction over no axes, which is a copy."""
-        a = self.framework.detach(self.narrow)
-        return self._run("max", a, ()) if self.framework.may_be_compiled() else a
+        a, copy = (
+            self.framework.detach(self.narrow),
+            Request("max", False, (), True, None, 0.0, False),
+        )
+        return self.framework.reduce(a, copy, None) if self.framework.may_be_compiled() else a
 
-    def _run(
-        self, op: str, values: Any, axes: Axes, skip_nan: bool = False, dtype: str | None = None
-    ) -> Any:
-        return self.framework.reduce(values, Request(op, skip_nan, axes, True, dtype, 0.0, False))
+    def _run(self, op: str, values: Any, skip_nan: bool = False, dtype: str | None = None) -> Any:
+        request = Request(op, skip_nan, self.axes, True, dtype, 0.0, False)
+        return self.framework.reduce(values, request, self.outputs.groups)

@@ -74,7 +74,7 @@ def _logsumexp(at: Point) -> list[Slope]:
         library.where(top == sign * math.inf, sign * limit, library.full_like(top, sign * math.inf))
         for sign in (-1, 1)
     )
-    shares = at.framework.softmax(library.clip(at.hide(x, -math.inf), floor, ceiling), at.axes)
+    shares = at.softmax(library.clip(at.hide(x, -math.inf), floor, ceiling))
     return [Slope(shares, singular=top == -math.inf)]
 
 

@@ -5,32 +5,34 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from .. import _conversions, _gradients
+from .. import _conversions, _gradients, _groups
+from .._groups import Groups
 from .._request import Request, dtype_name, is_float
-from .primitive import reduce_p
+from . import linear
+from .primitive import bind
 
 
-def reduce(a: Any, request: Request) -> Any:
+def reduce(a: Any, request: Request, groups: Groups | None) -> Any:
     """The native reduction. Fields come as a tuple."""
-    request = request.resolve(a.shape, dtype_name(a.dtype))
+    request = _groups.resolve(request, a.shape, dtype_name(a.dtype), groups)
     dtype = jax.dtypes.canonicalize_dtype(jnp.dtype(request.dtype))
     is_differentiable = is_float(dtype_name(a.dtype)) and is_float(str(request.dtype))
-    fields = (_differentiable if is_differentiable else _bind)(request, dtype, a)
+    cut, indices = (
+        (None, None) if groups is None else (groups._replace(indices=None), groups.indices)
+    )
+    fields = (_differentiable if is_differentiable else _bind)(request, dtype, cut, a, indices)
     return tuple(fields) if len(fields) > 1 else fields[0]
 
 
-def reduce_integers(a: Any, request: Request, initial: Any) -> Any:
+def reduce_integers(a: Any, request: Request, initial: Any, groups: Groups | None) -> Any:
     """With conversions, which need 64 bits and so take place inside the primitive."""
-    checked = request._replace(dtype=None)
-    checked = checked.resolve(a.shape if initial is None else (1,) * a.ndim, dtype_name(a.dtype))
-    wanted = _conversions.result_dtype(request, dtype_name(a.dtype))
-    (result,) = reduce_p.bind(
-        a,
-        request=checked._replace(dtype=wanted),
-        initial=None if initial is None else _conversions.as_element(initial, wanted),
-        dtype=jax.dtypes.canonicalize_dtype(jnp.dtype(wanted)),
-    )
-    return result
+    source, shape = dtype_name(a.dtype), a.shape if initial is None else (1,) * a.ndim
+    unfilled = None if groups is None else groups._replace(fill=None)
+    checked = _groups.resolve(request._replace(dtype=None), shape, source, unfilled)
+    wanted = _conversions.result_dtype(request, source)
+    dtype = jax.dtypes.canonicalize_dtype(jnp.dtype(wanted))
+    initial = None if initial is None else _conversions.as_element(initial, wanted)
+    return bind(a, checked._replace(dtype=wanted), dtype, groups, initial)[0]
 
 
 class _Jax:
@@ -38,8 +40,14 @@ class _Jax:
 
     library: Any = jnp
 
-    def reduce(self, a: Any, request: Request) -> Any:
-        return reduce(a, request)
+    def reduce(self, a: Any, request: Request, groups: Groups | None) -> Any:
+        return reduce(a, request, groups)
+
+    def spread(self, values: Any, ids: Any, axis: int) -> Any:
+        return linear.spread(values, ids, axis)
+
+    def collect(self, a: Any, ids: Any, axis: int, groups: int) -> Any:
+        return linear.collect(a, ids, axis, groups)
 
     def astype(self, a: Any, dtype: Any) -> Any:
         return a.astype(dtype)
@@ -64,23 +72,25 @@ class _Jax:
         return True
 
 
-def _bind(request: Request, dtype: Any, *operands: Any) -> Any:
+def _bind(request: Request, dtype: Any, cut: Groups | None, a: Any, indices: Any) -> Any:
+    """`cut` is the part of the groups that is not traced."""
     if not is_float(dtype.name):
-        operands = jax.lax.stop_gradient(operands)
-    return reduce_p.bind(*operands, request=request, initial=None, dtype=dtype)
+        a = jax.lax.stop_gradient(a)
+    return bind(a, request, dtype, None if cut is None else cut._replace(indices=indices))
 
 
-_differentiable = jax.custom_jvp(_bind, nondiff_argnums=(0, 1))
+_differentiable = jax.custom_jvp(_bind, nondiff_argnums=(0, 1, 2))
 
 
 @_differentiable.defjvp  # type: ignore[untyped-decorator]
-def _jvp(request: Request, dtype: Any, operands: Any, tangents: Any) -> Any:
-    fields = _differentiable(request, dtype, *operands)
+def _jvp(request: Request, dtype: Any, cut: Groups | None, operands: Any, tangents: Any) -> Any:
+    fields = _differentiable(request, dtype, cut, *operands)
+    groups = None if cut is None else cut._replace(indices=operands[1], fill=None)
     # A Python number arrives as it is.
-    operands, tangents = jax.tree.map(jnp.asarray, (operands, tangents))
+    operands, tangents = jax.tree.map(jnp.asarray, (operands[:1], tangents[:1]))
     # The rules mix float types on purpose, even if the caller has forbidden that in its own code.
     with jax.numpy_dtype_promotion("standard"):
-        at = _gradients.Point(_Jax(), request._replace(dtype=dtype.name), operands)
+        at = _gradients.Point(_Jax(), request._replace(dtype=dtype.name), operands, groups)
         return fields, [
             jnp.zeros_like(field)
             if _gradients.is_constant(request.op, index)

@@ -4,6 +4,7 @@ import importlib
 import sys
 from typing import Any
 
+from .._groups import Grouping, parse
 from .._native import ResultTypeError
 from .._request import Arguments, Request
 from . import dlpack, numpy
@@ -15,28 +16,54 @@ _ARRAY_CLASSES = {"torch": "Tensor", "cupy": "ndarray", "jax": "Array"}
 _kinds: dict[type, Kind] = {}
 
 
-def reduce(a: Any, arguments: Arguments, fields: int, initial: Any = None) -> Any:
+def reduce(a: Any, arguments: Arguments, fields: int, initial: Any, grouping: Grouping) -> Any:
     """See `_functions.Engine`."""
     # This comes first, because compiled code would be thrown away whenever `_kinds` grew.
-    if (
-        hasattr(a, "requires_grad")
-        and (torch := sys.modules.get("torch"))
-        and torch.compiler.is_dynamo_compiling()
-        and isinstance(a, torch.Tensor)
-    ):
+    if hasattr(a, "requires_grad") and _is_in_dynamo(a):
         from .._torch import dynamo
 
-        return dynamo.reduce(a, arguments, fields, initial)
+        return dynamo.reduce(a, arguments, fields, initial, grouping)
     if (kind := _kinds.get(type(a))) is None:
-        kind = _kinds[type(a)] = _choose(a)
+        kind = _kind_of(a)
+    if groups := parse(grouping, initial) if grouping else None:
+        groups = kind.place(a, Request(*arguments), groups)
     if initial is None:
         try:
-            result = kind.reduce(a, arguments)
+            result = kind.reduce(a, arguments, groups)
             return kind.split(result, fields) if fields else result
         except ResultTypeError:
             if fields:
                 raise
-    return kind.reduce_with_conversions(a, Request(*arguments), initial)
+    return kind.reduce_with_conversions(a, Request(*arguments), initial, groups)
+
+
+def reduce_list(arrays: list[Any], op: str, skip_nan: bool, dtype: str | None, each: bool) -> Any:
+    """`op` of all the elements of `arrays`, or of `each`. An empty list counts as NumPy's."""
+    if arrays and hasattr(arrays[0], "requires_grad") and _is_in_dynamo(arrays[0]):
+        from .._torch import dynamo
+
+        return dynamo.reduce_list(arrays, op, skip_nan, dtype, each)
+    examples = dict(zip(map(type, arrays), arrays, strict=True)).values()
+    kinds = {_kind_of(a) for a in examples} or {numpy.KIND}
+    if len(kinds) > 1:
+        names = " and ".join(f"{type(a).__module__}.{type(a).__name__}" for a in examples)
+        raise TypeError(f"the arrays of a list must be of one library, not {names}")
+    return kinds.pop().reduce_list(
+        arrays, Request(op, skip_nan, None, False, dtype, 0, False), each
+    )
+
+
+def _is_in_dynamo(a: Any) -> bool:
+    torch = sys.modules.get("torch")
+    return (
+        torch is not None and torch.compiler.is_dynamo_compiling() and isinstance(a, torch.Tensor)
+    )
+
+
+def _kind_of(a: Any) -> Kind:
+    if type(a) not in _kinds:
+        _kinds[type(a)] = _choose(a)
+    return _kinds[type(a)]
 
 
 def _choose(a: Any) -> Kind:

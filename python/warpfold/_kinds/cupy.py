@@ -2,12 +2,14 @@
 
 import concurrent.futures
 from collections import deque
+from collections.abc import Callable
 from functools import cache
 from typing import Any
 
 import cupy
 
-from .._native import Array, Reduction, dtype_named
+from .._groups import Groups
+from .._native import Array, List, Reduction, dtype_named
 from .._request import Arguments, Request
 from .dlpack import LEGACY_STREAM
 from .kind import NumPyLike
@@ -22,10 +24,14 @@ def _holder() -> concurrent.futures.Executor:
     return concurrent.futures.ThreadPoolExecutor(1, "warpfold")
 
 
+def _is_capturing(stream: Any) -> bool:
+    return bool(stream.ptr > LEGACY_STREAM and stream.is_capturing())
+
+
 def _hold(stream: Any, *arrays: Any) -> None:
     """Keeps `arrays` until the work now on `stream` is done: CuPy's pool knows only the stream that
     allocated a block, and would hand it out again."""
-    if stream.ptr > LEGACY_STREAM and stream.is_capturing():
+    if _is_capturing(stream):
         return
     done = stream.record(cupy.cuda.Event(block=True, disable_timing=True))
     try:
@@ -38,24 +44,45 @@ def _hold(stream: Any, *arrays: Any) -> None:
     _latest.append(done)
 
 
-class CuPy(NumPyLike):
-    def reduce(self, a: Any, arguments: Arguments) -> Any:
-        reduction = Reduction(*arguments)
-        with cupy.cuda.Device(a.device.id):
-            stream = cupy.cuda.get_current_stream()
-            handle = stream.ptr or LEGACY_STREAM
-            source = Array(a.__dlpack__(stream=handle))
-            shape, dtype, _ = reduction.describe(source)
-            result = cupy.empty(shape, dtype_named(dtype))
-            reduction.run_into(source, result.__dlpack__(stream=handle), handle)
-            _hold(stream, a, result)
-        return result
+def _run(arrays: list[Any], reduction: Reduction, combine: Callable[..., Any]) -> Any:
+    """`combine` makes the native input from the borrowed `arrays`."""
+    with cupy.cuda.Device(arrays[0].device.id):
+        stream = cupy.cuda.get_current_stream()
+        handle = stream.ptr or LEGACY_STREAM
+        source = combine(*[Array(a.__dlpack__(stream=handle)) for a in arrays])
+        shape, dtype, _ = reduction.describe(source)
+        result = cupy.empty(shape, dtype_named(dtype))
+        reduction.run_into(source, result.__dlpack__(stream=handle), handle)
+        _hold(stream, *arrays, result)
+    return result
 
-    def reduce_with_conversions(self, a: Any, request: Request, initial: Any) -> Any:
+
+class CuPy(NumPyLike):
+    def reduce(self, a: Any, arguments: Arguments, groups: Groups | None = None) -> Any:
+        if groups is None:
+            return _run([a], Reduction(*arguments), lambda source: source)
+        return _run([a, groups.indices], Reduction(*arguments), groups.cut)
+
+    def reduce_with_conversions(
+        self, a: Any, request: Request, initial: Any, groups: Groups | None = None
+    ) -> Any:
         with cupy.cuda.Device(a.device.id):
-            result = super().reduce_with_conversions(a, request, initial)
+            result = super().reduce_with_conversions(a, request, initial, groups)
             _hold(cupy.cuda.get_current_stream(), a)
         return result
+
+    def reduce_list(self, arrays: list[Any], request: Request, each: bool) -> Any:
+        return _run(arrays, Reduction(*request), lambda *members: List(members, each))
+
+    def place(self, a: Any, request: Request, groups: Groups) -> Groups:
+        with cupy.cuda.Device(a.device.id):
+            return super().place(a, request, groups)
+
+    def is_beside(self, other: Any, a: Any) -> bool:
+        return isinstance(other, cupy.ndarray) and other.device.id == a.device.id
+
+    def can_read(self, a: Any) -> bool:
+        return not _is_capturing(cupy.cuda.get_current_stream())
 
     def astype(self, a: Any, dtype: str) -> Any:
         return a.astype(dtype_named(dtype), copy=False)

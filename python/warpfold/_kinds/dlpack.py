@@ -4,19 +4,19 @@ from typing import Any
 
 import numpy as np
 
-from .._native import Array, Owned, Reduction
+from .._groups import Groups
+from .._native import Array, Grouped, List, Owned, Reduction
 from .._request import Arguments, Request
-from . import numpy
+from . import indices, numpy
+from .indices import is_on_gpu
 from .kind import Kind
 
 LEGACY_STREAM = 1
-# DLPack's numbers for CUDA's device memory and its managed memory.
-_CUDA = (2, 13)
 
 
 def export(a: Any) -> Any:
     """`a`'s capsule."""
-    stream = LEGACY_STREAM if _is_on_gpu(a) else None
+    stream = LEGACY_STREAM if is_on_gpu(a) else None
     try:
         # Only version 1 can describe read-only memory.
         return a.__dlpack__(stream=stream, max_version=(1, 0))
@@ -27,8 +27,12 @@ def export(a: Any) -> Any:
         return a.__dlpack__(stream=stream)
 
 
-def _is_on_gpu(a: Any) -> bool:
-    return a.__dlpack_device__()[0] in _CUDA
+def borrow(capsule: Any, groups: Groups | None) -> Array | Grouped:
+    """The native input."""
+    source = Array(capsule)
+    if groups is None:
+        return source
+    return groups.cut(source, Array.from_numpy(groups.indices) or Array(export(groups.indices)))
 
 
 def _export_or_none(a: Any) -> Any:
@@ -41,32 +45,57 @@ def _export_or_none(a: Any) -> Any:
         return None
 
 
+def _run(like: Any, reduction: Reduction, source: Array | Grouped | List) -> Any:
+    if hasattr(like, "__array_namespace__"):
+        return like.__array_namespace__().from_dlpack(reduction.run_and_wait(source))
+    if is_on_gpu(like) or reduction.describe(source)[1] == "bfloat16":
+        return reduction.run_and_wait(source)
+    return np.asarray(reduction.run_to_numpy(source))
+
+
 class DLPack(Kind):
     """Without the array API to make a result with, it is NumPy's where NumPy can hold it, and
     otherwise a bare producer. It is never a NumPy scalar, which has no `__dlpack__`."""
 
-    def reduce(self, a: Any, arguments: Arguments) -> Any:
+    def reduce(self, a: Any, arguments: Arguments, groups: Groups | None = None) -> Any:
         reduction = Reduction(*arguments)
         if (capsule := _export_or_none(a)) is None:
-            return np.asarray(numpy.KIND.reduce(a, arguments))
-        source = Array(capsule)
-        if hasattr(a, "__array_namespace__"):
-            return a.__array_namespace__().from_dlpack(reduction.run_and_wait(source))
-        if _is_on_gpu(a) or reduction.describe(source)[1] == "bfloat16":
-            return reduction.run_and_wait(source)
-        return np.asarray(reduction.run_to_numpy(source))
+            return np.asarray(numpy.KIND.reduce(a, arguments, groups))
+        return _run(a, reduction, borrow(capsule, groups))
 
-    def reduce_with_conversions(self, a: Any, request: Request, initial: Any) -> Any:
+    def reduce_list(self, arrays: list[Any], request: Request, each: bool) -> Any:
+        reduction = Reduction(*request)
+        members = [_export_or_none(a) or numpy.borrow(a, reduction) for a in arrays]
+        return _run(arrays[0], reduction, List(members, each))
+
+    def place(self, a: Any, request: Request, groups: Groups) -> Groups:
+        if not is_on_gpu(a):
+            return indices.on_host(groups)
+        name = type(a).__name__
+        if hasattr(groups.indices, "__dlpack_device__") and is_on_gpu(groups.indices):
+            if groups.by_ids and groups.n is None:
+                raise ValueError(f"by= needs groups= for a {name} on a GPU")
+            return groups
+        if not hasattr(a, "__array_namespace__"):
+            raise TypeError(f"warpfold cannot make a {name}: put the {groups.name} on its GPU")
+        groups = indices.on_host(groups)
+        indices.check(groups, request, a.shape)
+        moved = a.__array_namespace__().asarray(groups.indices, device=a.device)
+        return groups._replace(indices=moved)
+
+    def reduce_with_conversions(
+        self, a: Any, request: Request, initial: Any, groups: Groups | None = None
+    ) -> Any:
         if _export_or_none(a) is None:
             host = a
-        elif _is_on_gpu(a):
+        elif is_on_gpu(a):
             raise TypeError(
                 f"warpfold cannot convert a {type(a).__name__} on a GPU, as initial= or this "
                 "dtype needs: pass it through PyTorch's, CuPy's or JAX's from_dlpack"
             )
         else:
             host = np.from_dlpack(a)
-        result = np.asarray(numpy.KIND.reduce_with_conversions(host, request, initial))
+        result = np.asarray(numpy.KIND.reduce_with_conversions(host, request, initial, groups))
         if hasattr(a, "__array_namespace__"):
             return a.__array_namespace__().from_dlpack(result)
         return result

@@ -4,34 +4,63 @@ once, into warpfold's own memory, because JAX's cannot be written to."""
 from typing import Any
 
 import jax
+import numpy as np
 
+from .._groups import Groups
 from .._jax import enable_x64
-from .._native import Array, Reduction
+from .._native import List, Reduction
 from .._request import Arguments, Request, dtype_name, is_float
 from . import dlpack
 from .kind import NumPyLike
 
 
 class Jax(NumPyLike):
-    def reduce(self, a: Any, arguments: Arguments) -> Any:
-        if _needs_xla(a):
-            return _traced().reduce(a, Request(*arguments))
-        return jax.dlpack.from_dlpack(Reduction(*arguments).run_and_wait(Array(dlpack.export(a))))
+    def reduce(self, a: Any, arguments: Arguments, groups: Groups | None = None) -> Any:
+        if _needs_xla(a, groups):
+            return _traced().reduce(a, Request(*arguments), groups)
+        source = dlpack.borrow(dlpack.export(a), groups)
+        return jax.dlpack.from_dlpack(Reduction(*arguments).run_and_wait(source))
 
-    def reduce_with_conversions(self, a: Any, request: Request, initial: Any) -> Any:
-        if not _needs_xla(a):
+    def reduce_with_conversions(
+        self, a: Any, request: Request, initial: Any, groups: Groups | None = None
+    ) -> Any:
+        if not _needs_xla(a, groups):
             # Only the final result may be narrowed to 32 bits.
             with jax.ensure_compile_time_eval(), enable_x64(True):
-                result = super().reduce_with_conversions(a, request, initial)
+                result = super().reduce_with_conversions(a, request, initial, groups)
             return result.astype(jax.dtypes.canonicalize_dtype(result.dtype))
         if not is_float(dtype_name(a.dtype)):
-            return _traced().reduce_integers(a, request, initial)
+            return _traced().reduce_integers(a, request, initial, groups)
         if request.dtype == "float64":
             request = request._replace(dtype=jax.dtypes.canonicalize_dtype("float64").name)
-        return super().reduce_with_conversions(a, request, initial)
+        return super().reduce_with_conversions(a, request, initial, groups)
+
+    def reduce_list(self, arrays: list[Any], request: Request, each: bool) -> Any:
+        if any(map(_needs_xla, arrays)):
+            return super().reduce_list(arrays, request, each)
+        source = List(list(map(dlpack.export, arrays)), each)
+        return jax.dlpack.from_dlpack(Reduction(*request).run_and_wait(source))
+
+    def is_beside(self, other: Any, a: Any) -> bool:
+        if not isinstance(other, jax.Array):
+            return False
+        return _needs_xla(a) or _needs_xla(other) or other.devices() == a.devices()
+
+    def can_read(self, a: Any) -> bool:
+        return not isinstance(a, jax.core.Tracer)
+
+    def from_host(self, indices: Any, a: Any) -> Any:
+        if (dtype := jax.dtypes.canonicalize_dtype(indices.dtype)) != indices.dtype:
+            # An id that is out of range must not wrap into it.
+            indices = indices.clip(np.iinfo(dtype).min, np.iinfo(dtype).max).astype(dtype)
+        return (
+            jax.numpy.asarray(indices) if _needs_xla(a) else jax.device_put(indices, *a.devices())
+        )
 
 
-def _needs_xla(a: Any) -> bool:
+def _needs_xla(a: Any, groups: Groups | None = None) -> bool:
+    if groups is not None and _needs_xla(groups.indices):
+        return True
     return isinstance(a, jax.core.Tracer) or len(a.sharding.device_set) > 1
 
 

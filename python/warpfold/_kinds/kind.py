@@ -5,17 +5,31 @@ from abc import ABC, abstractmethod
 from typing import Any
 
 from .. import _conversions
-from .._request import Arguments, Request
+from .._groups import NEEDS_NUMBER, Groups
+from .._native import Reduction
+from .._request import Arguments, Request, dtype_name
+from . import indices
 
 
 class Kind(ABC):
     @abstractmethod
-    def reduce(self, a: Any, arguments: Arguments) -> Any:
-        """The native reduction, as an array of the same library, or as a tuple of its fields."""
+    def reduce(self, a: Any, arguments: Arguments, groups: Groups | None = None) -> Any:
+        """The native reduction, as an array of the same library, or as a tuple of its fields.
+        `groups` have been through `place`."""
 
     @abstractmethod
-    def reduce_with_conversions(self, a: Any, request: Request, initial: Any) -> Any:
+    def reduce_with_conversions(
+        self, a: Any, request: Request, initial: Any, groups: Groups | None = None
+    ) -> Any:
         """For what the native library cannot give by itself; see `_conversions`."""
+
+    @abstractmethod
+    def reduce_list(self, arrays: list[Any], request: Request, each: bool) -> Any:
+        """The native reduction of all of `arrays` together, or of `each`."""
+
+    @abstractmethod
+    def place(self, a: Any, request: Request, groups: Groups) -> Groups:
+        """`groups`, with their indices on the device of `a`, and ids counted."""
 
     def split(self, result: Any, fields: int) -> tuple[Any, ...]:
         """The fields of a fused op, which lie along the result's last axis unless it is a tuple."""
@@ -30,8 +44,44 @@ class NumPyLike(Kind):
     def __init__(self, library: Any) -> None:
         self.library = library
 
-    def reduce_with_conversions(self, a: Any, request: Request, initial: Any) -> Any:
-        return _conversions.reduce(self, a, request, initial)
+    def reduce_with_conversions(
+        self, a: Any, request: Request, initial: Any, groups: Groups | None = None
+    ) -> Any:
+        return _conversions.reduce(self, a, request, initial, groups)
+
+    def reduce_list(self, arrays: list[Any], request: Request, each: bool) -> Any:
+        """By the plain op, which a framework can differentiate and compile."""
+        types = [dtype_name(a.dtype) for a in arrays]
+        common = Reduction(*request._replace(op="max", dtype=None)).list_dtype(types)
+        arrays = [self.astype(a, common) for a in arrays]
+        if each:
+            return self.library.stack([self.reduce(a, request) for a in arrays])
+        return self.reduce(self.library.concatenate([a.reshape(-1) for a in arrays]), request)
+
+    def place(self, a: Any, request: Request, groups: Groups) -> Groups:
+        if not self.is_beside(groups.indices, a):
+            groups = indices.on_host(groups)
+            indices.check(groups, request, a.shape)
+            return groups._replace(indices=self.from_host(groups.indices, a))
+        if not groups.by_ids or groups.n is not None:
+            return groups
+        groups.check_type()
+        if not self.can_read(ids := groups.indices):
+            raise ValueError(NEEDS_NUMBER)
+        greatest = ("max", False, None, False, None, 0, False)
+        return groups.counted(self.reduce(ids, greatest).item() if len(ids) else -1)
+
+    def is_beside(self, other: Any, a: Any) -> bool:
+        """Whether `other` is of this kind, and on the device of `a`."""
+        return False
+
+    def can_read(self, a: Any) -> bool:
+        """Whether the host can have the values of `a`, if it waits."""
+        return True
+
+    def from_host(self, indices: Any, a: Any) -> Any:
+        """A NumPy array of ids or offsets, on the device of `a`."""
+        return self.library.asarray(indices)
 
     def astype(self, a: Any, dtype: str) -> Any:
         return a.astype(dtype, copy=False)
@@ -39,9 +89,9 @@ class NumPyLike(Kind):
     def full_like(self, a: Any, value: Any, shape: tuple[int, ...]) -> Any:
         return self.library.full_like(a, a.dtype.type(value), shape=shape)
 
-    def run(self, a: Any, request: Request, extra: Any = None) -> Any:
+    def run(self, a: Any, request: Request, extra: Any = None, groups: Groups | None = None) -> Any:
         if extra is None:
-            return self.reduce(a, request)
+            return self.reduce(a, request, groups)
         axes = request.resolved_axes(a.ndim)
         kept = [extent for axis, extent in enumerate(a.shape) if axis not in axes]
         rows = self.library.moveaxis(a, axes, tuple(range(len(kept), a.ndim)))

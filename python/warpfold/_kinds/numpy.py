@@ -1,34 +1,15 @@
 """NumPy arrays, and whatever NumPy can make one of."""
 
-from collections import deque
 from typing import Any
 
 import numpy as np
 
-from .._native import Array, Reduction, dtype_named
+from .._groups import Groups
+from .._native import Array, List, Reduction, dtype_named
 from .._request import Arguments, Request
+from . import indices
+from .host import as_array
 from .kind import NumPyLike
-
-_MASKED = "warpfold ignores masks: fill with NaN and use a nan* function"
-
-
-def as_array(a: Any) -> np.ndarray[Any, Any]:
-    """As `numpy.asarray`, but it refuses to drop a mask."""
-    if type(a) is np.ndarray:
-        return a
-    if isinstance(a, np.ma.MaskedArray):
-        raise TypeError(_MASKED)
-    return np.asarray(_without_masks(a))
-
-
-def _without_masks(a: Any) -> Any:
-    """`a`, with each array-like in it read. A netCDF4 variable, for one, gives a masked array."""
-    if isinstance(a, list | tuple | deque):
-        numbers = all(issubclass(type_, int | float | np.generic) for type_ in set(map(type, a)))
-        return a if numbers else [_without_masks(item) for item in a]
-    if np.ma.is_masked(a := np.asanyarray(a)):
-        raise TypeError(_MASKED)
-    return a
 
 
 def borrow(a: Any, reduction: Reduction) -> Array:
@@ -44,12 +25,24 @@ def borrow(a: Any, reduction: Reduction) -> Array:
 
 
 class NumPy(NumPyLike):
-    def reduce(self, a: Any, arguments: Arguments) -> Any:
+    def reduce(self, a: Any, arguments: Arguments, groups: Groups | None = None) -> Any:
         reduction = Reduction(*arguments)
-        return reduction.run_to_numpy(borrow(a, reduction))
+        if groups is None:
+            return reduction.run_to_numpy(borrow(a, reduction))
+        source = groups.cut(borrow(a, reduction), borrow(groups.indices, reduction))
+        return reduction.run_to_numpy(source)
 
-    def reduce_with_conversions(self, a: Any, request: Request, initial: Any) -> Any:
-        return super().reduce_with_conversions(as_array(a), request, initial)
+    def reduce_with_conversions(
+        self, a: Any, request: Request, initial: Any, groups: Groups | None = None
+    ) -> Any:
+        return super().reduce_with_conversions(as_array(a), request, initial, groups)
+
+    def reduce_list(self, arrays: list[Any], request: Request, each: bool) -> Any:
+        reduction = Reduction(*request)
+        return reduction.run_to_numpy(List([borrow(a, reduction) for a in arrays], each))
+
+    def place(self, a: Any, request: Request, groups: Groups) -> Groups:
+        return indices.on_host(groups)
 
     def astype(self, a: Any, dtype: str) -> Any:
         return a.astype(dtype_named(dtype), copy=False)

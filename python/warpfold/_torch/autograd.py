@@ -8,6 +8,7 @@ from torch._functorch.utils import enable_single_level_autograd_function
 from torch.autograd.forward_ad import _set_fwd_grad_enabled, unpack_dual
 
 from .. import _gradients
+from .._groups import Groups
 from .._request import Request, dtype_name
 from .tracing import is_tracing
 
@@ -17,11 +18,18 @@ class Torch:
 
     library: Any = torch
 
-    def __init__(self, call: Callable[[Any, Request], Any]) -> None:
-        self._call = call
+    def __init__(self, call: Callable[..., Any], spread: Callable[..., Any]) -> None:
+        self._call, self._spread = call, spread
 
-    def reduce(self, a: Any, request: Request) -> Any:
-        return self._call(a, request)
+    def reduce(self, a: Any, request: Request, groups: Groups | None) -> Any:
+        return self._call(a, request, groups)
+
+    def spread(self, values: Any, ids: Any, axis: int) -> Any:
+        return self._spread(values, ids, axis)
+
+    def collect(self, a: Any, ids: Any, axis: int, groups: int) -> Any:
+        request = Request("sum", False, (axis,), True, None, 0.0, False)
+        return self._call(a, request, Groups(ids, True, groups, None))
 
     def astype(self, a: Any, dtype: Any) -> Any:
         return a.to(dtype)
@@ -53,19 +61,41 @@ class Torch:
         return is_tracing()
 
 
-def record(framework: Torch, below: Callable[..., Any], request: Request, *operands: Any) -> Any:
-    """The body of an Autograd kernel. `below` is the rest of the operator."""
-    if not any(a.is_floating_point() for a in operands):
-        return below(*operands)
+def below(operator: Any, keys: Any, *args: Any, **kwargs: Any) -> Callable[..., Any]:
+    """For an Autograd kernel: the rest of `operator`, as a function of the operands before `args`."""
     modes = torch.is_grad_enabled(), torch._C._is_fwd_grad_enabled()
 
     def compute(*operands: Any) -> Any:
         # A function turns both modes off, but an outer `torch.func` transform needs them.
-        with torch.set_grad_enabled(modes[0]), _set_fwd_grad_enabled(modes[1]):
-            return below(*operands)
+        with (
+            torch.set_grad_enabled(modes[0]),
+            _set_fwd_grad_enabled(modes[1]),
+            torch._C._AutoDispatchBelowAutograd(),
+        ):
+            rest = keys & torch._C._after_autograd_keyset
+            return operator.redispatch(rest, *operands, *args, **kwargs)
 
+    return compute
+
+
+def record(
+    framework: Torch,
+    compute: Callable[..., Any],
+    request: Request,
+    groups: Groups | None,
+    *operands: Any,
+) -> Any:
+    """The body of an Autograd kernel. `compute` is from `below`."""
+    if not any(a.is_floating_point() for a in operands):
+        return compute(*operands)
     with enable_single_level_autograd_function():
-        return WarpfoldReduction.apply(framework, compute, request, *operands)
+        return WarpfoldReduction.apply(framework, compute, request, groups, *operands)
+
+
+def _saved(ctx: Any) -> tuple[list[Any], Groups | None]:
+    """The operands and the groups of a call."""
+    indices, *operands = ctx.saved_tensors
+    return operands, None if indices is None else Groups(indices, ctx.by_ids, ctx.groups, None)
 
 
 class WarpfoldReduction(torch.autograd.function._SingleLevelFunction):  # type: ignore[misc]
@@ -76,7 +106,14 @@ class WarpfoldReduction(torch.autograd.function._SingleLevelFunction):  # type: 
     _compiled_autograd_key = staticmethod(torch.autograd.Function._compiled_autograd_key)
 
     @staticmethod
-    def forward(ctx: Any, framework: Torch, compute: Any, request: Request, *operands: Any) -> Any:
+    def forward(
+        ctx: Any,
+        framework: Torch,
+        compute: Any,
+        request: Request,
+        groups: Groups | None,
+        *operands: Any,
+    ) -> Any:
         result = compute(*operands)
         fields = result if isinstance(result, tuple) else (result,)
         ctx.framework = framework
@@ -93,23 +130,25 @@ class WarpfoldReduction(torch.autograd.function._SingleLevelFunction):  # type: 
         if not _gradients.reads_elements(request):
             # As with PyTorch's own sum, the input may then be freed, or changed in place.
             operands = tuple(a.new_empty(()).expand(a.shape) for a in operands)
-        ctx.save_for_backward(*operands)
-        ctx.save_for_forward(*operands)
+        indices, ctx.by_ids, ctx.groups, _ = groups or (None,) * 4
+        ctx.save_for_backward(indices, *operands)
+        ctx.save_for_forward(indices, *operands)
         return result
 
     @staticmethod
     def backward(ctx: Any, *gradients: Any) -> tuple[Any, ...]:
-        at = _gradients.Point(ctx.framework, ctx.request, ctx.saved_tensors)
+        at = _gradients.Point(ctx.framework, ctx.request, *_saved(ctx))
         pairs = zip(_gradients.pull_back(at, gradients), at.operands, strict=True)
         totals = [None if total is None else total.to(a.dtype).expand_as(a) for total, a in pairs]
-        return None, None, None, *totals
+        return None, None, None, None, *totals
 
     @staticmethod
-    def jvp(ctx: Any, _framework: None, _compute: None, _request: None, *tangents: Any) -> Any:
+    def jvp(ctx: Any, *tangents: Any) -> Any:
+        tangents, (operands, groups) = tangents[4:], _saved(ctx)
         # The forward mode is off here, which would make an outer one see constants.
         with _set_fwd_grad_enabled(True):
-            operands = [unpack_dual(a, level=0).primal for a in ctx.saved_tensors]
-            at = _gradients.Point(ctx.framework, ctx.request, operands)
+            operands = [unpack_dual(a, level=0).primal for a in operands]
+            at = _gradients.Point(ctx.framework, ctx.request, operands, groups)
             return tuple(
                 _gradients.push_forward(at, field, tangents) if varies else None
                 for field, varies in enumerate(ctx.varies)

@@ -1,6 +1,8 @@
 """Telling a recorded call from one that only runs."""
 
-from torch import _C
+from typing import Any
+
+from torch import _C, SymFloat, SymInt
 
 
 def is_tracing() -> bool:
@@ -14,3 +16,10 @@ def is_tracing() -> bool:
     return _C._dispatch_tls_is_dispatch_key_included(_C.DispatchKey.PreDispatch) or any(
         _C._get_dispatch_mode(mode) for mode in (modes.PROXY, modes.FAKE, modes.FUNCTIONAL)
     )
+
+
+def constant(number: Any) -> Any:
+    """`number`, or its value if a tracer has made a symbol of it."""
+    if isinstance(number, SymInt | SymFloat):
+        return int(number) if isinstance(number, SymInt) else float(number)
+    return number
