@@ -97,6 +97,11 @@ CUTS = {
 }
 
 
+def smooth_sample(name, rows=7):
+    """A matrix of two columns, where no function of a group has a kink or a pole."""
+    return abs(sample(name, (rows, 2))) + 0.25
+
+
 def placed(keywords, put):
     """`keywords`, with their ids or offsets as the array that `put` makes of a NumPy one."""
     return {k: put(np.int32(v)) if isinstance(v, list) else v for k, v in keywords.items()}

@@ -8,7 +8,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 from libraries import need_jax, need_torch
-from reference import FLOAT_NAMES, expected, fields, sample
+from reference import CUTS, FLOAT_NAMES, expected, expected_by, fields, sample, smooth_sample
 
 import warpfold
 
@@ -212,3 +212,46 @@ def test_counts_and_shares_that_f16_cannot_hold(take):
 def test_8_bit_floats(take):
     x = np.array([3, nan, 4], ml_dtypes.float8_e4m3fn)
     assert take.gradient(warpfold.nansumsq, x).astype("f4").tolist() == [6, 0, 8]
+
+
+@pytest.mark.parametrize("name", FLOAT_NAMES)
+def test_every_function_of_groups(take, name):
+    keywords, ids = CUTS["ids" if name.startswith("nan") else "offsets"]
+    x = smooth_sample(name).T
+    # What lies in no group must not matter.
+    x[:, np.less(ids, 0)] = nan
+    wanted = differences(lambda x: mixed(expected_by(name, x, 1, ids, 4, fill=0)), x)
+    actual = take.gradient(lambda x: mixed(getattr(warpfold, name)(x, 1, fill=0, **keywords)), x)
+    np.testing.assert_allclose(actual, wanted, rtol=1e-5, atol=1e-6)
+
+
+@pytest.mark.parametrize("name", sorted({name for name, _, _ in HARD_POINTS}))
+def test_hard_points_as_interleaved_groups(take, name):
+    points = [(x, wanted) for each, x, wanted in HARD_POINTS if each == name]
+    rows = [(i, group, x[i], w[i]) for group, (x, w) in enumerate(points) for i in range(len(x))]
+    _, ids, x, wanted = zip(*sorted([*rows, (1, -1, inf, 0)]), strict=True)
+
+    def function(x):
+        return getattr(warpfold, name)(x, by=ids)
+
+    actual = take.pulled(function, np.float32(x), np.ones(len(points), "f4"))
+    np.testing.assert_allclose(actual, wanted, rtol=3e-7)
+
+
+def test_second_derivatives_of_groups(take):
+    def function(x):
+        return warpfold.l2(x, by=[0, 1, 5, 0], groups=3).sum()
+
+    wanted = np.zeros((4, 4))
+    wanted[::3, ::3] = np.array([[16, -12], [-12, 9]]) / 125
+    for hessian in take.hessians:
+        actual = hessian(function, np.float32([3, 0, nan, 4]))
+        np.testing.assert_allclose(actual, wanted, rtol=1e-6, atol=1e-7)
+
+
+@pytest.mark.parametrize("dtype", ["f2", BF16, ml_dtypes.float8_e4m3fn])
+def test_groups_of_narrow_floats(take, dtype):
+    for function, wanted in [(warpfold.logsumexp, [0.5, 1, 0.5]), (warpfold.sumsq, [6, 8, 6])]:
+        x = np.array([3, 4, 3], dtype)
+        actual = take.gradient(lambda x, f=function: f(x, by=[1, 0, 1]).sum(), x)
+        assert actual.astype("f4").tolist() == wanted

@@ -30,7 +30,7 @@ def reduce(a: Any, arguments: Arguments, fields: int, initial: Any, grouping: Gr
     if groups is not None:
         if groups.by_ids and groups.n is None:
             # With `fullgraph=True`, this is the error.
-            torch._dynamo.graph_break(NEEDS_NUMBER)
+            torch._dynamo.graph_break(msg=NEEDS_NUMBER)
             return torch.compiler.disable(_kinds.reduce)(a, arguments, fields, initial, grouping)
         indices = torch.as_tensor(groups.indices, device=a.device)
         groups = Groups(indices, groups.by_ids, groups.n, groups.fill)

@@ -18,6 +18,7 @@ from .tracing import constant
 ARE_REGISTERED = hasattr(torch.library, "register_vmap")
 # The registrations last as long as this does.
 _library = torch.library.Library("warpfold", "DEF")
+_GROUPS = "Tensor indices, bool by_ids, SymInt? groups=None, Scalar? fill=None"
 _OPTIONS = "ScalarType? dtype=None, float ddof=0.0, bool last_index=False"
 
 
@@ -53,21 +54,18 @@ def _grouped(
     fill: Any = None,
     axis: Any = None,
     *options: Any,
+    **named: Any,
 ) -> _Call:
     if by_ids and groups is None:
         raise ValueError(_groups.NEEDS_NUMBER)
-    whole = _whole(entry, a, axis, True, *options)
+    whole = _whole(entry, a, axis, True, *options, **named)
     return whole._replace(groups=Groups(indices, by_ids, groups, constant(fill)))
 
 
 # The arguments of each overload, and what reads them.
 _OVERLOADS: dict[str, tuple[str, Callable[..., _Call]]] = {
     "": (f"Tensor a, int[1]? axis=None, bool keepdims=False, {_OPTIONS}", _whole),
-    "grouped": (
-        "Tensor a, Tensor indices, bool by_ids, SymInt? groups=None, Scalar? fill=None, "
-        f"int[1]? axis=None, {_OPTIONS}",
-        _grouped,
-    ),
+    "grouped": (f"Tensor a, {_GROUPS}, int[1]? axis=None, {_OPTIONS}", _grouped),
 }
 
 
