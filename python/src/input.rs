@@ -45,7 +45,7 @@ impl Grouped {
 }
 
 impl Grouped {
-    pub fn groups<I>(&self, index: I) -> Groups<I> {
+    fn groups<I>(&self, index: I) -> Groups<I> {
         if self.by_ids { Groups::ids(index) } else { Groups::offsets(index) }.count(self.count)
     }
 

@@ -4,40 +4,64 @@ use std::ptr;
 
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
+use warpfold::{Error, GroupPartial};
 
 use crate::array::Array;
 use crate::error::exception;
+use crate::input::Grouped;
 use crate::reduction::Reduction;
 use crate::{cpu, dtype, ndarray};
 
+enum State {
+    Whole(warpfold::Partial),
+    Grouped(GroupPartial),
+}
+
+/// The two kinds of state have the same methods.
+macro_rules! either {
+    ($partial:expr, $state:ident => $body:expr) => {
+        match &$partial.0 {
+            State::Whole($state) => $body,
+            State::Grouped($state) => $body,
+        }
+    };
+}
+
 /// It never changes, so Dask may use one twice, and on any thread.
 #[pyclass(frozen, module = "warpfold._native")]
-pub struct Partial(warpfold::Partial);
+pub struct Partial(State);
 
 #[pymethods]
 impl Partial {
     /// Reads what pickling wrote.
     #[new]
-    fn new(py: Python, bytes: &[u8]) -> PyResult<Self> {
-        py.detach(|| warpfold::Partial::from_bytes(bytes)).map(Self).map_err(exception)
+    fn new(py: Python, is_grouped: bool, bytes: &[u8]) -> PyResult<Self> {
+        let read = || match is_grouped {
+            false => warpfold::Partial::from_bytes(bytes).map(State::Whole),
+            true => GroupPartial::from_bytes(bytes).map(State::Grouped),
+        };
+        py.detach(read).map(Self).map_err(exception)
     }
 
-    fn __getnewargs__<'py>(&self, py: Python<'py>) -> PyResult<(Bound<'py, PyBytes>,)> {
-        let bytes = py.detach(|| self.0.to_bytes());
+    fn __getnewargs__<'py>(&self, py: Python<'py>) -> PyResult<(bool, Bound<'py, PyBytes>)> {
+        let bytes = py.detach(|| either!(self, state => state.to_bytes()));
         // `PyBytes::new` would panic where this raises `MemoryError`.
         let fill = |room: &mut [u8]| {
             room.copy_from_slice(&bytes);
             Ok(())
         };
-        Ok((PyBytes::new_with(py, bytes.len(), fill)?,))
+        Ok((matches!(self.0, State::Grouped(_)), PyBytes::new_with(py, bytes.len(), fill)?))
     }
 
     fn __sizeof__(&self) -> usize {
-        size_of::<Self>() + self.0.size()
+        size_of::<Self>() + either!(self, state => state.size())
     }
 
     fn __repr__(&self) -> String {
-        format!("{:?}", self.0)
+        match &self.0 {
+            State::Whole(state) => format!("{state:?}"),
+            State::Grouped(_) => "Partial of groups".into(),
+        }
     }
 
     /// For `chunk`, which starts at `origin` in an array of shape `whole`.
@@ -50,18 +74,45 @@ impl Partial {
         whole: Vec<usize>,
     ) -> PyResult<Self> {
         let view = chunk.view()?;
-        cpu::in_pool(py, |cpu| cpu.partial_at(view, &reduction.0, &origin, &whole)).map(Self)
+        let state = cpu::in_pool(py, |cpu| cpu.partial_at(view, &reduction.0, &origin, &whole));
+        state.map(State::Whole).map(Self)
+    }
+
+    /// For the groups of `chunk`, whose rows start at `origin` in an axis of so many `rows`.
+    #[staticmethod]
+    fn of_groups(
+        py: Python,
+        reduction: &Reduction,
+        chunk: &Grouped,
+        origin: usize,
+        rows: usize,
+    ) -> PyResult<Self> {
+        let ((view, groups), reduction) = (chunk.views()?, chunk.filled(&reduction.0));
+        let state =
+            cpu::in_pool(py, |cpu| cpu.group_partial(view, groups, &reduction, origin, rows));
+        state.map(State::Grouped).map(Self)
     }
 
     /// One that stands for this and all the `others`.
     fn merge(&self, py: Python, others: Vec<Py<Self>>) -> PyResult<Self> {
-        let others: Vec<_> = others.iter().map(|other| &other.get().0).collect();
-        cpu::in_pool(py, |_| self.0.merged(&others)).map(Self)
+        let (mut whole, mut grouped) = (Vec::new(), Vec::new());
+        for other in &others {
+            match &other.get().0 {
+                State::Whole(state) => whole.push(state),
+                State::Grouped(state) => grouped.push(state),
+            }
+        }
+        let merge = |_: &_| match &self.0 {
+            State::Whole(state) if grouped.is_empty() => state.merged(&whole).map(State::Whole),
+            State::Grouped(state) if whole.is_empty() => state.merged(&grouped).map(State::Grouped),
+            _ => Err(Error::PartialMismatch { problem: "only some are of groups".into() }),
+        };
+        cpu::in_pool(py, merge).map(Self)
     }
 
     /// The result as a new NumPy array, or a scalar at rank 0.
     fn finish<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
-        let result = cpu::in_pool(py, |_| self.0.finish())?;
+        let result = cpu::in_pool(py, |_| either!(self, state => state.finish()))?;
         let array = ndarray::empty(result.shape(), dtype::to_numpy(py, result.dtype())?)?;
         let start = ptr::with_exposed_provenance_mut(ndarray::address(&array));
         // SAFETY: the array is new, dense, and of the result's size.

@@ -6,7 +6,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 from distributed import Client, LocalCluster
-from reference import NAMES, assert_close, expected, fields, sample
+from reference import CUTS, NAMES, assert_close, expected, expected_by, fields, sample
 
 import warpfold
 import warpfold.dask
@@ -82,14 +82,69 @@ def test_errors():
         warpfold.sum(x)
 
 
+@pytest.mark.parametrize("name", NAMES)
+def test_every_function_of_groups(name):
+    x = sample(name, (2, 7, 9))
+    for (keywords, ids), chunks, fill in [
+        (CUTS["ids"], (1, (2, 0, 1, 4), 5), None),
+        (CUTS["offsets"], (2, 2, 9), 1),
+        (CUTS["ids"], (1, 7, 4), 1),
+    ]:
+        lazy = getattr(warpfold.dask, name)(da.from_array(x, chunks), 1, fill=fill, **keywords)
+        results = dask.compute(*fields(lazy))
+        assert_close(results, expected_by(name, x, 1, ids, 4, fill))
+        assert [(r.shape, r.dtype) for r in results] == [(r.shape, r.dtype) for r in fields(lazy)]
+
+
+def test_ids_and_offsets_that_are_dask_arrays():
+    x = da.arange(12, chunks=5)
+    ids, offsets = da.arange(12, chunks=4) % 3, da.arange(0, 13, 6, chunks=1)
+    results = dask.compute(
+        warpfold.dask.sum(x, by=ids),
+        warpfold.dask.sum(x, by=ids + 1, groups=3),
+        warpfold.dask.sum(x, by=ids - 3),
+        warpfold.dask.sum(x, dtype="i1", by=ids, groups=4, fill=-1),
+        warpfold.dask.sum(x, dtype="i1", by=ids, groups=4, fill=-2),
+        warpfold.dask.sum(x, offsets=offsets),
+        warpfold.dask.argmax(x // 6, by=ids, last_index=True),
+        warpfold.dask.sum(x[x > 7], by=x[x > 7] % 2),
+    )
+    assert [result.tolist() for result in results] == [
+        [18, 22, 26],
+        [0, 18, 22],
+        [],
+        [18, 22, 26, -1],
+        [18, 22, 26, -2],
+        [15, 51],
+        [9, 10, 11],
+        [18, 20],
+    ]
+    for a, keywords, message in [
+        (x, {"by": ids[1:]}, "ids number 11"),
+        (x, {"by": ids / 2}, "must be integers"),
+        (x, {"offsets": offsets[::-1]}, "must not fall"),
+        (x, {"by": ids, "fill": 0.5}, "cannot hold"),
+        (x[x > 7], {"offsets": [0, 1]}, "compute_chunk_sizes"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            warpfold.dask.sum(a, **keywords)
+
+
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_bits_do_not_depend_on_chunks_or_workers(dtype):
     rng = np.random.default_rng(3)
     half = np.ldexp(rng.standard_normal((30, 50)), rng.integers(-50, 50, (30, 50)))
     # Large terms that cancel, and ties for the arg ops, in different chunks.
     x = np.vstack([half, rng.standard_normal((4, 50)), -half, half[:1]]).astype(dtype)
-    requests = [(name, axis) for name in SAME_BITS for axis in (None, 0)]
-    wanted = [getattr(warpfold, name)(x, axis).tobytes() for name, axis in requests]
+    ids = np.r_[np.arange(30) % 4, 0, 1, 1, 2, np.arange(30) % 4, 3]
+    cuts = [
+        {},
+        {"axis": 0},
+        {"axis": 0, "by": ids, "groups": 5},
+        {"axis": 0, "offsets": [0, 64, 65]},
+    ]
+    requests = [(name, cut) for name in SAME_BITS for cut in cuts]
+    wanted = [getattr(warpfold, name)(x, **cut).tobytes() for name, cut in requests]
     with (
         LocalCluster(
             n_workers=2,
@@ -104,7 +159,7 @@ def test_bits_do_not_depend_on_chunks_or_workers(dtype):
         assert len(workers) == 2
         for chunks, allowed in [((65, 50), workers), ((9, 17), workers), ((1, 50), workers[:1])]:
             chunked = da.from_array(x, chunks=chunks)
-            lazy = [getattr(warpfold.dask, name)(chunked, axis) for name, axis in requests]
+            lazy = [getattr(warpfold.dask, name)(chunked, **cut) for name, cut in requests]
             results = client.compute(lazy, workers=allowed, sync=True)
             assert [result.tobytes() for result in results] == wanted
         assert all(client.run(lambda dask_worker: dask_worker.state.executed_count).values())

@@ -12,7 +12,8 @@ DOCS = Path(__file__).parents[2] / "docs"
     ("page", "start", "frameworks"),
     [
         ("science.md", "# ", []),
-        ("python.md", "## Partials", []),
+        ("python.md", "## Segments and groups", []),
+        ("lists.md", "# ", ["torch"]),
         ("training.md", "# ", ["torch", "jax"]),
     ],
 )

@@ -174,7 +174,9 @@ def test_ids_that_cannot_be_counted(device):
 def test_export(device, strict):
     rows, bounds = torch.export.Dim("rows", max=1000), torch.export.Dim("bounds", min=3, max=1000)
     shapes = {"x": {1: rows}, "ids": {0: rows}, "offsets": {0: bounds}}
-    program = torch.export.export(Everything(), inputs(device), dynamic_shapes=shapes, strict=strict)
+    program = torch.export.export(
+        Everything(), inputs(device), dynamic_shapes=shapes, strict=strict
+    )
     assert_same(program.module()(*inputs(device, 9)), everything(*inputs(device, 9)))
 
 

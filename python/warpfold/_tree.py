@@ -8,22 +8,52 @@ import dask.array as da
 import numpy as np
 from dask.core import flatten
 
-from . import _conversions
+from . import _conversions, _groups
+from ._groups import Grouping, Groups
+from ._kinds import indices
 from ._kinds.host import as_array
 from ._kinds.numpy import borrow
 from ._native import Partial, Reduction, dtype_named
 from ._request import Arguments, Request
 
 
-def reduce(a: Any, arguments: Arguments, fields: int, initial: Any, grouping: Any) -> Any:
+def reduce(a: Any, arguments: Arguments, fields: int, initial: Any, grouping: Grouping) -> Any:
     """See `_functions.Engine`."""
-    a = da.asanyarray(a)
+    a, request = da.asanyarray(a), Request(*arguments)
     if not isinstance(a._meta, np.ndarray):
         raise TypeError(f"warpfold.dask needs NumPy chunks, not {type(a._meta)}")
+    if groups := _groups.parse(grouping, initial):
+        groups = _place(a, request, groups)
     if fields:
-        result = _run(a, Request(*arguments), fields, None)
+        result = _run(a, request, fields, None, groups)
         return tuple(result[field] for field in result.dtype.names)
-    return _conversions.reduce(_DaskArrays(), a, Request(*arguments), initial)
+    return _conversions.reduce(_DaskArrays(), a, request, initial, groups)
+
+
+def _place(a: Any, request: Request, groups: Groups) -> Groups:
+    """`groups`, counted, with a Dask vector: ids in the chunks of their axis, or offsets in one."""
+    if groups.by_ids and isinstance(ids := groups.indices, da.Array):
+        groups.check_type()
+        if groups.n is None:
+            greatest = _run(ids, Request("max", False, None, False, None, 0, False), 0, None, None)
+            groups = groups.counted(int(greatest.compute()) if ids.size else -1)
+    else:
+        groups = indices.on_host(groups)
+        indices.check(groups, request, a.shape)
+    axis, vector = _groups.grouped_axis(request, a.ndim), groups.indices
+    groups.check_length(axis, a.shape[axis])
+    if math.isnan(a.shape[axis]) or math.isnan(vector.size):
+        # As in Dask's own elementwise ops, chunks of unknown sizes are taken to match.
+        if not (isinstance(vector, da.Array) and vector.numblocks == (a.numblocks[axis],)):
+            raise ValueError(
+                f"these {groups.name} need known chunk sizes: call compute_chunk_sizes()"
+            )
+        return groups
+    chunks = (a.chunks[axis],) if groups.by_ids else -1
+    is_lazy = isinstance(vector, da.Array)
+    return groups._replace(
+        indices=vector.rechunk(chunks) if is_lazy else da.from_array(vector, chunks)
+    )
 
 
 class _DaskArrays:
@@ -32,11 +62,11 @@ class _DaskArrays:
     def astype(self, a: Any, dtype: str) -> Any:
         return a.astype(dtype_named(dtype))
 
-    def run(self, a: Any, request: Request, extra: Any = None, groups: Any = None) -> Any:
-        return _run(a, request, 0, extra)
+    def run(self, a: Any, request: Request, extra: Any = None, groups: Groups | None = None) -> Any:
+        return _run(a, request, 0, extra, groups)
 
 
-def _run(a: Any, request: Request, fields: int, extra: Any) -> Any:
+def _run(a: Any, request: Request, fields: int, extra: Any, groups: Groups | None) -> Any:
     # This also checks the request, so that a bad one fails now and not on a worker.
     reduction = Reduction(*request)
     dtype = dtype_named(reduction.describe(borrow(a._meta, reduction))[1])
@@ -47,9 +77,20 @@ def _run(a: Any, request: Request, fields: int, extra: Any) -> Any:
     if _gives_indices(request) and any(math.isnan(a.shape[axis]) for axis in axes):
         raise ValueError("an index needs known chunk sizes: call compute_chunk_sizes() first")
 
+    if groups is None:
+        step, operands = partial(_to_partial, request._replace(axis=axes), a.dtype, extra), [a]
+    else:
+        request, keepdims = _groups.resolve(request, a.shape, a.dtype.name, groups), True
+        step = partial(_to_group_partial, request, a.dtype, groups._replace(indices=None))
+        operands = [
+            a,
+            groups.indices[tuple(np.s_[:] if i in axes else None for i in range(a.ndim))],
+        ]
+
     # Only `map_blocks` tells a chunk where it lies.
-    partials = a.map_blocks(
-        partial(_to_partial, request._replace(axis=axes), a.dtype, extra),
+    partials = da.map_blocks(
+        step,
+        *operands,
         chunks=[(1,) * len(sizes) if i in axes else sizes for i, sizes in enumerate(a.chunks)],
         meta=np.empty((0,) * a.ndim, dtype),
         token=f"warpfold-{request.op}",
@@ -63,6 +104,7 @@ def _run(a: Any, request: Request, fields: int, extra: Any) -> Any:
         keepdims=keepdims,
         dtype=dtype,
         concatenate=False,
+        output_size=1 if groups is None else groups.number,
         meta=np.empty((0,) * (a.ndim if keepdims else a.ndim - len(axes)), dtype),
     )
 
@@ -75,10 +117,7 @@ def _to_partial(
     request: Request, declared: Any, extra: Any, chunk: Any, block_info: Any = None
 ) -> Any:
     """The partial of a chunk; or its result, if it has every element of its outputs."""
-    chunk, place, reduction = as_array(chunk), block_info[0], Reduction(*request)
-    # The result's bytes are read as the type that the declared one implies.
-    if (actual := chunk.dtype.name) != declared.name:
-        raise TypeError(f"the Dask array is declared as {declared.name}, but a chunk is {actual}")
+    chunk, place, reduction = _read(chunk, declared), block_info[0], Reduction(*request)
     axes = reduction.reduced_axes(chunk.ndim)
     if extra is None and all(place["num-chunks"][axis] == 1 for axis in axes):
         return reduction.run_to_numpy(borrow(chunk, reduction))
@@ -93,6 +132,30 @@ def _to_partial(
     shape = [1 if axis in axes else extent for axis, extent in enumerate(chunk.shape)]
     extras = borrow(np.full(shape, extra, declared), reduction)
     return state.merge([Partial.of(reduction, extras, origin, shape)])
+
+
+def _to_group_partial(
+    request: Request, declared: Any, groups: Groups, chunk: Any, vector: Any, block_info: Any = None
+) -> Any:
+    """As `_to_partial`. `vector` has the chunk's ids, or all the offsets."""
+    chunk, place, reduction = _read(chunk, declared), block_info[0], Reduction(*request)
+    (axis,), vector = request.axes, as_array(vector).reshape(-1)
+    origin, rows = place["array-location"][axis][0], chunk.shape[axis]
+    if not groups.by_ids:
+        vector = (vector.astype(np.int64) - origin).clip(0, rows)
+    source = groups.cut(borrow(chunk, reduction), borrow(vector, reduction))
+    if place["num-chunks"][axis] == 1:
+        return reduction.run_to_numpy(source)
+    position = (origin, place["shape"][axis]) if _gives_indices(request) else (0, rows)
+    return Partial.of_groups(reduction, source, *position)
+
+
+def _read(chunk: Any, declared: Any) -> Any:
+    chunk = as_array(chunk)
+    # The result's bytes are read as the type that the declared one implies.
+    if (actual := chunk.dtype.name) != declared.name:
+        raise TypeError(f"the Dask array is declared as {declared.name}, but a chunk is {actual}")
+    return chunk
 
 
 def _unchanged(state: Any, **_: Any) -> Any:
