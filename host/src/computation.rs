@@ -7,6 +7,7 @@ use warpfold_kernels::options::{Flag, Options};
 
 use crate::catalog::BUILT_IN;
 use crate::definition::Definition;
+use crate::tensor::allocate;
 use crate::{DType, Error, Op, Reduction, Result};
 
 #[derive(Clone, Copy, Debug)]
@@ -58,6 +59,13 @@ impl Computation {
     /// Bytes in one output: its result, or its state.
     pub fn output_size(&self) -> usize {
         if self.options.keeps_state.is_on() { self.state_size() } else { self.result_size() }
+    }
+
+    /// So many states of no elements.
+    pub fn identities(&self, count: usize) -> Result<Vec<u8>> {
+        let mut states = allocate(count.saturating_mul(self.state_size()))?;
+        states.chunks_mut(self.state_size()).for_each(self.fold.on_cpu.algebra().identity);
+        Ok(states)
     }
 
     /// Merges the second run of states into the first, state by state.

@@ -50,6 +50,8 @@ pub use axes::{AxisIndex, IntoAxes};
 pub use device::Device;
 pub use element::{Element, F8E4M3, F8E5M2};
 pub use error::{Error, Result};
+#[doc(hidden)]
+pub use groups::GroupPartial;
 pub use groups::Groups;
 pub use half::{bf16, f16};
 pub use layout::Layout;

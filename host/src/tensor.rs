@@ -94,6 +94,15 @@ impl<'a> TensorView<'a> {
         Self { layout: Layout::unchecked(&shape, strides, offset), ..*self }
     }
 
+    /// The same elements, with `axis` moved before the others.
+    pub(crate) fn with_first(&self, axis: usize) -> Self {
+        let (mut shape, mut strides) =
+            (self.layout.shape().to_vec(), self.layout.strides().to_vec());
+        shape[..=axis].rotate_right(1);
+        strides[..=axis].rotate_right(1);
+        Self { layout: Layout::unchecked(&shape, &strides, self.layout.offset()), ..*self }
+    }
+
     /// A dense copy of its elements, with all its axes in this `order`, slowest first.
     pub(crate) fn gather(&self, order: &[usize]) -> Result<Vec<u8>> {
         let (layout, size) = (&self.layout, self.dtype.size());

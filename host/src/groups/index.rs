@@ -56,6 +56,24 @@ impl Index {
     }
 }
 
+/// Calls `each` with every integer of a vector. A negative one wraps around.
+pub(crate) fn each_integer(index: &TensorView, mut each: impl FnMut(u64)) {
+    macro_rules! read_as {
+        ($type:ty) => {
+            index.vector::<$type>().for_each(|integer| each(integer as u64))
+        };
+    }
+    match index.dtype() {
+        DType::U8 => read_as!(u8),
+        DType::U16 => read_as!(u16),
+        DType::U32 => read_as!(u32),
+        DType::I8 => read_as!(i8),
+        DType::I16 => read_as!(i16),
+        DType::I32 => read_as!(i32),
+        _ => read_as!(i64),
+    }
+}
+
 /// One more than the greatest of `ids`, or 0.
 pub(super) fn groups_named_by(ids: &TensorView) -> Result<usize> {
     if ids.layout().is_empty() {

@@ -1,11 +1,16 @@
 //! Reducing groups of coordinates along one axis: segments between offsets, or groups by ids.
 
+mod census;
 mod fill;
+mod finish;
 mod index;
+mod partial;
 mod problem;
 
 pub(crate) use self::fill::Fill;
+pub(crate) use self::finish::Finisher;
 pub(crate) use self::index::Index;
+pub use self::partial::GroupPartial;
 pub(crate) use self::problem::Grouped;
 use crate::backend::Trace;
 use crate::plan::Strategy;

@@ -118,6 +118,11 @@ impl Grouped {
         })
     }
 
+    /// Makes each output the state of a fold that is never in doubt. An empty group's is the identity.
+    pub fn keep_states(&mut self) {
+        (self.whole.computation, self.fill) = (self.whole.computation.partial(), None);
+    }
+
     pub fn rows(&self) -> u64 {
         self.whole.count.elements
     }

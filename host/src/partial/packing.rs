@@ -30,7 +30,7 @@ fn places(columns: &[Column], kind: Column) -> Vec<usize> {
 }
 
 /// Packs `states` of `state_size` bytes each.
-pub(super) fn pack(states: &[u8], state_size: usize) -> Result<Vec<u8>> {
+pub(crate) fn pack(states: &[u8], state_size: usize) -> Result<Vec<u8>> {
     let width = state_size / size_of::<Word>();
     let states = states.as_chunks().0.chunks_exact(width);
     let (mut set, mut unlike_sign) = (vec![0; width], vec![0; width]);
@@ -61,15 +61,16 @@ pub(super) fn pack(states: &[u8], state_size: usize) -> Result<Vec<u8>> {
 }
 
 /// The bytes in the packed form of `count` states that `bytes` starts with, if it is one.
-pub(super) fn packed_len(bytes: &[u8], count: usize, state_size: usize) -> Option<usize> {
+pub(crate) fn packed_len(bytes: &[u8], count: usize, state_size: usize) -> Option<usize> {
     let head = bytes.get(..state_size / size_of::<Word>())?;
     let columns = bytemuck::checked::try_cast_slice(head).ok()?;
-    let len = head.len() + count * places(columns, Column::Stored).len() * size_of::<Word>();
+    let stored = places(columns, Column::Stored).len() * size_of::<Word>();
+    let len = count.checked_mul(stored)?.checked_add(head.len())?;
     (columns[0] != Column::Sign && len <= bytes.len()).then_some(len)
 }
 
 /// The `count` states that [`pack`] was given.
-pub(super) fn unpack(packed: &[u8], count: usize, state_size: usize) -> Result<Vec<u8>> {
+pub(crate) fn unpack(packed: &[u8], count: usize, state_size: usize) -> Result<Vec<u8>> {
     let (head, words) = packed.split_at(state_size / size_of::<Word>());
     let columns = bytemuck::checked::cast_slice(head);
     let (stored, signs) = (places(columns, Column::Stored), places(columns, Column::Sign));

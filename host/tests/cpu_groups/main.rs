@@ -1,6 +1,7 @@
 //! Groups on the CPU, held to the plain op on each group's elements.
 
 mod case;
+mod partials;
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
