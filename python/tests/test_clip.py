@@ -77,7 +77,8 @@ def test_errors_and_warnings(device):
 @pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
 def test_it_can_be_compiled(device):
     parameters = with_gradients([torch.tensor(x, device=device) for x in ([3.0], [4.0, 12.0])])
-    assert torch.compile(clip_grad_norm_, backend="aot_eager")(parameters, 6.5).item() == 13
+    compiled = torch.compile(clip_grad_norm_, backend="aot_eager", fullgraph=True)
+    assert compiled(parameters, 6.5).item() == 13
     assert parameters[1].grad.tolist() == pytest.approx([2, 6])
 
 

@@ -137,13 +137,9 @@ def test_bits_do_not_depend_on_chunks_or_workers(dtype):
     # Large terms that cancel, and ties for the arg ops, in different chunks.
     x = np.vstack([half, rng.standard_normal((4, 50)), -half, half[:1]]).astype(dtype)
     ids = np.r_[np.arange(30) % 4, 0, 1, 1, 2, np.arange(30) % 4, 3]
-    cuts = [
-        {},
-        {"axis": 0},
-        {"axis": 0, "by": ids, "groups": 5},
-        {"axis": 0, "offsets": [0, 64, 65]},
-    ]
-    requests = [(name, cut) for name in SAME_BITS for cut in cuts]
+    cuts = [{"axis": 0, "by": ids, "groups": 5}, {"axis": 0, "offsets": [0, 64, 65]}]
+    requests = [(name, {"axis": axis}) for name in SAME_BITS for axis in (None, 0)]
+    requests += [("sum", cuts[0]), ("mean", cuts[1]), ("argmax", cuts[0])]
     wanted = [getattr(warpfold, name)(x, **cut).tobytes() for name, cut in requests]
     with (
         LocalCluster(

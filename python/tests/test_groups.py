@@ -144,6 +144,12 @@ def test_indices_of_another_library_in_host_memory():
     assert warpfold.sum([1, 2], by=torch.tensor([1, 0])).tolist() == [2, 1]
 
 
+def test_arrow_arrays_that_dlpack_cannot_describe():
+    arrow = pytest.importorskip("pyarrow").array
+    assert warpfold.nansum(arrow([1.0, None, 4.0]), by=arrow([1, 1, 0])).tolist() == [4, 1]
+    assert warpfold.many.sum([arrow([True]), arrow([True, False])]) == 2
+
+
 def test_where_the_indices_of_a_cuda_tensor_may_lie():
     torch = need_torch("cuda")
     x, offsets = torch.ones(3, device="cuda"), torch.tensor([0, 1, 9])

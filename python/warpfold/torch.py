@@ -64,7 +64,8 @@ def clip_grad_norm_(
 
 def _by_device(gradients: list[Any]) -> list[list[Any]] | None:
     """A list for each device, or None if some gradient is not one that warpfold can read."""
-    if not all(type(a) in (Tensor, torch.nn.Parameter) and not a.is_sparse for a in gradients):
+    plain = Tensor, torch.nn.Parameter
+    if not all(type(a) in plain and a.layout == torch.strided for a in gradients):
         return None
     devices: dict[Any, list[Any]] = {}
     for a in gradients:

@@ -14,7 +14,11 @@ _CUDA = (2, 13)
 
 
 def is_on_gpu(a: Any) -> bool:
-    return a.__dlpack_device__()[0] in _CUDA
+    try:
+        return a.__dlpack_device__()[0] in _CUDA
+    except TypeError:
+        # pyarrow will not say where an array is that DLPack cannot describe.
+        return False
 
 
 def on_host(groups: Groups) -> Groups:

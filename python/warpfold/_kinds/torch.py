@@ -64,8 +64,9 @@ class Torch(NumPyLike):
             if _functorch.is_batchedtensor(a):
                 return False
             a = _functorch.get_unwrapped(a)
-        is_captured = a.is_cuda and torch.cuda.is_current_stream_capturing()
-        return not (is_tracing() or a.is_meta or is_captured)
+        if is_tracing() or a.is_meta:
+            return False
+        return not (a.is_cuda and torch.cuda.is_current_stream_capturing())
 
     def from_host(self, indices: Any, a: Any) -> Any:
         return torch.tensor(indices, device=a.device)

@@ -57,7 +57,7 @@ class WarpfoldSpread(torch.autograd.function._SingleLevelFunction):  # type: ign
     @staticmethod
     def jvp(ctx: Any, _collect: None, _below: None, tangent: Any, *_: None) -> Any:
         with _set_fwd_grad_enabled(True):
-            return spread(tangent, *ctx.saved_tensors, ctx.axis)
+            return spread(tangent, ctx.saved_tensors[0], ctx.axis)
 
 
 def register(library: Any, collect: Callable[..., Any]) -> None:
