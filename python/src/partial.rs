@@ -12,6 +12,7 @@ use crate::input::Grouped;
 use crate::reduction::Reduction;
 use crate::{cpu, dtype, ndarray};
 
+#[expect(clippy::large_enum_variant, reason = "each is alone in a Python object")]
 enum State {
     Whole(warpfold::Partial),
     Grouped(GroupPartial),

@@ -3,6 +3,7 @@
 Dynamo cannot follow a call into the native module, so nothing here makes one.
 """
 
+from inspect import signature
 from operator import index
 from typing import Any
 
@@ -13,6 +14,10 @@ from .._groups import NEEDS_NUMBER, Grouping, Groups, parse
 from .._request import FLOATS, Arguments, Request
 from . import operators
 from .tracing import constant
+
+# An older PyTorch cannot be told why a graph breaks.
+_TAKES_A_MESSAGE = "msg" in signature(torch._dynamo.graph_break).parameters
+_UNCOUNTED = {"msg": NEEDS_NUMBER} if _TAKES_A_MESSAGE else {}
 
 
 def reduce(a: Any, arguments: Arguments, fields: int, initial: Any, grouping: Grouping) -> Any:
@@ -30,7 +35,7 @@ def reduce(a: Any, arguments: Arguments, fields: int, initial: Any, grouping: Gr
     if groups is not None:
         if groups.by_ids and groups.n is None:
             # With `fullgraph=True`, this is the error.
-            torch._dynamo.graph_break(msg=NEEDS_NUMBER)
+            torch._dynamo.graph_break(**_UNCOUNTED)
             return torch.compiler.disable(_kinds.reduce)(a, arguments, fields, initial, grouping)
         indices = torch.as_tensor(groups.indices, device=a.device)
         groups = Groups(indices, groups.by_ids, groups.n, groups.fill)
