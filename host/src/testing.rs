@@ -46,6 +46,17 @@ pub fn unchecked_segments(
     problem.tensor(result)
 }
 
+/// As [`Device::reduce_groups`] on a GPU that has only about `memory` bytes free.
+pub fn groups_streamed(
+    device: &Device,
+    input: &TensorView,
+    groups: &Groups<TensorView>,
+    reduction: &Reduction,
+    memory: usize,
+) -> Result<Tensor> {
+    device.stream_groups(input, groups, reduction, memory)
+}
+
 /// As [`Device::reduce_list`], following `strategy`.
 pub fn list_traced(
     device: &Device,

@@ -30,7 +30,10 @@ impl Place {
     }
 
     pub fn error(&self, cause: impl Into<Cause>) -> FileError {
-        FileError { place: self.clone(), cause: Arc::new(cause.into()) }
+        match cause.into() {
+            Cause::Placed(error) => error,
+            cause => FileError { place: self.clone(), cause: Arc::new(cause) },
+        }
     }
 }
 
@@ -142,6 +145,9 @@ pub(super) enum Cause {
     TableType(DType),
     #[error(transparent)]
     Tensor(#[from] crate::Error),
+    /// It names its own file, since two are being read.
+    #[error(transparent)]
+    Placed(#[from] FileError),
 }
 
 pub(super) const COMPLEX_ADVICE: &str =

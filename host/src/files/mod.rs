@@ -19,6 +19,7 @@ mod atomic;
 mod checkpoint;
 mod encoding;
 mod error;
+mod groups;
 mod npy;
 mod npz;
 mod open;

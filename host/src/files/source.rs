@@ -9,7 +9,7 @@ use memmap2::{Mmap, MmapOptions};
 use positioned_io::ReadAt;
 
 use super::encoding::Encoding;
-use super::error::Cause;
+use super::error::{Cause, Place};
 use crate::stream::{Lent, Source};
 
 /// Fewer bytes than this are quicker to copy than to map.
@@ -25,18 +25,13 @@ pub(super) enum Access<'a> {
 pub(super) struct Elements<'a, 'b> {
     pub access: Access<'b>,
     pub encoding: &'a Encoding,
+    pub place: &'a Place,
     /// Told of every number of bytes that is done with.
     pub progress: &'a (dyn Fn(u64) + Sync),
 }
 
-impl Source for Elements<'_, '_> {
-    type Error = Cause;
-
-    fn can_seek(&self) -> bool {
-        !matches!(self.access, Access::Pipe(_))
-    }
-
-    fn read(&self, offset: usize, out: &mut [u8]) -> Result<(), Cause> {
+impl Elements<'_, '_> {
+    fn read_stored(&self, offset: usize, out: &mut [u8]) -> Result<(), Cause> {
         match &self.access {
             Access::File(file, start) => file.read_exact_at(start + offset as u64, out)?,
             Access::Memory(bytes) => out.copy_from_slice(&bytes[offset..][..out.len()]),
@@ -49,6 +44,19 @@ impl Source for Elements<'_, '_> {
                 }
             }
         }
+        Ok(())
+    }
+}
+
+impl Source for Elements<'_, '_> {
+    type Error = Cause;
+
+    fn can_seek(&self) -> bool {
+        !matches!(self.access, Access::Pipe(_))
+    }
+
+    fn read(&self, offset: usize, out: &mut [u8]) -> Result<(), Cause> {
+        self.read_stored(offset, out).map_err(|cause| self.place.error(cause))?;
         self.encoding.decode(out);
         (self.progress)(out.len() as u64);
         Ok(())

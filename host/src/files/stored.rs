@@ -12,7 +12,8 @@ use super::encoding::Encoding;
 use super::error::{Cause, FileError, Place};
 use super::npz;
 use super::source::{Access, Elements};
-use crate::stream::{self, DEFAULT_MEMORY, Source};
+use crate::backend::Backend;
+use crate::stream::{self, DEFAULT_MEMORY};
 use crate::{DType, Device, Reduction, Tensor};
 
 /// Where a tensor's data is. A file is opened again for each reduction, so that any number of
@@ -31,10 +32,10 @@ pub(super) enum Storage {
 /// A tensor in a file. Its data is read when it is reduced.
 #[derive(Clone)]
 pub struct StoredTensor {
-    place: Place,
+    pub(super) place: Place,
     /// Absolute, lest a change of working directory lead to mapping a file that nobody vouched for.
     path: PathBuf,
-    encoding: Encoding,
+    pub(super) encoding: Encoding,
     storage: Arc<Storage>,
 }
 
@@ -97,35 +98,55 @@ impl StoredTensor {
         memory: usize,
         progress: &(dyn Fn(u64) + Sync),
     ) -> Result<Tensor, FileError> {
+        let tensor = (self.dtype(), &self.encoding.layout);
+        self.with_elements(progress, |elements| {
+            self.run(device, reduction, |backend| {
+                stream::reduce(backend, elements, tensor, reduction, memory)
+            })
+        })
+    }
+
+    /// Does `work` on the backend that `device` stands for with this tensor.
+    pub(super) fn run(
+        &self,
+        device: &Device,
+        reduction: &Reduction,
+        work: impl FnMut(&dyn Backend) -> Result<Tensor, Cause>,
+    ) -> Result<Tensor, Cause> {
+        // What one thread can read or inflate, the other threads can reduce.
+        let worth_uploading = if self.can_seek() { self.size() } else { 0 };
+        device.run(
+            (reduction, self.dtype(), worth_uploading),
+            |cause| if let Cause::Tensor(error) = cause { Some(error) } else { None },
+            work,
+        )
+    }
+
+    /// Lets `work` read the elements, and keeps its outcome only if the file is sound.
+    pub(super) fn with_elements<T>(
+        &self,
+        progress: &(dyn Fn(u64) + Sync),
+        work: impl FnOnce(&Elements) -> Result<T, Cause>,
+    ) -> Result<T, FileError> {
         let Self { place, path, encoding, storage } = self;
-        let reduce = |access: Access| {
-            let elements = Elements { access, encoding, progress };
-            let tensor = (encoding.dtype, &encoding.layout);
-            // What one thread can read or inflate, the other threads can reduce.
-            let worth_uploading = if elements.can_seek() { self.size() } else { 0 };
-            device.run(
-                (reduction, encoding.dtype, worth_uploading),
-                |cause| if let Cause::Tensor(error) = cause { Some(error) } else { None },
-                |backend| stream::reduce(backend, &elements, tensor, reduction, memory),
-            )
-        };
+        let read = |access: Access| work(&Elements { access, encoding, place, progress });
         let attempt = || match &**storage {
             Storage::Plain(start) => with_file(path, |file, length| {
                 let found = length.saturating_sub(*start);
                 if found < encoding.bytes() {
                     return Err(Cause::Truncated { expected: encoding.bytes(), found });
                 }
-                reduce(Access::File(file, *start))
+                read(Access::File(file, *start))
             }),
-            Storage::Archived(entry) => with_file(path, |file, _| entry.read(file, reduce)),
-            Storage::Table { numbers, .. } => reduce(match numbers {
+            Storage::Archived(entry) => with_file(path, |file, _| entry.read(file, read)),
+            Storage::Table { numbers, .. } => read(match numbers {
                 SpooledData::OnDisk(file) => Access::File(file, 0),
                 SpooledData::InMemory(bytes) => Access::Memory(bytes.get_ref()),
             }),
             Storage::Pipe(pipe) => {
                 let pipe = pipe.lock().unwrap_or_else(PoisonError::into_inner).take();
                 let mut pipe = pipe.ok_or(Cause::PipeUsed)?;
-                let result = reduce(Access::Pipe(Mutex::new(&mut pipe)))?;
+                let result = read(Access::Pipe(Mutex::new(&mut pipe)))?;
                 match pipe.take(1).read_to_end(&mut Vec::new())? {
                     0 => Ok(result),
                     _ => Err(Cause::Surplus { expected: encoding.bytes() }),

@@ -21,7 +21,7 @@ impl Cut {
         if self.is_by_ids { "ids" } else { "offsets" }
     }
 
-    pub(super) fn refuse(self, problem: impl std::fmt::Display) -> Error {
+    pub fn refuse(self, problem: impl std::fmt::Display) -> Error {
         Error::BadGroups { problem: format!("the {} {problem}", self.name()) }
     }
 }
@@ -75,7 +75,7 @@ pub(crate) fn each_integer(index: &TensorView, mut each: impl FnMut(u64)) {
 }
 
 /// One more than the greatest of `ids`, or 0.
-pub(super) fn groups_named_by(ids: &TensorView) -> Result<usize> {
+pub(crate) fn groups_named_by(ids: &TensorView) -> Result<usize> {
     if ids.layout().is_empty() {
         return Ok(0);
     }
@@ -86,8 +86,8 @@ pub(super) fn groups_named_by(ids: &TensorView) -> Result<usize> {
     Ok(usize::try_from((greatest + 1).max(0)).unwrap_or(usize::MAX))
 }
 
-/// Fails if `offsets` fall, or leave an axis of so many `rows`.
-pub(super) fn check_offsets(offsets: &TensorView, rows: u64) -> Result<()> {
+/// Fails if `offsets` fall, or leave an axis of so many `rows`. Messages number them from `first`.
+pub(crate) fn check_offsets(offsets: &TensorView, first: usize, rows: u64) -> Result<()> {
     /// The first that is out of place: its number, its value and the one before.
     fn first_bad<T: bytemuck::Pod + Into<i128>>(
         offsets: &TensorView,
@@ -109,14 +109,15 @@ pub(super) fn check_offsets(offsets: &TensorView, rows: u64) -> Result<()> {
         DType::I32 => first_bad::<i32>,
         _ => first_bad::<i64>,
     };
-    let problem = match find(offsets, rows) {
-        None => return Ok(()),
-        Some((index, offset, before)) if (0..before).contains(&offset) => {
-            format!("the offsets must not fall, but offset {index} is {offset}, after {before}")
-        }
-        Some((index, offset, _)) => {
-            format!("offset {index} is {offset}, which is outside an axis of length {rows}")
-        }
-    };
+    let problem =
+        match find(offsets, rows).map(|(index, offset, before)| (first + index, offset, before)) {
+            None => return Ok(()),
+            Some((index, offset, before)) if (0..before).contains(&offset) => {
+                format!("the offsets must not fall, but offset {index} is {offset}, after {before}")
+            }
+            Some((index, offset, _)) => {
+                format!("offset {index} is {offset}, which is outside an axis of length {rows}")
+            }
+        };
     Err(Error::BadGroups { problem })
 }

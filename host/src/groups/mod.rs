@@ -9,13 +9,15 @@ mod problem;
 
 pub(crate) use self::fill::Fill;
 pub(crate) use self::finish::Finisher;
-pub(crate) use self::index::Index;
+pub(crate) use self::index::{Index, check_offsets, each_integer, groups_named_by};
 pub use self::partial::GroupPartial;
 pub(crate) use self::problem::Grouped;
 use crate::backend::Trace;
 use crate::plan::Strategy;
+use crate::span::Span;
+use crate::stream::{self, DEFAULT_MEMORY};
 use crate::tensor::allocate;
-use crate::{Device, Reduction, Result, Tensor, TensorView};
+use crate::{Device, Error, Reduction, Result, Tensor, TensorView};
 
 /// How the one reduced axis is cut up. The result keeps that axis, with an entry for each group.
 ///
@@ -78,8 +80,31 @@ impl Device {
         groups: Groups<impl Into<TensorView<'b>>>,
         reduction: &Reduction,
     ) -> Result<Tensor> {
-        let groups = groups.map(Into::into);
-        Ok(self.reduce_groups_with(&input.into(), &groups, reduction, &Strategy::default())?.0)
+        let (input, groups) = (input.into(), groups.map(Into::into));
+        match self.reduce_groups_with(&input, &groups, reduction, &Strategy::default()) {
+            Err(Error::OutOfGpuMemory { .. }) => {
+                self.stream_groups(&input, &groups, reduction, DEFAULT_MEMORY)
+            }
+            outcome => Ok(outcome?.0),
+        }
+    }
+
+    /// As [`reduce_groups`](Self::reduce_groups), with about `memory` bytes on the device at a time.
+    pub(crate) fn stream_groups(
+        &self,
+        input: &TensorView,
+        groups: &Groups<TensorView>,
+        reduction: &Reduction,
+        memory: usize,
+    ) -> Result<Tensor> {
+        let tensor @ (dtype, layout) = (input.dtype(), input.layout());
+        let problem = Grouped::on_host(dtype, layout, groups, reduction)?;
+        let (source, index) = (Span::of(input), Span::of(&groups.index));
+        let index = stream::groups::Stored { source: &index, index: problem.index };
+        let groups = Groups { index, cut: groups.cut }.count(problem.groups as usize);
+        self.run_problem(reduction, &problem.whole, |backend| {
+            stream::groups::reduce(backend, &source, tensor, &groups, reduction, memory)
+        })
     }
 
     pub(crate) fn reduce_groups_with(

@@ -43,7 +43,7 @@ impl Grouped {
         }
         let problem = Self::new(dtype, layout, Groups { index, cut }, reduction)?;
         if !cut.is_by_ids {
-            check_offsets(view, problem.rows())?;
+            check_offsets(view, 0, problem.rows())?;
         }
         Ok(problem)
     }

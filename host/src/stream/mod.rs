@@ -1,6 +1,7 @@
 //! Reduces an input chunk by chunk, so that it need not fit in memory. One chunk is read while the
 //! one before it is reduced. Nothing here knows a file format.
 
+pub(crate) mod groups;
 mod outputs;
 mod runs;
 mod stage;

@@ -69,26 +69,36 @@ impl<'a> Outputs<'a> {
     /// Takes the finished outputs of `chunk`, in C order.
     pub fn take_in(&mut self, chunk: &Chunk, given: Vec<u8>) -> Result<()> {
         let (origin, shape) = (along(&self.kept, &chunk.origin), self.shape_of(chunk));
-        let output_size = self.whole.output_size();
-        if shape == self.layout.shape() {
-            self.result = given;
-            return Ok(());
-        }
-        if self.result.is_empty() {
-            self.result = allocate(self.whole.result_bytes())?;
-        }
-        let c_order: Vec<_> = (0..shape.len()).rev().collect();
         let tile = Chunk { origin, shape, is_last: true };
-        let runs = Runs::new(&self.layout, output_size, &tile, &c_order);
-        for (offset, part) in runs.parts(0..given.len()) {
-            self.result[offset..][..part.len()].copy_from_slice(&given[part]);
-        }
-        Ok(())
+        place(given, &tile, (self.whole, &self.layout), &mut self.result)
     }
 
     pub fn finish(self) -> Result<Tensor> {
         self.whole.tensor(self.result)
     }
+}
+
+/// Puts the outputs of `tile`, `given` in C order, among those of `whole`, which have this `layout`.
+/// `result` is empty until there is something to put in it.
+pub(super) fn place(
+    given: Vec<u8>,
+    tile: &Chunk,
+    (whole, layout): (&Problem, &Layout),
+    result: &mut Vec<u8>,
+) -> Result<()> {
+    if tile.shape == layout.shape() {
+        *result = given;
+        return Ok(());
+    }
+    if result.is_empty() {
+        *result = allocate(whole.result_bytes())?;
+    }
+    let c_order: Vec<_> = (0..tile.shape.len()).rev().collect();
+    let runs = Runs::new(layout, whole.output_size(), tile, &c_order);
+    for (offset, part) in runs.parts(0..given.len()) {
+        result[offset..][..part.len()].copy_from_slice(&given[part]);
+    }
+    Ok(())
 }
 
 fn along(axes: &[usize], values: &[usize]) -> Vec<usize> {

@@ -27,26 +27,12 @@ pub(super) struct Host<'a> {
 
 impl<'a> Stage<'a> {
     pub fn new(device: &'a dyn Backend, bytes: usize, memory: usize) -> Result<Self> {
-        let host = Self::Host(Host { device, buffer: Vec::new(), lent: None });
-        Ok(device.inbox(bytes, memory)?.map_or(host, Self::Device))
+        Ok(device.inbox(bytes, memory)?.map_or(Self::Host(Host::new(device)), Self::Device))
     }
 
     pub fn load<S: Source>(&mut self, source: &'a S, runs: &Runs) -> Result<(), S::Error> {
         match self {
-            Self::Host(Host { buffer, lent, .. }) => {
-                *lent = runs.adjacent().and_then(|range| source.lend(range));
-                if lent.is_some() {
-                    return Ok(());
-                }
-                if !source.can_seek() {
-                    return read_in_order(source, runs, buffer);
-                }
-                if buffer.len() < runs.len() {
-                    *buffer = allocate(runs.len())?;
-                }
-                let pieces = buffer[..runs.len()].par_chunks_mut(PIECE).enumerate();
-                pieces.try_for_each(|(index, piece)| runs.read(source, index * PIECE, piece))
-            }
+            Self::Host(host) => host.load(source, runs),
             Self::Device(inbox) => {
                 // A device knows only that a read failed. The source's own error waits here.
                 let failure = Mutex::new(None);
@@ -95,9 +81,29 @@ impl<'a> Stage<'a> {
     }
 }
 
-impl Host<'_> {
+impl<'a> Host<'a> {
+    pub fn new(device: &'a dyn Backend) -> Self {
+        Self { device, buffer: Vec::new(), lent: None }
+    }
+
+    pub fn load<S: Source>(&mut self, source: &'a S, runs: &Runs) -> Result<(), S::Error> {
+        let Self { buffer, lent, .. } = self;
+        *lent = runs.adjacent().and_then(|range| source.lend(range));
+        if lent.is_some() {
+            return Ok(());
+        }
+        if !source.can_seek() {
+            return read_in_order(source, runs, buffer);
+        }
+        if buffer.len() < runs.len() {
+            *buffer = allocate(runs.len())?;
+        }
+        let pieces = buffer[..runs.len()].par_chunks_mut(PIECE).enumerate();
+        pieces.try_for_each(|(index, piece)| runs.read(source, index * PIECE, piece))
+    }
+
     /// Does `work` on the loaded chunk, and gives back what was lent.
-    fn with<T>(
+    pub fn with<T>(
         &mut self,
         problem: &Problem,
         packed: Layout,

@@ -67,7 +67,7 @@ impl<'a> Task<'a> {
             // Finishing one tile of outputs before the next keeps only its states alive.
             visit.sort_by_key(|&axis| !self.is_reduced[axis]);
         }
-        Ok(Tiling { whole: self.layout.shape(), is_reduced: self.is_reduced, take, visit })
+        Ok(Tiling::new(self.layout.shape(), self.is_reduced, take, visit))
     }
 
     fn chunk_shape(&self, memory: usize) -> Option<Vec<usize>> {
@@ -159,7 +159,16 @@ impl<'a> Task<'a> {
     }
 }
 
-impl Tiling<'_> {
+impl<'a> Tiling<'a> {
+    pub fn new(
+        whole: &'a [usize],
+        is_reduced: &'a [bool],
+        take: Vec<usize>,
+        visit: Vec<usize>,
+    ) -> Self {
+        Self { whole, is_reduced, take, visit }
+    }
+
     /// Whether one chunk holds the whole input.
     pub fn is_single(&self) -> bool {
         self.take == self.whole

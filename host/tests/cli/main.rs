@@ -4,6 +4,7 @@ mod check;
 mod containers;
 mod damage;
 mod files;
+mod groups;
 mod options;
 mod output;
 mod stats;

@@ -2,6 +2,7 @@
 
 mod case;
 mod partials;
+mod streaming;
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;

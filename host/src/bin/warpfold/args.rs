@@ -1,6 +1,6 @@
 //! The command line's grammar.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
@@ -18,7 +18,7 @@ use crate::devices::DeviceName;
 )]
 pub enum Command {
     /// Reduce a tensor in a file, or random data
-    Reduce(ReduceArgs),
+    Reduce(Box<ReduceArgs>),
     /// Print the range, mean, spread and non-finite count of every tensor
     Stats(StatsArgs),
     /// Describe how a GPU would run a reduction; needs no GPU
@@ -79,6 +79,8 @@ pub struct ReduceArgs {
     #[command(flatten)]
     pub input: InputArgs,
     #[command(flatten)]
+    pub groups: GroupArgs,
+    #[command(flatten)]
     pub placement: Placement,
     /// Also save the result; bf16 is saved as f32
     #[arg(short, long, value_name = "OUT.npy")]
@@ -108,6 +110,12 @@ impl ReduceArgs {
             .ddof(self.ddof)
             .skip_nan(self.skip_nan)
             .last_index(self.last_index);
+        let reduction = match self.groups.fill {
+            Some(Fill::Signed(value)) => reduction.fill(value),
+            Some(Fill::Unsigned(value)) => reduction.fill(value),
+            Some(Fill::Float(value)) => reduction.fill(value),
+            None => reduction,
+        };
         match self.out_dtype {
             Some(dtype) => reduction.out_dtype(dtype),
             None => reduction,
@@ -134,6 +142,33 @@ pub struct InputArgs {
     /// Which random data: a seed gives the same data on every machine
     #[arg(long, value_name = "N", default_value_t = 0, conflicts_with = "file")]
     pub seed: u64,
+}
+
+#[derive(Args)]
+#[command(group(ArgGroup::new("index").args(["offsets", "by"]).conflicts_with("random")))]
+pub struct GroupArgs {
+    /// Reduce each segment of the one axis: n + 1 integers that never fall bound n segments
+    #[arg(long, value_name = "FILE")]
+    offsets: Option<PathBuf>,
+    /// Reduce each group of the one axis: an integer for each coordinate names its group
+    #[arg(long, value_name = "FILE")]
+    pub by: Option<PathBuf>,
+    /// How many groups --by makes; other ids are left out [default: the greatest id plus one]
+    #[arg(long, value_name = "N", requires = "by", conflicts_with_all = ["offsets", "random"])]
+    pub groups: Option<usize>,
+    /// What an empty segment or group gives
+    #[arg(long, value_name = "X", requires = "index", allow_hyphen_values = true)]
+    fill: Option<Fill>,
+    /// Which tensor holds the offsets or ids, if their file has several
+    #[arg(long, value_name = "NAME", requires = "index")]
+    pub index_tensor: Option<String>,
+}
+
+impl GroupArgs {
+    /// The file of offsets or ids.
+    pub fn path(&self) -> Option<&Path> {
+        self.offsets.as_deref().or(self.by.as_deref())
+    }
 }
 
 #[derive(Args)]
@@ -216,6 +251,27 @@ impl FromStr for Axes {
             "none" => Ok(Self::Listed(Vec::new())),
             _ => list(text, ',').map(Self::Listed).ok_or("expected axes such as 0,-1, or none"),
         }
+    }
+}
+
+#[derive(Clone, Copy)]
+enum Fill {
+    Signed(i64),
+    Unsigned(u64),
+    Float(f64),
+}
+
+impl FromStr for Fill {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let truth = text.to_lowercase().parse::<bool>().map(u64::from).ok();
+        // An integer has no negative zero.
+        let signed = text.parse().ok().filter(|&value| value != 0).map(Self::Signed);
+        let integer = signed.or(truth.or(text.parse().ok()).map(Self::Unsigned));
+        integer
+            .or(text.parse().ok().map(Self::Float))
+            .ok_or("expected a number, nan, true or false")
     }
 }
 

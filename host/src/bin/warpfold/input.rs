@@ -8,6 +8,7 @@ use warpfold::{DType, Device, Reduction, Tensor};
 
 use crate::args::InputArgs;
 use crate::failure::Failure;
+use crate::groups::Index;
 use crate::progress::Progress;
 use crate::random::RandomTensor;
 use crate::text::tuple;
@@ -72,13 +73,20 @@ impl Input {
     pub fn reduce(
         &self,
         device: &Device,
+        index: Option<&Index>,
         reduction: &Reduction,
         memory: usize,
     ) -> Result<Tensor, Failure> {
         match self {
             Self::File(stored) => {
                 let progress = Progress::new(stored.size());
-                Ok(stored.reduce_within(device, reduction, memory, &|bytes| progress.add(bytes))?)
+                let add = &|bytes| progress.add(bytes);
+                Ok(match index.map(Index::groups) {
+                    Some(groups) => {
+                        stored.reduce_groups_within(device, groups, reduction, memory, add)
+                    }
+                    None => stored.reduce_within(device, reduction, memory, add),
+                }?)
             }
             Self::Random(random) => Ok(device.reduce_within(random.view()?, reduction, memory)?),
         }

@@ -8,6 +8,7 @@ mod destination;
 mod devices;
 mod failure;
 mod float_format;
+mod groups;
 mod input;
 mod json;
 mod progress;

@@ -1,5 +1,6 @@
 //! The `reduce` command.
 
+use std::path::Path;
 use std::time::Instant;
 
 use warpfold::files::save_npy;
@@ -7,6 +8,7 @@ use warpfold::files::save_npy;
 use crate::args::ReduceArgs;
 use crate::check::Theirs;
 use crate::failure::Failure;
+use crate::groups::Index;
 use crate::input::Input;
 use crate::{console, destination, json, text};
 
@@ -17,6 +19,11 @@ pub fn run(args: &ReduceArgs) -> Result<(), Failure> {
     // Every file is opened before the work starts, so that a bad one leaves no output behind.
     let output = args.output.as_deref();
     let theirs = args.check.as_deref().map(|path| Theirs::read(path, output)).transpose()?;
+    if [args.input.file.as_deref(), args.groups.path()] == [Some(Path::new("-")); 2] {
+        let problem = "standard input cannot hold both the data and its offsets or ids";
+        return Err(Failure::Input(problem.into()));
+    }
+    let index = Index::open(&args.groups, output)?;
     let input = Input::open(&args.input, &reduction, output)?;
     let (_, bytes) = input.size()?;
     stopwatch.lap("input", |_| format!("{bytes} bytes"));
@@ -25,7 +32,7 @@ pub fn run(args: &ReduceArgs) -> Result<(), Failure> {
     let chosen = input.choose(&device, &reduction)?;
     stopwatch.lap("device", |_| chosen.to_string());
 
-    let result = input.reduce(&device, &reduction, args.placement.memory)?;
+    let result = input.reduce(&device, index.as_ref(), &reduction, args.placement.memory)?;
     stopwatch.lap("reduce", |seconds| format!("{:.2} GB/s", bytes as f64 / seconds / 1e9));
 
     if let Some(path) = output {
