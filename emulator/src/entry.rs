@@ -173,6 +173,14 @@ impl<F: Fold> Fold for Outlined<F> {
         F::bring_in(state, digit);
     }
 
+    fn merge_digits(state: &mut F::State, steps: u32, partner: impl Fn(u64, u32) -> u64) {
+        F::merge_digits(state, steps, partner);
+    }
+
+    fn padding(first: Value<F>) -> Option<Value<F>> {
+        F::padding(first)
+    }
+
     fn deposit(
         value: Value<F>,
         position: u64,

@@ -144,9 +144,27 @@ fn merge_words<F: Fold>(state: &mut F::State, mut word: impl FnMut(&F::State, us
     F::merge_into(state, &other);
 }
 
+/// [`Simt::shuffle_xor`] of 64 bits, by the whole warp.
+#[cfg_attr(target_arch = "nvptx64", inline(always))]
+pub(crate) fn shuffle_wide<S: Simt>(simt: &S, value: u64, lane_bits: u32) -> u64 {
+    let low = simt.shuffle_xor(FULL_MASK, value as u32, lane_bits);
+    u64::from(simt.shuffle_xor(FULL_MASK, (value >> 32) as u32, lane_bits)) << 32 | u64::from(low)
+}
+
 /// Merges each set of `2^lane_bits` neighbouring lanes, by butterfly shuffles.
 #[cfg_attr(target_arch = "nvptx64", inline(always))]
 pub fn merge_lanes<F: Fold, S: Simt>(simt: &S, lane_bits: u32, state: &mut F::State) {
+    if const { F::DIGITS > 0 && !fits_registers(size_of::<F::State>()) } {
+        if lane_bits != 0 {
+            F::merge_digits(
+                state,
+                lane_bits,
+                #[inline(always)]
+                |value, bit| shuffle_wide(simt, value, 1 << bit),
+            );
+        }
+        return;
+    }
     for bit in 0..lane_bits {
         merge_words::<F>(
             state,

@@ -96,6 +96,19 @@ pub trait Fold: 'static {
     #[inline(always)]
     fn bring_in(_state: &mut Self::State, _digit: impl Fn(u32) -> i64) {}
 
+    /// Merges the states of `2^steps` threads, digit by digit. `partner(value, step)` gives the value
+    /// of the thread that this one meets at that step.
+    #[doc(hidden)]
+    #[inline(always)]
+    fn merge_digits(_state: &mut Self::State, _steps: u32, _partner: impl Fn(u64, u32) -> u64) {}
+
+    /// What a batch may be filled up with, at no change to the state, if its first element is `first`.
+    #[doc(hidden)]
+    #[inline(always)]
+    fn padding(_first: Value<Self>) -> Option<Value<Self>> {
+        None
+    }
+
     /// Deposit number `number` of an element: a cell of the [`Table`], and an amount, which does
     /// nothing if it is zero. `None` if these options need that deposit of no element.
     #[doc(hidden)]

@@ -123,6 +123,11 @@ impl<E: Element<Value = f32>> Fold for LogSumExp<E> {
         Exponentials { sum, power: a.power.greatest(b.power), peak: a.peak.greatest(b.peak) }
     }
 
+    #[inline(always)]
+    fn padding(_: f32) -> Option<f32> {
+        Some(f32::NEG_INFINITY)
+    }
+
     #[inline]
     fn finish(
         &Exponentials { sum, power, peak }: &Exponentials,

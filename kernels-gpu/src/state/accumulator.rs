@@ -237,6 +237,31 @@ impl<V: Term<SQUARES>, const SQUARES: bool> Accumulator<V, SQUARES> {
         self.skipped += other.skipped;
     }
 
+    /// Adds those of up to 31 other threads, as [`Fold::merge_digits`](crate::fold::Fold::merge_digits)
+    /// meets them. Each digit is read and written once, which is what a long one's time goes in.
+    #[inline(always)]
+    pub(super) fn add_partners(&mut self, steps: u32, partner: impl Fn(u64, u32) -> u64) {
+        let of_all =
+            |own: u64| (0..steps).fold(own, |sum, step| sum.wrapping_add(partner(sum, step)));
+        let mut from_below = 0;
+        for (index, digit) in self.digits.as_mut()[..crate::collective::steps::<Self>(Self::DIGITS)]
+            .iter_mut()
+            .enumerate()
+        {
+            let carry = if index + 1 == Self::DIGITS {
+                0
+            } else {
+                (*digit + (1 << (Self::BITS - 1))) >> Self::BITS
+            };
+            (*digit, from_below) =
+                (of_all((*digit - (carry << Self::BITS) + from_below) as u64) as i64, carry);
+        }
+        self.skipped = of_all(self.skipped);
+        for step in 0..steps {
+            self.non_finite += f64::from_bits(partner(self.non_finite.to_bits(), step));
+        }
+    }
+
     /// Adds a number digit by digit, and passes each carry up one place. Carries are rounded to
     /// nearest, so that the digits above a total are zero whatever its sign.
     #[inline(always)]

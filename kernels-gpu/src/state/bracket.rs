@@ -215,6 +215,11 @@ where
         a.merge(b)
     }
 
+    #[inline(always)]
+    fn padding(_: f32) -> Option<f32> {
+        Some(0.0)
+    }
+
     #[inline]
     fn finish(
         state: &Bracket,

@@ -197,6 +197,11 @@ impl<E: Element<Value: Term<SQUARES>>, const SQUARES: bool> Fold for WideTotal<E
         merged
     }
 
+    #[inline(always)]
+    fn padding(_: E::Value) -> Option<E::Value> {
+        Some(Number::ZERO)
+    }
+
     #[inline]
     fn finish(
         state: &Compensated,

@@ -76,6 +76,11 @@ impl<E: Element<Value: Term<SQUARES>>, const SQUARES: bool> Fold for ExactTotal<
     }
 
     #[inline(always)]
+    fn merge_digits(state: &mut Self::State, steps: u32, partner: impl Fn(u64, u32) -> u64) {
+        state.add_partners(steps, partner);
+    }
+
+    #[inline(always)]
     fn bring_in(state: &mut Self::State, digit: impl Fn(u32) -> i64) {
         state.add_digits(|index| digit(index as u32));
     }

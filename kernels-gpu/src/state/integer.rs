@@ -73,6 +73,11 @@ impl<E: Element<Value: Integer>> Fold for IntegerTotal<E> {
         Whole(a.0 + b.0)
     }
 
+    #[inline(always)]
+    fn padding(_: E::Value) -> Option<E::Value> {
+        Some(Number::ZERO)
+    }
+
     #[inline]
     fn finish(
         &Whole(sum): &Whole,

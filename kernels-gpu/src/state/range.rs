@@ -90,6 +90,11 @@ impl<E: Element> Fold for Range<E> {
         [a[0].least(b[0]), a[1].greatest(b[1])]
     }
 
+    #[inline(always)]
+    fn padding(first: E::Value) -> Option<E::Value> {
+        Some(first)
+    }
+
     #[inline]
     fn finish(
         &range: &Self::State,

@@ -18,7 +18,7 @@ use super::sort::UNSORTED;
 use super::{Sheet, thread_in_grid};
 use crate::BLOCK;
 use crate::collective::{load_partial, merge_lanes, partial_bytes, store_partial};
-use crate::element::Element;
+use crate::element::{Element, MAX_BATCH};
 use crate::fold::{Fold, Kernels, Positions, Value};
 use crate::index::{Divisor, Offset};
 use crate::kernel::{Kernel, Kind};
@@ -66,6 +66,11 @@ struct Portion {
     member_bits: u32,
 }
 
+/// Whether `F` has the registers and the time for a whole batch of loads.
+const fn is_light<F: Fold>() -> bool {
+    !matches!(F::KERNELS, Kernels::General) && !F::WORK.is_heavy() && size_of::<Value<F>>() <= 4
+}
+
 /// Absorbs the first `len` of `values`, which are those of the rows `numbers`, counted from `origin`.
 #[cfg_attr(target_arch = "nvptx64", inline(always))]
 fn absorb_first<F: Fold, const N: usize>(
@@ -88,6 +93,12 @@ fn absorb_first<F: Fold, const N: usize>(
             }
         }
         return;
+    }
+    if let Some(padding) = F::padding(values[0]) {
+        values = from_fn(
+            |index| if index == 0 || (index as u32) < len { values[index] } else { padding },
+        );
+        return F::absorb(state, &mut values, origin, options.typed());
     }
     for size in [8, 4, 2, 1] {
         if size <= N && len as usize & size != 0 {
@@ -112,10 +123,37 @@ impl Params {
     ) {
         let (job, step) = (&self.sheet.job, self.sheet.row_step);
         let mut row = rows.start + u64::from(member);
+        if const { is_light::<F>() } && self.list == UNSORTED {
+            // Twice the loads, while there are enough rows: memory is what a light fold waits for.
+            let gap = step.times(1 << member_bits);
+            while row + ((MAX_BATCH as u64 - 1) << member_bits) < rows.end {
+                let origin = step.times(row);
+                let mut next = start.wrapping_add_signed(origin.data);
+                // SAFETY: the caller's contract.
+                let stored: [_; MAX_BATCH] = from_fn(|_| unsafe {
+                    let after = next.wrapping_add_signed(gap.data);
+                    simt.load_input(core::mem::replace(&mut next, after))
+                });
+                let positions =
+                    Positions { first: job.first_position + origin.index, step: gap.index };
+                let mut values = F::Element::widen_each(stored, job.options.input);
+                F::absorb(state, &mut values, positions, job.options.typed());
+                row += (MAX_BATCH as u64) << member_bits;
+            }
+        }
+        // A lane with short segments reads on to a round number of rows. The next few segments then
+        // find theirs in the cache, and do not each wait for memory.
+        let readable = match member_bits {
+            0 => rows.end.next_multiple_of(LOADS as u64).min(self.sheet.rows),
+            _ => rows.end,
+        };
         while row < rows.end {
-            let last = ((rows.end - 1 - row) >> member_bits).min(LOADS as u64 - 1) as u32;
-            // Past the end it reads the last again, so that no branch stands between the loads.
-            let mut numbers: [u32; LOADS] = from_fn(|turn| (turn as u32).min(last) << member_bits);
+            let last_before =
+                |end: u64| ((end - 1 - row) >> member_bits).min(LOADS as u64 - 1) as u32;
+            let (last, last_read) = (last_before(rows.end), last_before(readable) << member_bits);
+            // Past that it reads the last again, so that no branch stands between the loads.
+            let mut numbers: [u32; LOADS] =
+                from_fn(|turn| ((turn as u32) << member_bits).min(last_read));
             let mut origin = step.times(row);
             if self.list != UNSORTED {
                 let list = self.sheet.scratch() + self.list + row * 4;

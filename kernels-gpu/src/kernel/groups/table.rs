@@ -10,6 +10,7 @@ use bytemuck::{CheckedBitPattern, NoUninit};
 
 use super::{Sheet, of_lane, thread_in_grid};
 use crate::BLOCK;
+use crate::collective::shuffle_wide;
 use crate::element::Element;
 use crate::fold::Fold;
 use crate::index::Divisor;
@@ -25,7 +26,8 @@ pub const TRIP: u64 = LOADS as u64 * BLOCK as u64;
 const SLOTS: u32 = 4096;
 /// Slots in which a cell may be.
 const PROBES: u32 = 3;
-/// Each slot has an amount, and then a tag: 0, or one more than its cell's number.
+/// The slots' amounts, with all low halves first if they add; and then their tags, each 0 or one more
+/// than the number of a cell.
 pub const SHARED_BYTES: u32 = SLOTS * 12;
 /// So many lanes with one cell would take longer in turn than combining their amounts does.
 const CROWD: u32 = 8;
@@ -99,27 +101,30 @@ fn combine<F: Fold, S: Atomics>(simt: &S, amount: u64) -> u64 {
             .map(|part| simt.redux_add(FULL_MASK, part));
         return (i64::from(low) + (i64::from(high as i32) << 24)) as u64;
     }
-    (0..WARP.ilog2()).fold(amount, |own, bit| {
-        let [low, high] = [own as u32, (own >> 32) as u32]
-            .map(|half| simt.shuffle_xor(FULL_MASK, half, 1 << bit));
-        own.max(u64::from(high) << 32 | u64::from(low))
-    })
+    (0..WARP.ilog2()).fold(amount, |own, bit| own.max(shuffle_wide(simt, own, 1 << bit)))
+}
+
+/// The lanes whose `value` is that of the first.
+#[cfg_attr(target_arch = "nvptx64", inline(always))]
+fn like_first<S: Atomics>(simt: &S, value: u32) -> u32 {
+    simt.ballot(FULL_MASK, value == of_lane(simt, value, 0))
+}
+
+/// This lane's amount, once the first lane has taken over those of all that share its `cell`.
+#[cfg_attr(target_arch = "nvptx64", inline(always))]
+fn thin_out<F: Fold, S: Atomics>(simt: &S, cell: u32, amount: u64) -> u64 {
+    // By a mask, since LLVM would give each side of a test its own copy of the shuffles.
+    let mask = u64::from(opaque(like_first(simt, cell) >> simt.lane_id() & 1)).wrapping_neg();
+    let all = combine::<F, S>(simt, amount & mask);
+    if opaque(simt.lane_id()) == 0 { all } else { amount & !mask }
 }
 
 /// Gives `amount`, unless it is zero, to number `cell` of those at `cells`.
 ///
 /// # Safety
-/// Every lane calls this. The cell exists if there is an amount, and only atomics touch the slots.
+/// The cell exists if there is an amount, and only atomics touch the slots.
 #[cfg_attr(target_arch = "nvptx64", inline(always))]
-unsafe fn put<F: Fold, S: Atomics>(simt: &S, cells: Address, cell: u32, mut amount: u64) {
-    let like_first = simt.ballot(FULL_MASK, cell == of_lane(simt, cell, 0));
-    if like_first.count_ones() >= CROWD {
-        rarely();
-        // By a mask, since LLVM would give each side of a test its own copy of the shuffles.
-        let mask = u64::from(opaque(like_first >> simt.lane_id() & 1)).wrapping_neg();
-        let all = combine::<F, S>(simt, amount & mask);
-        amount = if opaque(simt.lane_id()) == 0 { all } else { amount & !mask };
-    }
+unsafe fn put<F: Fold, S: Atomics>(simt: &S, cells: Address, cell: u32, amount: u64) {
     if amount == 0 {
         return;
     }
@@ -141,11 +146,14 @@ unsafe fn put<F: Fold, S: Atomics>(simt: &S, cells: Address, cell: u32, mut amou
             }
         }
         if F::TABLE.adds {
-            // Shared memory adds only 32 bits at once.
-            let carries = simt.add_shared(slot * 8, amount as u32).overflowing_add(amount as u32).1;
-            let high = ((amount >> 32) as u32).wrapping_add(carries.into());
+            // Shared memory adds only 32 bits at once. The low half has a sign, so that a small amount
+            // of either sign leaves the high half alone.
+            let low = amount as i32;
+            let overflows = (simt.add_shared(slot * 4, low as u32) as i32).overflowing_add(low).1;
+            let carry = if overflows { low >> 31 | 1 } else { 0 };
+            let high = ((amount >> 32) as i32).wrapping_sub(low >> 31).wrapping_add(carry);
             if high != 0 {
-                simt.add_shared(slot * 8 + 4, high);
+                simt.add_shared((SLOTS + slot) * 4, high as u32);
             }
         } else if simt.peek_shared::<u64>(slot * 8) < amount {
             simt.raise_shared(slot * 8, amount);
@@ -180,6 +188,8 @@ unsafe fn deposit<F: Fold, S: Atomics>(simt: &S, params: &Params) {
             let ids: [u32; LOADS] =
                 from_fn(|turn| opaque(if row(turn) < end { ids[turn] } else { groups }));
             let values = F::Element::widen_each(stored, job.options.input);
+            let crowd = |turn: usize| like_first(simt, ids[turn]).count_ones();
+            let is_crowded = crowd(0).max(crowd(LOADS - 1)) >= CROWD;
             // The count comes last, as one more deposit.
             for number in 0..opaque(F::TABLE.deposits + u32::from(params.counts::<F>())) {
                 for turn in 0..LOADS {
@@ -189,13 +199,13 @@ unsafe fn deposit<F: Fold, S: Atomics>(simt: &S, params: &Params) {
                         false => F::deposit(values[turn], position, number, job.options.typed()),
                     };
                     let Some((cell, amount)) = deposit else { break };
-                    let exists = ids[turn] < groups;
-                    put::<F, S>(
-                        simt,
-                        cells,
-                        cell * groups + ids[turn],
-                        if exists { amount } else { 0 },
-                    );
+                    let (cell, mut amount) =
+                        (cell * groups + ids[turn], if ids[turn] < groups { amount } else { 0 });
+                    if is_crowded {
+                        rarely();
+                        amount = thin_out::<F, S>(simt, cell, amount);
+                    }
+                    put::<F, S>(simt, cells, cell, amount);
                 }
             }
             first += TRIP as u32;
@@ -203,7 +213,11 @@ unsafe fn deposit<F: Fold, S: Atomics>(simt: &S, params: &Params) {
         simt.sync_threads();
         let mut slot = thread;
         while slot < SLOTS {
-            let amount: u64 = simt.load_shared(slot * 8);
+            let half = |index: u32| i64::from(simt.load_shared::<u32>(index * 4) as i32);
+            let amount = match F::TABLE.adds {
+                true => (half(SLOTS + slot) << 32).wrapping_add(half(slot)) as u64,
+                false => simt.load_shared(slot * 8),
+            };
             if amount != 0 {
                 let tag: u32 = simt.load_shared(SLOTS * 8 + slot * 4);
                 send::<F, S>(simt, cells + u64::from(tag - 1) * 8, amount);
