@@ -18,7 +18,7 @@ use crate::widen::Stretch;
 use crate::{Stopped, Task, in_default_float_mode};
 
 /// Bytes by which prefetching leads along a run that is read in place.
-const RUN_LEAD: usize = 4096;
+pub const RUN_LEAD: usize = 4096;
 /// Likewise along each row of a group.
 const ROW_LEAD: usize = 1024;
 /// With up to this many rows, the whole of the next tile is prefetched while one is gathered.

@@ -39,8 +39,8 @@ mod plan;
 mod problem;
 mod reduction;
 mod span;
-// A build with only the CPU and no files has little to stream.
-#[cfg_attr(not(any(feature = "gpu", feature = "files")), allow(dead_code))]
+// A build with no files has little to stream.
+#[cfg_attr(not(feature = "files"), allow(dead_code))]
 mod stream;
 mod tensor;
 #[doc(hidden)]

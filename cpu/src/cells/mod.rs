@@ -1,16 +1,19 @@
 //! How the CPU absorbs where neighbouring rows belong to different outputs: a table of running
 //! folds, each of which takes one element at a time.
 
+mod pages;
 pub mod totals;
 
 use std::any::Any;
 use std::marker::PhantomData;
+use std::sync::LazyLock;
 
 use bytemuck::Pod;
 use warpfold_kernels::fold::{Count, Fold, Positions, Value};
 use warpfold_kernels::index::Offset;
 use warpfold_kernels::options::Options;
 
+use self::pages::ask_for_huge_pages;
 use crate::isa::{Isa, prefetch};
 use crate::output::Results;
 
@@ -19,7 +22,11 @@ pub const MAX_ROWS: u64 = u32::MAX as u64;
 /// Bytes in a table that stays in a core's own cache.
 pub const CACHED: usize = 512 << 10;
 /// Rows by which prefetching leads in a larger table.
-const LEAD: usize = 24;
+const LEAD: usize = 48;
+
+/// A count holds its reciprocal, which takes longer to find than a small group does to sum.
+static SMALL_COUNTS: LazyLock<[Count; 64]> =
+    LazyLock::new(|| std::array::from_fn(|count| Count::new(count as u64)));
 
 type OptionsOf<C> = Options<<<C as Cell>::Fold as Fold>::Params>;
 
@@ -147,6 +154,8 @@ impl<C: Cell, V: Pod + Into<Value<C::Fold>>> Cells for Table<C, V> {
     fn start(&mut self, slots: usize, width: usize) {
         self.width = width;
         self.cells.clear();
+        self.cells.reserve_exact(slots * width);
+        ask_for_huge_pages(self.cells.spare_capacity_mut());
         self.cells.resize(slots * width, C::new());
     }
 
@@ -175,11 +184,20 @@ impl<C: Cell, V: Pod + Into<Value<C::Fold>>> Cells for Table<C, V> {
                     }
                     return;
                 }
-                let ahead = slots.get(LEAD..).filter(|_| size_of_val(cells) > CACHED);
-                let ahead = ahead.unwrap_or_default();
+                let (first, is_large) = (cells.as_ptr(), size_of_val(cells) > CACHED);
+                let fetch = |&slot: &u32| {
+                    let cell = first.wrapping_add(slot as usize).cast::<u8>();
+                    prefetch(cell, 1);
+                    if size_of::<C>() > align_of::<C>() {
+                        prefetch(cell.wrapping_add(size_of::<C>() - 1), 1);
+                    }
+                };
+                let fetched = if is_large { slots } else { &[] };
+                let (soon, ahead) = fetched.split_at(LEAD.min(fetched.len()));
+                soon.iter().for_each(fetch);
                 for (index, (slot, row, position)) in rows.enumerate() {
-                    if let Some(&slot) = ahead.get(index) {
-                        prefetch(cells.as_ptr().wrapping_add(slot as usize).cast(), 1);
+                    if let Some(slot) = ahead.get(index) {
+                        fetch(slot);
                     }
                     // SAFETY: the caller's contract.
                     cells[slot].add(unsafe { row.read() }.into(), position, &options);
@@ -191,6 +209,7 @@ impl<C: Cell, V: Pod + Into<Value<C::Fold>>> Cells for Table<C, V> {
     unsafe fn finish(&self, others: &[Box<dyn Cells>], target: Target) -> Vec<u32> {
         let others = others.iter().map(|other| (&**other as &dyn Any).downcast_ref());
         let others: Vec<&Self> = others.map(|other| other.expect("the tables are alike")).collect();
+        let counts = &*SMALL_COUNTS;
         self.isa.run(
             #[inline(always)]
             move || {
@@ -208,7 +227,9 @@ impl<C: Cell, V: Pod + Into<Value<C::Fold>>> Cells for Table<C, V> {
                     let output = (target.first_group + u64::from(group)) as i64 * target.group_step
                         + target.columns[column].index;
                     let fill = target.fill.filter(|_| rows == 0);
-                    let count = Count::new(target.count.unwrap_or(rows));
+                    let count = target.count.unwrap_or(rows);
+                    let count =
+                        counts.get(count as usize).copied().unwrap_or_else(|| Count::new(count));
                     // SAFETY: the caller's contract.
                     let is_settled = unsafe {
                         target.results.emit::<C::Fold>(output, &state, count, fill, &options)

@@ -83,7 +83,9 @@ where
     }
 }
 
-/// For an input or result of `f64`: a rounded sum, and a sum of its errors.
+/// For an input or result of `f64`: a rounded sum, and a sum of its errors. None straddles two
+/// cache lines.
+#[repr(align(32))]
 pub struct WideTotalCell<E, const SQUARES: bool> {
     sum: f64,
     rest: Rounded,

@@ -1,11 +1,16 @@
-//! Hands rows of the input to a table of cells, as the values that it takes.
+//! Hands rows of the input to a table of cells or to lanes, as the values that those take.
+
+use std::ops::Range;
 
 use warpfold_kernels::fold::Positions;
 use warpfold_kernels::index::Offset;
 
 use super::Job;
 use crate::cells::{Batch, Cells};
+use crate::folder::Folder;
+use crate::lanes::{Ahead, MAX_RUN};
 use crate::recipe::Recipe;
+use crate::walk::RUN_LEAD;
 use crate::widen::Stretch;
 
 /// The most rows in a batch, and the most values that are copied at once.
@@ -91,6 +96,28 @@ impl<'a> Feeder<'a> {
                     pitch,
                     ..batch
                 });
+            }
+        }
+    }
+
+    /// Takes `rows` of the tile's one column into the first output of `folder`.
+    ///
+    /// # Safety
+    /// The task must have those rows, and the folder must be from the same recipe.
+    pub unsafe fn feed_run(&mut self, rows: Range<u64>, folder: &mut dyn Folder) {
+        let (task, size) = (self.job.task, self.recipe.element_size);
+        let is_in_place = self.is_in_place && task.row_step.data == size as i64;
+        let most = if is_in_place { MAX_RUN } else { BATCH };
+        for first in rows.clone().step_by(most) {
+            let (origin, step) = (task.first_row + task.row_step.times(first), task.row_step.index);
+            let start = task.input.wrapping_offset(origin.data as isize);
+            let element = start.wrapping_offset(self.columns[0].data as isize);
+            let len = (rows.end - first).min(most as u64) as usize;
+            let ahead = Ahead { start: element.wrapping_add(RUN_LEAD), pace: size };
+            // SAFETY: the caller's contract.
+            unsafe {
+                let values = if is_in_place { element } else { self.copy(start, &IN_ORDER[..len]) };
+                folder.along(0, values, len, Positions { first: origin.index, step }, &ahead);
             }
         }
     }

@@ -13,7 +13,7 @@ const LEAST_SCRATCH: u64 = 64_000_000;
 /// The rows are split until there are this many jobs.
 const TARGET_JOBS: u64 = 64;
 /// A part has at least this many rows for each slot, to pay for starting and merging its table.
-const ROWS_PER_SLOT: u64 = 32;
+const ROWS_PER_SLOT: u64 = 8;
 /// Ids that can be read in the time that one cell takes to update.
 const IDS_PER_CELL: u64 = 2;
 /// The slot of a row that a table does not take.
@@ -182,19 +182,23 @@ fn choose<'a>(
         *slot = if group < span { group as u32 } else { NONE };
         greatest = greatest.max(*slot);
     }
-    if let Some([_, slot_of]) = &block.only {
-        for slot in &mut *slots {
-            *slot = slot_of.get(*slot as usize).copied().unwrap_or(NONE);
-        }
-    } else if greatest != NONE {
+    let slot_of = block.only.as_ref().map(|[_, slot_of]| &slot_of[..]);
+    if greatest != NONE && slot_of.is_none() {
         return &IN_ORDER[..ids.len()];
     }
     // With no branch, since which rows are taken cannot be foreseen.
     let mut taken = 0;
-    for number in 0..slots.len() {
-        let slot = slots[number];
-        (slots[taken], numbers[taken]) = (slot, number as u32);
-        taken += usize::from(slot != NONE);
+    for (number, id) in (0..).zip(ids) {
+        numbers[taken % BATCH] = number;
+        taken += usize::from(id.wrapping_sub(first) < span);
     }
-    &numbers[..taken]
+    let mut kept = 0;
+    for index in 0..taken {
+        let number = numbers[index];
+        let group = ids[number as usize].wrapping_sub(first) as u32;
+        let slot = slot_of.map_or(group, |slot_of| slot_of[group as usize]);
+        (slots[kept], numbers[kept]) = (slot, number);
+        kept += usize::from(slot != NONE);
+    }
+    &numbers[..kept]
 }

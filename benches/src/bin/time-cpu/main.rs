@@ -1,4 +1,4 @@
-//! Times one reduction on the CPU device and with ndarray. `cpu.py` and `cpu_sweep.py` drive it.
+//! Times one reduction on the CPU device and with ndarray. The `cpu*.py` scripts drive it.
 //!
 //! Usage: `time-cpu CASE SECONDS FOLDER`, with the case as JSON. It reads the elements
 //! from `FOLDER/input`, writes each side's result beside that, and prints their best times as JSON.
@@ -16,7 +16,7 @@ use memmap2::MmapMut;
 use serde::Deserialize;
 use serde_json::json;
 use warpfold::ndarray::NdFloat;
-use warpfold::{DType, Device, Layout, Op, Reduction, TensorView};
+use warpfold::{DType, Device, Groups, Layout, Op, Reduction, TensorView};
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
@@ -33,6 +33,16 @@ struct Case {
     /// Goes by way of a partial result, as streaming does.
     #[serde(default)]
     partial: bool,
+    /// Reduces groups, whose index is the `i64`s of `FOLDER/index`.
+    groups: Option<Cut>,
+}
+
+#[derive(Clone, Copy, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Cut {
+    Offsets,
+    /// Into so many groups.
+    Ids(usize),
 }
 
 /// The least time of at least three runs that together take `seconds`, and the last result.
@@ -79,6 +89,8 @@ fn main() -> Result<()> {
     let op = Op::from_name(&case.op).ok_or("unknown op")?;
     let dtype = DType::from_name(&case.dtype).ok_or("unknown type")?;
     let input = read(&folder.join("input"))?;
+    let index = case.groups.map(|_| read(&folder.join("index"))).transpose()?;
+    let index: &[i64] = index.as_deref().map_or(&[], bytemuck::cast_slice);
 
     let axes = case.axes.iter().map(|&axis| axis as isize);
     let (cpu, reduction) = (Device::cpu(), Reduction::new(op).axes(axes).skip_nan(case.skip_nan));
@@ -88,17 +100,20 @@ fn main() -> Result<()> {
             None => Layout::c_order(&case.shape)?,
         };
         let view = TensorView::new(&input, dtype, layout)?;
-        if case.partial {
-            cpu.partial(view, &reduction)?.finish()
-        } else {
-            cpu.reduce(view, &reduction)
+        match case.groups {
+            Some(Cut::Offsets) => cpu.reduce_groups(view, Groups::offsets(index), &reduction),
+            Some(Cut::Ids(count)) => {
+                cpu.reduce_groups(view, Groups::ids(index).count(count), &reduction)
+            }
+            None if case.partial => cpu.partial(view, &reduction)?.finish(),
+            None => cpu.reduce(view, &reduction),
         }
     });
     let result = result?;
     fs::write(folder.join("warpfold"), result.bytes())?;
 
     let theirs = match dtype {
-        _ if case.skip_nan || case.strides.is_some() => None,
+        _ if case.skip_nan || case.strides.is_some() || case.groups.is_some() => None,
         DType::F32 => time_ndarray::<f32>(&case, op, &input, seconds),
         DType::F64 => time_ndarray::<f64>(&case, op, &input, seconds),
         _ => None,
