@@ -14,7 +14,8 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from cpu import DTYPES, Array, best_of, build, is_close, np
+import numpy as np
+from cpu import DTYPES, Array, best_of, build, is_close
 
 Random = np.random.Generator
 ELEMENTS = 1 << 24
@@ -67,7 +68,9 @@ def measure(name: str, dtype: str, binary: str, seconds: float) -> tuple[float, 
     with tempfile.TemporaryDirectory() as folder:
         x.tofile(Path(folder, "input"))
         index.astype(np.int64).tofile(Path(folder, "index"))
-        times = json.loads(subprocess.check_output([binary, json.dumps(case), str(seconds), folder]))
+        times = json.loads(
+            subprocess.check_output([binary, json.dumps(case), str(seconds), folder])
+        )
         ours = np.fromfile(Path(folder, "warpfold"), x.dtype).reshape(-1, *shape[1:])
     if not is_close(ours[is_compared], with_numpy(x.astype(np.float64))[is_compared], 1e-6):
         sys.exit(f"{name}: the results differ")

@@ -6,7 +6,6 @@ pub mod totals;
 
 use std::any::Any;
 use std::marker::PhantomData;
-use std::sync::LazyLock;
 
 use bytemuck::Pod;
 use warpfold_kernels::fold::{Count, Fold, Positions, Value};
@@ -23,10 +22,6 @@ pub const MAX_ROWS: u64 = u32::MAX as u64;
 pub const CACHED: usize = 512 << 10;
 /// Rows by which prefetching leads in a larger table.
 const LEAD: usize = 48;
-
-/// A count holds its reciprocal, which takes longer to find than a small group does to sum.
-static SMALL_COUNTS: LazyLock<[Count; 64]> =
-    LazyLock::new(|| std::array::from_fn(|count| Count::new(count as u64)));
 
 type OptionsOf<C> = Options<<<C as Cell>::Fold as Fold>::Params>;
 
@@ -209,7 +204,6 @@ impl<C: Cell, V: Pod + Into<Value<C::Fold>>> Cells for Table<C, V> {
     unsafe fn finish(&self, others: &[Box<dyn Cells>], target: Target) -> Vec<u32> {
         let others = others.iter().map(|other| (&**other as &dyn Any).downcast_ref());
         let others: Vec<&Self> = others.map(|other| other.expect("the tables are alike")).collect();
-        let counts = &*SMALL_COUNTS;
         self.isa.run(
             #[inline(always)]
             move || {
@@ -227,9 +221,7 @@ impl<C: Cell, V: Pod + Into<Value<C::Fold>>> Cells for Table<C, V> {
                     let output = (target.first_group + u64::from(group)) as i64 * target.group_step
                         + target.columns[column].index;
                     let fill = target.fill.filter(|_| rows == 0);
-                    let count = target.count.unwrap_or(rows);
-                    let count =
-                        counts.get(count as usize).copied().unwrap_or_else(|| Count::new(count));
+                    let count = Count::new(target.count.unwrap_or(rows));
                     // SAFETY: the caller's contract.
                     let is_settled = unsafe {
                         target.results.emit::<C::Fold>(output, &state, count, fill, &options)

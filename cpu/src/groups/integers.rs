@@ -21,39 +21,41 @@ impl Integers {
     /// # Safety
     /// They must be readable.
     pub(super) unsafe fn read(&self, start: u64, out: &mut [u64], isa: Isa) {
+        let read = match self.dtype {
+            DType::U8 => Self::read_as::<u8>,
+            DType::I8 => Self::read_as::<i8>,
+            DType::U16 => Self::read_as::<u16>,
+            DType::I16 => Self::read_as::<i16>,
+            DType::U32 => Self::read_as::<u32>,
+            DType::I32 => Self::read_as::<i32>,
+            _ => Self::read_as::<i64>,
+        };
+        // SAFETY: the caller's contract.
+        unsafe { read(self, start, out, isa) }
+    }
+
+    /// # Safety
+    /// As [`read`](Self::read), for integers of the size of `T`.
+    unsafe fn read_as<T: Into<i64>>(&self, start: u64, out: &mut [u64], isa: Isa) {
         let (first, stride) =
             (self.first.wrapping_offset(start as isize * self.stride), self.stride);
-        macro_rules! read_as {
-            ($type:ty) => {
-                isa.run(
-                    #[inline(always)]
-                    move || {
-                        // SAFETY: the caller's contract.
-                        let read =
-                            |at| unsafe { first.offset(at).cast::<$type>().read_unaligned() };
-                        // A constant stride gives vector loads.
-                        if stride == size_of::<$type>() as isize {
-                            for (index, out) in out.iter_mut().enumerate() {
-                                *out = read((index * size_of::<$type>()) as isize) as u64;
-                            }
-                        } else {
-                            for (index, out) in out.iter_mut().enumerate() {
-                                *out = read(index as isize * stride) as u64;
-                            }
-                        }
-                    },
-                )
-            };
-        }
-        match self.dtype {
-            DType::U8 => read_as!(u8),
-            DType::I8 => read_as!(i8),
-            DType::U16 => read_as!(u16),
-            DType::I16 => read_as!(i16),
-            DType::U32 => read_as!(u32),
-            DType::I32 => read_as!(i32),
-            _ => read_as!(i64),
-        }
+        // SAFETY: the caller's contract.
+        let read = move |at| unsafe { first.offset(at).cast::<T>().read_unaligned() }.into() as u64;
+        isa.run(
+            #[inline(always)]
+            move || {
+                // A constant stride gives vector loads.
+                if stride == size_of::<T>() as isize {
+                    for (index, out) in out.iter_mut().enumerate() {
+                        *out = read((index * size_of::<T>()) as isize);
+                    }
+                } else {
+                    for (index, out) in out.iter_mut().enumerate() {
+                        *out = read(index as isize * stride);
+                    }
+                }
+            },
+        );
     }
 
     /// As [`read`](Self::read), with each clamped to an axis of so many `rows`.

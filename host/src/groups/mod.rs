@@ -75,7 +75,7 @@ impl Groups<TensorView<'_>> {
     #[doc(hidden)]
     pub fn check(&self, rows: usize) -> Result<()> {
         Index::new(self.cut, self.index.dtype(), self.index.layout())?;
-        if self.cut.is_by_ids { Ok(()) } else { index::check_offsets(&self.index, rows as u64) }
+        if self.cut.is_by_ids { Ok(()) } else { check_offsets(&self.index, 0, rows as u64) }
     }
 }
 

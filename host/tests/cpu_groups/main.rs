@@ -8,9 +8,9 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use fastrand::Rng;
-use warpfold::ndarray::Axis;
+use warpfold::ndarray::{Array2, Axis};
 use warpfold::testing::{Strategy, groups_traced, unchecked_segments};
-use warpfold::{Device, Element, Error, Groups, Op, Reduction, TensorView, bf16};
+use warpfold::{DType, Device, Element, Error, Groups, Layout, Op, Reduction, TensorView, bf16};
 
 use self::case::{Case, assert_alike, hard_float, of_group, reduction};
 
@@ -61,6 +61,37 @@ fn the_thread_count_changes_no_bit() {
         pool.install(|| all.map(|groups| reduce(groups).unwrap()))
     };
     assert!(on(1) == on(5));
+}
+
+#[test]
+fn ids_in_many_ranges_agree_with_segments_of_the_sorted_rows() {
+    let (mut rng, groups) = (Rng::with_seed(5), 3000);
+    let x = Array2::from_shape_simple_fn((9000, 40), || hard_float(&mut rng));
+    let ids: Vec<u32> = (0..x.nrows()).map(|_| rng.u32(..groups + 9) * rng.u32(..2)).collect();
+    let mut order: Vec<_> = (0..ids.len()).collect();
+    order.sort_by_key(|&row| ids[row]);
+    let start = |group| order.partition_point(|&row| ids[row] < group) as u64;
+    let offsets: Vec<_> = (0..=groups).map(start).collect();
+
+    let (cpu, mean) = (Device::cpu(), Reduction::new(Op::Mean).axes([0]).skip_nan(true));
+    let by_ids = Groups::ids((&ids).into()).count(groups as usize);
+    let (ours, trace) =
+        groups_traced(&cpu, &(&x).into(), &by_ids, &mean, Strategy::default()).unwrap();
+    let sorted = x.select(Axis(0), &order);
+    assert!(ours == cpu.reduce_groups(&sorted, Groups::offsets(&offsets), &mean).unwrap());
+    assert!(trace.recomputed > 0);
+}
+
+#[test]
+fn the_input_and_the_index_may_be_unaligned_and_reversed() {
+    let shifted = |bytes: &[u8]| [&[0], bytes].concat();
+    let x = shifted(bytemuck::cast_slice(&(0..100).map(f64::from).collect::<Vec<_>>()));
+    let x = TensorView::new(&x[1..], DType::F64, Layout::c_order(&[100]).unwrap()).unwrap();
+    let offsets = shifted(bytemuck::cast_slice(&[100_u16, 7, 3, 7, 1]));
+    let offsets = TensorView::new(&offsets[1..], DType::U16, Layout::new(&[3], &[-2], 4).unwrap());
+    let sums =
+        Device::cpu().reduce_groups(x, Groups::offsets(offsets.unwrap()), &Reduction::new(Op::Sum));
+    assert_eq!(sums.unwrap().to_array::<f64>().unwrap().as_slice().unwrap(), [3.0, 4947.0]);
 }
 
 #[test]
