@@ -201,9 +201,9 @@ def main() -> None:
     torch.manual_seed(0)
     cub, limit = contenders.build_cub(folder), read_limit()
     shares, rows = zip(*(measure(case, cub, limit) for case in cases()), strict=True)
+    card, mean = torch.cuda.get_device_name(), statistics.geometric_mean(shares)
     parts = [
-        f"{torch.cuda.get_device_name()}, with a limit of {limit / 1e6:.2f} TB/s. "
-        f"Geometric mean: {statistics.geometric_mean(shares):.0%}.",
+        f"{card}, with a limit of {limit / 1e6:.2f} TB/s. Geometric mean: {mean:.0%}.",
         table("case, warpfold, share of limit, best peer, its time", [pair[0] for pair in rows]),
         table(
             "case, mean, max, argmax, bf16 sum, var, sorted, Zipf, dominant",

@@ -86,6 +86,8 @@ HARD_POINTS = [
     ("l2", [0, 0], [0, 0]),
     ("l2", [3 * 2.0**-100, 4 * 2.0**-100], [0.6, 0.8]),
     ("l2", [3e38, -3e38], [ROOT_HALF, -ROOT_HALF]),
+    ("l2", [2.0**43, 2.0**-70], [1, 2.0**-113]),
+    ("var", [2**27, -(2**27), 1, 7], [2**26, -(2**26), -0.5, 2.5]),
     ("std", [4, 4, 4], [0, 0, 0]),
     ("std", [0.1] * 7, [0] * 7),
     ("std", [2.0**-120, 3 * 2.0**-120], [-0.5, 0.5]),
@@ -161,6 +163,11 @@ def test_a_skipped_element_neither_gets_nor_gives_a_nan(take, name):
     x = np.float32([[nan, nan, nan], [1, nan, 3]])
     assert take.pulled(function, x, np.float32([nan, inf]))[np.isnan(x)].tolist() == [0] * 4
     assert take.pushed(function, x, x * 0).tolist() == [0, 0]
+
+
+def test_a_slope_out_of_range_may_give_a_gradient_in_it(take):
+    pulled = take.pulled(warpfold.sumsq, np.float32([2.0**127, 1]), np.float32(0.25))
+    assert pulled.tolist() == [2.0**126, 0.5]
 
 
 def test_fields_have_their_own_gradients(take):

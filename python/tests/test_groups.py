@@ -31,7 +31,7 @@ def test_every_function(library, cut):
         for given, fill in [(keywords, None), (placed(keywords, library.put), 1)]:
             result = fields(function(theirs, 1, fill=fill, **given))
             assert_close(result, expected_by(name, x, 1, ids, 4, fill), library.get)
-            assert {(type(f), f.device) for f in result} == {(type(theirs), theirs.device)}
+            assert all((type(f), f.device) == (type(theirs), theirs.device) for f in result)
 
 
 def test_worked_examples(library):

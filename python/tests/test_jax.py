@@ -127,6 +127,15 @@ def test_subnormals_count_although_xla_flushes_them():
     assert jax.jit(warpfold.sum)(np.full(2**15, 2.0**-140, "f4")) == 2.0**-125
 
 
+@pytest.mark.parametrize("options", [{}, {"initial": 0.0}])
+def test_float64_without_x64_is_rounded_once(options):
+    def total(x):
+        return warpfold.sum(x, dtype="float64", **options)
+
+    x = jnp.float32([1, 2.0**-24, 2.0**-80])
+    assert total(x) == jax.jit(total)(x) == 1 + 2.0**-23
+
+
 def test_scan_and_checkpoint():
     def loss(rows):
         step = jax.checkpoint(lambda total, row: (total + warpfold.sumsq(row), None))

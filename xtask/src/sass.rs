@@ -32,12 +32,18 @@ pub fn hot_spills(listing: &str, stages: bool) -> usize {
             |instruction: &str| lines[body.clone()].iter().any(|line| line.contains(instruction));
         !brackets || has(".RM ") || has("LDGSTS")
     };
-    let spills: BTreeSet<usize> = (0..lines.len())
+    let reading: Vec<&Range<usize>> = (0..lines.len())
         .filter(|&index| reads_input(lines[index]))
         .filter_map(|read| {
             loops.iter().filter(|body| body.contains(&read)).min_by_key(|body| body.len())
         })
-        .filter(|body| is_fast(body))
+        .collect();
+    // A loop around one of those reads only what it takes to find the elements, such as offsets.
+    let is_around = |outer: &Range<usize>| {
+        reading.iter().any(|inner| outer.start < inner.start && inner.end < outer.end)
+    };
+    let spills: BTreeSet<usize> = (reading.iter().copied())
+        .filter(|body| is_fast(body) && !is_around(body))
         .flat_map(Clone::clone)
         .filter(|&index| lines[index].contains(" LDL") || lines[index].contains(" STL"))
         .collect();
@@ -72,6 +78,13 @@ mod tests {
         assert_eq!(hot_spills(&listing(&format!("{READ}{SPILL}"), "NOP"), false), 1);
         let staged = listing(&format!("LDS R4, [R2]{SPILL}"), "NOP");
         assert_eq!([true, false].map(|stages| hot_spills(&staged, stages)), [1, 0]);
+    }
+
+    #[test]
+    fn a_loop_around_the_reads_does_not_count() {
+        let around = listing(READ, "NOP").replace("/*0000*/", &format!("{READ} ;\n/*0000*/"));
+        assert_eq!(hot_spills(&around, false), 0);
+        assert_eq!(hot_spills(&around.replace(&format!("/*0010*/ {READ}"), "NOP"), false), 1);
     }
 
     #[test]

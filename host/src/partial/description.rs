@@ -90,7 +90,7 @@ impl Description {
                 || count > self.header.whole_count)
         {
             format!(
-                "each part of {} needs its origin in one whole, as partial_at takes, and none may overlap",
+                "each part of {} needs its origin and the shape of the whole, and none may overlap",
                 ours.operation.name
             )
         } else if count > crate::layout::LIMIT as u64 {

@@ -34,7 +34,7 @@ def push_forward(at: Point, field: int, tangents: Sequence[Any]) -> Any:
     for slope, tangent in zip(_slopes(at, field), tangents, strict=True):
         if tangent is None:
             continue
-        tangent = framework.astype(tangent, dtype)
+        tangent = _times(framework.astype(tangent, dtype), slope.factor)
         if slope.where is not None:
             tangent = where(slope.where, tangent, 0)
         term = at.outputs.sum(framework.astype(slope.value, dtype) * tangent)
@@ -63,11 +63,16 @@ def pull_back(at: Point, gradients: Sequence[Any]) -> list[Any]:
             if slope.singular is not None:
                 term = library.where(slope.singular, 0, term)
             # Narrowing and masking come before broadcasting, which keeps a sum's term small.
-            term = framework.astype(slope.value * term, at.arithmetic_dtype(at.operands[index]))
+            term = slope.value * _times(term, slope.factor)
+            term = framework.astype(term, at.arithmetic_dtype(at.operands[index]))
             if slope.where is not None:
                 term = library.where(slope.where, term, 0)
             totals[index] = term if totals[index] is None else totals[index] + term
     return totals
+
+
+def _times(values: Any, factor: float) -> Any:
+    return values if factor == 1 else values * factor
 
 
 def _slopes(at: Point, field: int) -> list[Slope]:
@@ -81,10 +86,10 @@ def _slopes(at: Point, field: int) -> list[Slope]:
     if at.kept is None:
         return rule(at)
     slopes = []
-    for value, where, singular in rule(at):
+    for value, where, singular, factor in rule(at):
         where = at.kept if where is None else where & at.kept
         if singular is not None and at.outputs.groups is not None:
             # It has been spread, so it tells of elements and no longer of outputs.
             where, singular = where & ~singular, None
-        slopes.append(Slope(at.hide(value, 0), where, singular))
+        slopes.append(Slope(at.hide(value, 0), where, singular, factor))
     return slopes

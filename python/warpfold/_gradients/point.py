@@ -19,6 +19,8 @@ class Slope(NamedTuple):
     where: Any = None
     # The outputs that have no derivative, and get 0. Their `value` must still be finite.
     singular: Any = None
+    # Multiplies the derivative, if `value` times it might overflow.
+    factor: float = 1
 
 
 class Point:

@@ -27,7 +27,7 @@ def _l1(at: Point) -> list[Slope]:
 
 
 def _sumsq(at: Point) -> list[Slope]:
-    return [Slope(2 * at.x)]
+    return [Slope(at.x, factor=2)]
 
 
 def _l2(at: Point) -> list[Slope]:
@@ -114,15 +114,20 @@ def _safe_scale(at: Point) -> Any:
     """A power of two for each output, which takes its elements far from overflow and underflow."""
     greatest = at.reduce("absmax", at.framework.detach(at.narrow))
     step = 2.0 ** (math.frexp(at.library.finfo(at.wide_dtype).max)[1] // 3)
-    scale = at.library.where(greatest > step, step**-2, at.number(1))
+    # It takes none below 1, where a smaller element's slope would be lost.
+    scale = at.library.where(greatest > step, 1 / step, at.number(1))
+    scale = at.library.where(greatest > step**2, step**-2, scale)
     return at.library.where(greatest < 1 / step, step**2, scale)
 
 
 def _centred(at: Point, x: Any) -> Any:
     """`x` less its mean. The second step takes out the rounding of the first mean, which may be as
     large as the differences."""
-    x = x - at.framework.detach(at.reduce("mean", x))
-    return x - at.reduce("mean", x)
+    mean = at.framework.detach(at.reduce("mean", x))
+    rest = at.reduce("mean", x := x - mean)
+    # Any more than that comes from the rounding of large differences.
+    most = abs(mean) * (at.library.finfo(x.dtype).eps / 2)
+    return x - (rest - at.framework.detach(rest - at.library.clip(rest, -most, most)))
 
 
 def _degrees_of_freedom(at: Point) -> Any:

@@ -16,14 +16,16 @@ from .kind import NumPyLike
 
 class Jax(NumPyLike):
     def reduce(self, a: Any, arguments: Arguments, groups: Groups | None = None) -> Any:
+        request = _as_jax_allows(Request(*arguments), a)
         if _needs_xla(a, groups):
-            return _traced().reduce(a, Request(*arguments), groups)
+            return _traced().reduce(a, request, groups)
         source = dlpack.borrow(dlpack.export(a), groups)
-        return jax.dlpack.from_dlpack(Reduction(*arguments).run_and_wait(source))
+        return jax.dlpack.from_dlpack(Reduction(*request).run_and_wait(source))
 
     def reduce_with_conversions(
         self, a: Any, request: Request, initial: Any, groups: Groups | None = None
     ) -> Any:
+        request = _as_jax_allows(request, a)
         if not _needs_xla(a, groups):
             # Only the final result may be narrowed to 32 bits.
             with jax.ensure_compile_time_eval(), enable_x64(True):
@@ -31,8 +33,6 @@ class Jax(NumPyLike):
             return result.astype(jax.dtypes.canonicalize_dtype(result.dtype))
         if not is_float(dtype_name(a.dtype)):
             return _traced().reduce_integers(a, request, initial, groups)
-        if request.dtype == "float64":
-            request = request._replace(dtype=jax.dtypes.canonicalize_dtype("float64").name)
         return super().reduce_with_conversions(a, request, initial, groups)
 
     def reduce_list(self, arrays: list[Any], request: Request, each: bool) -> Any:
@@ -56,6 +56,13 @@ class Jax(NumPyLike):
         return (
             jax.numpy.asarray(indices) if _needs_xla(a) else jax.device_put(indices, *a.devices())
         )
+
+
+def _as_jax_allows(request: Request, a: Any) -> Request:
+    """Without `x64`, floats are rounded straight to 32 bits, and not twice."""
+    if request.dtype == "float64" and is_float(dtype_name(a.dtype)):
+        return request._replace(dtype=jax.dtypes.canonicalize_dtype("float64").name)
+    return request
 
 
 def _needs_xla(a: Any, groups: Groups | None = None) -> bool:
