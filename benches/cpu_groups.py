@@ -15,6 +15,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
+
 from cpu import DTYPES, Array, best_of, build, is_close
 
 Random = np.random.Generator

@@ -91,8 +91,9 @@ impl<'a> Pass<'a> {
     fn new(job: &'a Job, fold: usize) -> Self {
         let (task, recipe) = (job.task, job.folds[fold].recipe(job.task.options.input));
         let parts = task.parts.map(u64::from).unwrap_or_else(|| {
-            let worthwhile =
-                (task.rows * job.width / GRAIN).min(task.rows / task.groups / ROWS_PER_SLOT);
+            // Several tables together are no larger than the elements that they take.
+            let least = ROWS_PER_SLOT.max((recipe.cells.cell_size / recipe.element_size) as u64);
+            let worthwhile = (task.rows * job.width / GRAIN).min(task.rows / task.groups / least);
             // A power of two shares out evenly on most processors.
             1 << TARGET_JOBS.div_ceil(job.tiles()).min(worthwhile).max(1).ilog2()
         });

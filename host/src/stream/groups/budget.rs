@@ -49,9 +49,10 @@ impl Budget {
             order.iter().take_while(|&&it| it != axis).map(|&it| shape[it]).product();
         let fewest = if can_seek { inner.min(SHORTEST_RUN / size) } else { inner };
 
-        // A device's scratch memory may be as large as its input.
+        // A device's scratch memory may be as large as its input. With ids it has every group's state.
         let half = memory / 2;
-        let column = (shape[axis] * size).saturating_add(groups * result);
+        let table = if problem.is_by_ids { computation.state_size() + size_of::<u64>() } else { 0 };
+        let column = (shape[axis] * size).saturating_add(groups * (result + table));
         let whole_columns = half.saturating_sub(problem.index.len() * index_size) / column;
         if whole_columns >= fewest {
             return Ok(Self { tile: tile_of(whole_columns), pieces: None });
