@@ -3,7 +3,7 @@
 use std::{cell::RefCell, panic::Location};
 
 use corosensei::Yielder;
-use warpfold_kernels::simt::{Address, Atomics, Simt, Vector, WARP, Word};
+use warpfold_kernels::simt::{Address, Machine, Simt, Vector, WARP, Word};
 
 use crate::{
     Access, Action, Site, Space, Violation,
@@ -246,7 +246,12 @@ impl Simt for Thread<'_, '_> {
     }
 }
 
-impl Atomics for Thread<'_, '_> {
+impl Machine for Thread<'_, '_> {
+    #[track_caller]
+    unsafe fn load_ahead<T: Word>(&self, address: Address, wanted: bool) -> T {
+        if wanted { self.load(Space::Global, Action::CachedRead, address) } else { T::zeroed() }
+    }
+
     #[track_caller]
     unsafe fn peek_shared<T: Word>(&self, offset: u32) -> T {
         self.atomic(Space::Shared, offset.into(), T::zeroed(), |held, _| held)

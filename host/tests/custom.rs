@@ -8,10 +8,10 @@ use warpfold::custom::element::X32;
 use warpfold::custom::{
     Choice, Count, CustomOp, DType, Element, Fold, Operation, Options, Positions, check_fold,
 };
-use warpfold::ndarray::{ArrayD, ArrayViewD, Axis, Slice, array};
+use warpfold::ndarray::{Array1, ArrayD, ArrayViewD, Axis, Slice, array};
 use warpfold::plumbing::{Emulated, Folds, OnCpu, launchers, plain};
 use warpfold::testing::{Kernel, Strategy, Tuning, reduce_traced};
-use warpfold::{Device, Op, Partial, Reduction};
+use warpfold::{Device, Groups, Op, Partial, Reduction};
 
 macro_rules! op {
     ($op:ident = $operation:expr, $element:ident, $fold:ty) => {
@@ -116,6 +116,30 @@ fn every_element_comes_once_with_its_position_on_every_kernel() {
         }
     }
     assert!(recomputed > 0);
+}
+
+#[test]
+fn groups_give_positions_along_the_whole_axis() {
+    let mut rng = fastrand::Rng::with_seed(2);
+    let x = ArrayD::from_shape_simple_fn(&[300, 3][..], || rng.i32(-999..999));
+    let offsets = array![0, 0, 7, 290, 300];
+    let sorted = Array1::from_shape_fn(300, |row| {
+        (1..4).find(|&i| (row as i32) < offsets[i + 1]).unwrap() as i32
+    });
+    let shuffled = Array1::from_shape_simple_fn(300, || rng.i32(0..4));
+    let moment = Reduction::custom(&MOMENT).arguments([7.0]).over(&[0]);
+    for device in [Device::cpu(), Device::emulator()] {
+        for (groups, ids) in
+            [(Groups::offsets(&offsets), &sorted), (Groups::ids(&shuffled).count(4), &shuffled)]
+        {
+            let mut expected = ArrayD::zeros(&[4, 3][..]);
+            for (at, &value) in x.indexed_iter() {
+                expected[[ids[at[0]] as usize, at[1]]] += i64::from(value) * (at[0] as i64 + 7);
+            }
+            let result = device.reduce_groups(&x, groups, &moment).unwrap();
+            assert_eq!(result.to_array::<i64>().unwrap(), expected, "{device}");
+        }
+    }
 }
 
 #[test]

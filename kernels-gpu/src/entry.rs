@@ -152,7 +152,11 @@ const fn resident_blocks<F: Fold>(kind: Kind) -> u32 {
         // More would leave no cache for its loads.
         Kind::Table => 3,
         // With four, every thread would spill the place of its output.
-        Kind::Rows if F::Exact::DIGITS > 0 && F::Element::SIZE == 8 => 3,
+        Kind::Rows | Kind::List
+            if F::MAY_DOUBT && F::Exact::DIGITS > 0 && F::Element::SIZE == 8 =>
+        {
+            3
+        }
         // It holds the places of a warp, a column and a segment besides the state.
         Kind::Segments if !is_lean => {
             if is_large {

@@ -7,7 +7,7 @@
 
 use core::arch::{asm, global_asm, nvptx};
 
-use crate::simt::{Address, Atomics, Simt, Vector, Word};
+use crate::simt::{Address, Machine, Simt, Vector, Word};
 
 global_asm!(".extern .shared .align 16 .b8 smem[];");
 
@@ -280,7 +280,31 @@ impl Simt for Gpu {
     }
 }
 
-impl Atomics for Gpu {
+impl Machine for Gpu {
+    #[inline(always)]
+    unsafe fn load_ahead<T: Word>(&self, address: Address, wanted: bool) -> T {
+        macro_rules! load_if {
+            ($type:literal, $class:ident, $bits:ty) => {{
+                let mut bits: $bits = 0;
+                asm!(
+                    "{{ .reg .pred p; setp.ne.u32 p, {}, 0;",
+                    concat!("@p ld.global.nc.L2::128B.", $type, " {}, [{}]; }}"),
+                    in(reg32) u32::from(wanted), inout($class) bits, in(reg64) address, options(nostack)
+                );
+                core::mem::transmute_copy(&bits)
+            }};
+        }
+        // SAFETY: the caller vouches for the address whenever the predicate lets the load run.
+        unsafe {
+            match size_of::<T>() {
+                1 => load_if!("u8", reg32, u32),
+                2 => load_if!("u16", reg32, u32),
+                4 => load_if!("u32", reg32, u32),
+                _ => load_if!("u64", reg64, u64),
+            }
+        }
+    }
+
     #[inline(always)]
     unsafe fn peek_shared<T: Word>(&self, offset: u32) -> T {
         // SAFETY: the caller vouches for the offset; any bits are a valid `Word`.

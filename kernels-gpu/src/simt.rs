@@ -148,12 +148,16 @@ pub trait Simt {
     fn await_copies(&self);
 }
 
-/// The atomics that only warpfold's own kernels use. None of them orders other accesses.
+/// What only warpfold's own kernels ask of the machine.
 ///
-/// Each has the safety contract of [`Simt::atomic_add`], in its own memory and for its own size.
+/// Its atomics order no other accesses. Each has the safety contract of [`Simt::atomic_add`], in its
+/// own memory and for its own size.
 #[doc(hidden)]
 #[allow(clippy::missing_safety_doc, reason = "they share the one above")]
-pub trait Atomics: Simt {
+pub trait Machine: Simt {
+    /// [`load_input`](Simt::load_input) of up to 8 bytes if `wanted`, with its contract; otherwise zero.
+    /// It does not branch, and brings the rest of the cache line near.
+    unsafe fn load_ahead<T: Word>(&self, address: Address, wanted: bool) -> T;
     /// Reads 4 or 8 bytes of shared memory that atomics may be changing.
     unsafe fn peek_shared<T: Word>(&self, offset: u32) -> T;
     /// Adds to a shared `u32`, and returns what it held.

@@ -149,3 +149,13 @@ def test_arrays_on_several_devices():
     """
     flags = {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": "2"}
     assert run_python(program, **flags) == ["True"] * 12
+
+
+@pytest.mark.parametrize("wrap", [lambda call: call, jax.jit], ids=["plain", "jit"])
+def test_a_fill_must_fit_the_type_that_jax_allows(x64, wrap):
+    call = wrap(lambda x: warpfold.sum(x, 0, offsets=[0, 0, 2], fill=2**40))
+    if x64:
+        assert call(jnp.int32([1, 2])).tolist() == [2**40, 3]
+    else:
+        with pytest.raises(ValueError, match="int32 cannot hold the fill"):
+            call(jnp.int32([1, 2]))

@@ -3,6 +3,7 @@
 use std::{fs, path::PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use warpfold_kernels::collective::fits_registers;
 use warpfold_kernels::{archive, entry, for_each_lab_entry, kernel::Kind, lab};
 
 use crate::root;
@@ -19,6 +20,8 @@ pub struct Kernel {
     pub params_size: usize,
     /// Whether it reads its input from shared memory.
     pub stages: bool,
+    /// Whether its state is in local memory by design, so that nothing tells a spill from it.
+    pub has_large_state: bool,
     /// The file that holds it.
     pub path: PathBuf,
 }
@@ -29,6 +32,7 @@ pub fn select(only: Option<&str>) -> Result<Vec<Kernel>> {
         name: entry.name,
         params_size: entry.params_size,
         stages: matches!(entry.kind, Kind::Short | Kind::Columns),
+        has_large_state: !fits_registers(entry.state_size),
         path: root().join(format!("{PRODUCTION_FOLDER}/{fold}.ptx.br")),
     });
     let mut kernels: Vec<_> = production.collect();
@@ -39,6 +43,7 @@ pub fn select(only: Option<&str>) -> Result<Vec<Kernel>> {
                 name: $name,
                 params_size: size_of::<lab::Params>(),
                 stages: false,
+                has_large_state: false,
                 path,
             });
         };

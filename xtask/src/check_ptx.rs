@@ -76,7 +76,7 @@ fn assemble(kernel: &Kernel) -> Result<u32> {
     let stack = figure(" bytes stack frame")?;
     let spilled = figure(" bytes spill stores")?;
     println!("{:<40} {registers:>9} {stack:>12} {spilled:>14}", kernel.name);
-    if spilled > 0 {
+    if spilled > 0 && !kernel.has_large_state {
         check_hot_loops(kernel, &source.with_extension("cubin"))?;
     }
     Ok(spilled)

@@ -19,6 +19,8 @@ use crate::Result;
 /// More than PyTorch's pools hold. A program with more streams is making and destroying them.
 const MAX_STREAMS: NonZero<usize> = NonZero::new(128).unwrap();
 
+const MOST_DOUBLED: usize = 32 << 20;
+
 pub(super) struct Pool {
     streams: Mutex<LruCache<Queue, Arc<Mutex<Slot>>>>,
     /// A graph may be replayed at any time, so it holds a reference to its workspaces. Those that
@@ -89,11 +91,14 @@ impl Pool {
     }
 }
 
-/// Sizes double, so that a workspace is replaced only a few times, up to the most that a plain
-/// reduction needs. Groups get what they ask for.
+/// Sizes double up to the most that a plain reduction needs, so that a workspace is replaced only a
+/// few times. Beyond that they take steps of a sixteenth at most, and waste as little.
 fn room_for(program: &Program) -> usize {
     let needed = program.plan.scratch_bytes;
-    needed.next_power_of_two().clamp(64 << 10, 32 << 20).max(needed)
+    match needed.next_power_of_two() {
+        doubled @ ..=MOST_DOUBLED => doubled.max(64 << 10),
+        doubled => needed.next_multiple_of(doubled / 32),
+    }
 }
 
 /// The workspace of `queue`, or else a spare or new one, which `graph` then holds.

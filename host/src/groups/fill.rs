@@ -2,6 +2,7 @@
 
 use warpfold_cpu::in_default_float_mode;
 use warpfold_kernels::element::{BF16, Element as _, F8, F16};
+use warpfold_kernels::math::Double;
 use warpfold_kernels::math::rounding::encode;
 
 use crate::computation::Computation;
@@ -43,17 +44,21 @@ impl Fill {
     /// Its bits in `dtype`. A float type rounds it, and any other must hold it.
     fn bits(self, dtype: DType) -> Result<u64> {
         let (float, whole) = match self {
-            Self::Integer(value) => (value as f64, Some(value)),
+            Self::Integer(value) => {
+                // To odd, if it is to be rounded again.
+                let wide = Double::sum(value as f64, (value - value as f64 as i128) as f64);
+                (if dtype == DType::F64 { wide.high } else { wide.to_odd() }, Some(value))
+            }
             Self::Float(bits) => {
                 let value = f64::from_bits(bits);
-                (value, (value.fract() == 0.0).then_some(value as i128))
+                (value, (value.fract() == 0.0 && value.abs() < 1e38).then_some(value as i128))
             }
         };
         if dtype.is_float() {
             return Ok(encode(float, dtype));
         }
         let [least, greatest] = limits(dtype);
-        let fill = || whole.map_or(float.to_string(), |whole| whole.to_string());
+        let fill = || whole.map_or(format!("{float:?}"), |whole| whole.to_string());
         let held = whole.filter(|whole| (least..=greatest).contains(whole));
         held.map(|whole| whole as u64).ok_or_else(|| Error::BadFill { fill: fill(), result: dtype })
     }

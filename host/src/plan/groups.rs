@@ -27,6 +27,9 @@ const MAX_SORT_BLOCKS: u64 = 256;
 /// A lane's loads in a chunk. More would leave one warp too much to do at the ends of a segment, and
 /// fewer would add too many states to the traffic. A small input has fewer, to fill the chip.
 const LOADS_PER_CHUNK: [u64; 2] = [16, 128];
+/// The segments kernel counts its warps, and the rows in two chunks, in 31 bits.
+const MAX_WARPS: u64 = 1 << 31;
+const MAX_CHUNK_BITS: u32 = 29;
 /// States that a lane merges, one after another, into a chunk of the next level.
 const STATES_PER_LANE: u64 = 16;
 
@@ -239,8 +242,11 @@ impl Planner<'_> {
             let end = states.saturating_add(
                 (levels.iter().sum::<u64>() * columns).saturating_mul(state_bytes as u64),
             );
-            if end - free <= room {
+            let blocks = (shares.tiles.saturating_mul(column_sets)).div_ceil(WARPS);
+            if end - free <= room && blocks < MAX_WARPS / WARPS {
                 break (shares, levels, states, end);
+            } else if bits == MAX_CHUNK_BITS {
+                return Err(Error::TooManyBlocks { blocks });
             }
             bits += 1;
         };

@@ -22,7 +22,9 @@ pub(crate) use boxes::prices;
 use bytemuck::Zeroable;
 pub use cost::Weights;
 pub(crate) use explain::Explanation;
-pub(crate) use launch::{Buffers, Launch, Params};
+#[cfg(any(feature = "gpu", feature = "emulator"))]
+pub(crate) use launch::Buffers;
+pub(crate) use launch::{Launch, Params};
 pub use tuning::{Kernel, Strategy, Tuning};
 use warpfold_kernels::collective::{Split, Team};
 use warpfold_kernels::entry::Entry;

@@ -416,24 +416,30 @@ pub fn unchecked_offsets(checker: &mut Checker, rng: &mut Rng) {
         let (rows, op) = (rng.usize(..900), pick(&[Op::Sum, Op::ArgMax, Op::Max], rng));
         let wild = |rng: &mut Rng| pick(&[i64::MIN, -1, i64::MAX, 1 << 32], rng);
         let offset = |_| if rng.u8(..6) == 0 { wild(rng) } else { rng.i64(-9..rows as i64 + 9) };
-        let cut = Cut::Offsets((0..12).map(offset).collect());
-        let grouped = Grouped::new(
-            DType::F32,
-            View::dense(&[rows, 2]),
-            Request::over(op, &[0]),
-            cut,
-            Flavour::Doubtful,
-            rng,
-        );
+        let mut offsets: Vec<_> = (0..12).map(offset).collect();
+        let may_fall = rng.bool();
+        if !may_fall {
+            offsets.sort_unstable();
+        }
+        let (view, request) = (View::dense(&[rows, 2]), Request::over(op, &[0]));
+        let grouped =
+            Grouped::new(DType::F32, view, request, Cut::Offsets(offsets), Flavour::Doubtful, rng);
         let (device, input) = (checker.target.device(), grouped.case.tensor());
-        let outcome = unchecked_segments(
-            &device,
-            &input,
-            &grouped.index(),
-            &grouped.reduction(),
-            in_chunks(4),
-        );
-        checker.record(op.to_string(), grouped.judge(outcome, &grouped.expected()));
+        for chunk_rows in [4, 1024] {
+            let outcome = unchecked_segments(
+                &device,
+                &input,
+                &grouped.index(),
+                &grouped.reduction(),
+                in_chunks(chunk_rows),
+            );
+            // A chunk counts in only one of the segments that overlap there.
+            let verdict = match may_fall && chunk_rows == 4 {
+                true => outcome.map(drop).map_err(|error| error.to_string()),
+                false => grouped.judge(outcome, &grouped.expected()),
+            };
+            checker.record(op.to_string(), verdict);
+        }
     }
 }
 

@@ -5,7 +5,7 @@ use super::boxes::{Params, Portion, Size, absorb_box, absorb_singly, copy_box};
 use super::{Kernel, Kind, fresh};
 use crate::fold::Fold;
 use crate::math::opaque;
-use crate::simt::{Atomics, Simt};
+use crate::simt::{Machine, Simt};
 
 /// The kernel.
 pub struct Columns;
@@ -15,7 +15,7 @@ impl Kernel for Columns {
     type Params = Params;
 
     #[cfg_attr(target_arch = "nvptx64", inline(always))]
-    unsafe fn run<F: Fold, S: Atomics>(simt: &S, params: &Params) {
+    unsafe fn run<F: Fold, S: Machine>(simt: &S, params: &Params) {
         // SAFETY: the caller's contract.
         unsafe {
             let is_doubtful = reduce_tile::<F, S, false>(simt, params);

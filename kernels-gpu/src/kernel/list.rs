@@ -15,7 +15,7 @@ use crate::kernel::small::TEAM;
 use crate::math::opaque;
 use crate::number::Number;
 use crate::options::{Flag, Options};
-use crate::simt::{Address, Atomics, Simt};
+use crate::simt::{Address, Machine, Simt};
 use crate::state::range::Range;
 
 /// One tensor of the list.
@@ -273,7 +273,7 @@ impl Kernel for List {
     type Params = Params;
 
     #[cfg_attr(target_arch = "nvptx64", inline(always))]
-    unsafe fn run<F: Fold, S: Atomics>(simt: &S, params: &Params) {
+    unsafe fn run<F: Fold, S: Machine>(simt: &S, params: &Params) {
         let (job, mut block) = (&params.job, simt.block_idx_x());
         // SAFETY: the caller's contract. The flag was last written in an earlier launch.
         unsafe {

@@ -34,7 +34,7 @@ use crate::fold::{Count, Fold};
 use crate::index::Divisor;
 use crate::math::{opaque, rarely};
 use crate::options::Options;
-use crate::simt::{Address, Atomics, Simt};
+use crate::simt::{Address, Machine, Simt};
 
 /// A way to walk memory, for any fold.
 pub trait Kernel {
@@ -48,7 +48,7 @@ pub trait Kernel {
     /// # Safety
     /// `params` is as the planner made it for this kernel and describes live buffers, and the launch
     /// has the grid and shared memory planned for it.
-    unsafe fn run<F: Fold, S: Atomics>(simt: &S, params: &Self::Params);
+    unsafe fn run<F: Fold, S: Machine>(simt: &S, params: &Self::Params);
 }
 
 /// A kernel that prepares the work of others. It has no fold, and so is compiled once.
@@ -62,7 +62,7 @@ pub trait Helper {
     ///
     /// # Safety
     /// As [`Kernel::run`].
-    unsafe fn run<S: Atomics>(simt: &S, params: &Self::Params);
+    unsafe fn run<S: Machine>(simt: &S, params: &Self::Params);
 }
 
 /// Which of the kernels.

@@ -5,7 +5,7 @@ use super::strided::Scalars;
 use super::walk::{Params, Walker};
 use super::{Kernel, Kind};
 use crate::fold::Fold;
-use crate::simt::Atomics;
+use crate::simt::Machine;
 
 /// The kernel. Its kept axes count through the outputs in the order of the result.
 pub struct Recompute;
@@ -15,7 +15,7 @@ impl Kernel for Recompute {
     type Params = Params;
 
     #[cfg_attr(target_arch = "nvptx64", inline(always))]
-    unsafe fn run<F: Fold, S: Atomics>(simt: &S, params: &Params) {
+    unsafe fn run<F: Fold, S: Machine>(simt: &S, params: &Params) {
         let (job, thread) = (&params.job, simt.thread_idx_x());
         let doubts = &job.doubts;
         let (tile, _) = job.tile_and_part(simt);

@@ -8,7 +8,7 @@ use crate::fold::{Fold, Kernels, Positions, Value};
 use crate::index::Axis;
 use crate::math::opaque;
 use crate::options::Options;
-use crate::simt::{Atomics, Simt, Vector};
+use crate::simt::{Machine, Simt, Vector};
 
 const VECTOR: u32 = size_of::<Vector>() as u32;
 
@@ -118,7 +118,7 @@ impl Kernel for Rows {
     type Params = Params;
 
     #[cfg_attr(target_arch = "nvptx64", inline(always))]
-    unsafe fn run<F: Fold, S: Atomics>(simt: &S, params: &Params) {
+    unsafe fn run<F: Fold, S: Machine>(simt: &S, params: &Params) {
         let walker = Walker::<false>::new(simt, params);
         // SAFETY: the caller's contract.
         unsafe {

@@ -9,7 +9,7 @@ use crate::collective::merge_lanes;
 use crate::fold::Fold;
 use crate::index::Offset;
 use crate::math::opaque;
-use crate::simt::{Atomics, Simt};
+use crate::simt::{Machine, Simt};
 
 /// The piece of the crossing, and the index among [`Params::tiles`], of the box of block `block`.
 #[cfg_attr(target_arch = "nvptx64", inline(always))]
@@ -30,7 +30,7 @@ impl Kernel for Short {
     type Params = Params;
 
     #[cfg_attr(target_arch = "nvptx64", inline(always))]
-    unsafe fn run<F: Fold, S: Atomics>(simt: &S, params: &Params) {
+    unsafe fn run<F: Fold, S: Machine>(simt: &S, params: &Params) {
         // SAFETY: the caller's contract. Nothing has used shared memory before the copy and the list,
         // and nothing writes it after their barrier.
         unsafe {

@@ -11,7 +11,7 @@ use crate::element::Element;
 use crate::fold::{Fold, Positions};
 use crate::index::{Divisor, Offset};
 use crate::math::opaque;
-use crate::simt::{Atomics, Simt, WARP};
+use crate::simt::{Machine, Simt, WARP};
 
 /// Loads that a thread has in flight at once.
 pub const LOADS: u32 = 4;
@@ -87,7 +87,7 @@ impl Kernel for Small {
     type Params = Params;
 
     #[cfg_attr(target_arch = "nvptx64", inline(always))]
-    unsafe fn run<F: Fold, S: Atomics>(simt: &S, params: &Params) {
+    unsafe fn run<F: Fold, S: Machine>(simt: &S, params: &Params) {
         let (job, thread) = (&params.job, simt.thread_idx_x());
         let ((tile, part), parts) = (job.tile_and_part(simt), job.split.parts.get() as u32);
         let output = job.first_output + params.output_step.index * i64::from(tile);

@@ -8,7 +8,7 @@ use crate::element::{Element, MAX_BATCH};
 use crate::fold::{Fold, Positions, Value};
 use crate::index::{Axis, Offset};
 use crate::options::Options;
-use crate::simt::{Atomics, Simt};
+use crate::simt::{Machine, Simt};
 
 /// Reads one element at a time. With `AHEAD`, an exact sum has the loads of several trips
 /// in flight, which takes more registers.
@@ -72,7 +72,7 @@ impl Kernel for Strided {
     type Params = Params;
 
     #[cfg_attr(target_arch = "nvptx64", inline(always))]
-    unsafe fn run<F: Fold, S: Atomics>(simt: &S, params: &Params) {
+    unsafe fn run<F: Fold, S: Machine>(simt: &S, params: &Params) {
         let walker = Walker::<false>::new(simt, params);
         for pass in 0..params.spread.passes {
             // SAFETY: the caller's contract.

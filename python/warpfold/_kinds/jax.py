@@ -6,7 +6,8 @@ from typing import Any
 import jax
 import numpy as np
 
-from .._groups import Groups
+from .._conversions import result_dtype
+from .._groups import Groups, check_fill
 from .._jax import enable_x64
 from .._native import List, Reduction
 from .._request import Arguments, Request, dtype_name, is_float
@@ -40,6 +41,13 @@ class Jax(NumPyLike):
             return super().reduce_list(arrays, request, each)
         source = List(list(map(dlpack.export, arrays)), each)
         return jax.dlpack.from_dlpack(Reduction(*request).run_and_wait(source))
+
+    def place(self, a: Any, request: Request, groups: Groups) -> Groups:
+        if groups.fill is not None:
+            # Without `x64` an integer result is narrowed, in which the fill would wrap.
+            wanted = result_dtype(request, dtype_name(a.dtype))
+            check_fill(groups.fill, jax.dtypes.canonicalize_dtype(jax.numpy.dtype(wanted)).name)
+        return super().place(a, request, groups)
 
     def is_beside(self, other: Any, a: Any) -> bool:
         if not isinstance(other, jax.Array):

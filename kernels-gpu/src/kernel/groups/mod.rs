@@ -128,7 +128,8 @@ impl Sheet {
         self.job.split.partials
     }
 
-    /// Writes the result of a `group` of so many `rows`, in `column`, unless it is in doubt.
+    /// Writes the result of a `group` of so many `rows`, unless it is in doubt. `first` is the output
+    /// of the first group in its column.
     ///
     /// # Safety
     /// As [`Job::emit`].
@@ -136,12 +137,12 @@ impl Sheet {
     unsafe fn emit<F: Fold, S: Simt>(
         &self,
         simt: &S,
-        (group, column): (u32, Offset),
+        (group, first): (u32, i64),
         rows: u64,
         state: &F::State,
     ) -> bool {
         let (job, options) = (&self.job, &self.job.options);
-        let output = job.first_output + column.index + self.group_step * i64::from(group);
+        let output = first + self.group_step * i64::from(group);
         if self.fills.is_on() && rows == 0 {
             rarely();
             let fields = if F::HAS_FIELDS { options.fields } else { 1 };

@@ -4,7 +4,7 @@ use bytemuck::{Pod, Zeroable};
 
 use super::{Integers, partition_point, thread_in_grid};
 use crate::kernel::{Helper, Kind};
-use crate::simt::{Address, Atomics};
+use crate::simt::{Address, Machine};
 
 /// A segment costs as much as this many rows, besides its own.
 pub const SEGMENT_COST: u64 = 4;
@@ -86,7 +86,7 @@ impl Helper for Search {
     type Params = Params;
 
     #[cfg_attr(target_arch = "nvptx64", inline(always))]
-    unsafe fn run<S: Atomics>(simt: &S, params: &Params) {
+    unsafe fn run<S: Machine>(simt: &S, params: &Params) {
         let (shares, segments, word) =
             (&params.shares, params.segments as u32, thread_in_grid(simt));
         // SAFETY: it is called with no more than the number of segments.

@@ -18,13 +18,13 @@ use super::sort::UNSORTED;
 use super::{Sheet, thread_in_grid};
 use crate::BLOCK;
 use crate::collective::{load_partial, merge_lanes, partial_bytes, store_partial};
-use crate::element::{Element, MAX_BATCH};
+use crate::element::Element;
 use crate::fold::{Fold, Kernels, Positions, Value};
-use crate::index::{Divisor, Offset};
+use crate::index::Divisor;
 use crate::kernel::{Kernel, Kind};
-use crate::math::rarely;
+use crate::math::{opaque, rarely};
 use crate::options::{Flag, Options};
-use crate::simt::{Address, Atomics, FULL_MASK, Simt, Vector, WARP};
+use crate::simt::{Address, FULL_MASK, Machine, Simt, Vector, WARP};
 
 /// The most rows that one lane takes alone, if it has others to share them with.
 const SHORT: u64 = 32;
@@ -33,13 +33,13 @@ const SHORT: u64 = 32;
 #[derive(Clone, Copy, Debug, NoUninit, CheckedBitPattern)]
 #[repr(C)]
 pub struct Params {
-    /// The chunks and the tiles.
+    /// The chunks, which are under 2^31 rows long, and the tiles.
     pub shares: Shares,
     /// Where the list of rows that the offsets cut is in the scratch memory, or [`UNSORTED`].
     pub list: u64,
     /// Where the states of chunks are in the scratch memory: level by level, and then by column.
     pub states: u64,
-    /// Warps that have work: one for each tile or chunk, and each set of columns.
+    /// Warps that have work: one for each tile or chunk, and each set of columns. Under 2^31.
     pub warps: u64,
     /// Sets of columns, each of as many as a warp takes.
     pub column_sets: Divisor,
@@ -58,120 +58,129 @@ pub struct Params {
 /// A lane's part in some rows of one column.
 #[derive(Clone, Copy)]
 struct Portion {
-    /// The column's number, and the address of its row 0.
-    column: u64,
+    /// The address of the column's row 0.
     start: Address,
     /// Its place among the lanes that share the rows, and log2 of how many they are.
     member: u32,
     member_bits: u32,
 }
 
-/// Whether `F` has the registers and the time for a whole batch of loads.
+/// Whether `F` has the registers and the time for two trips' loads at once.
 const fn is_light<F: Fold>() -> bool {
     !matches!(F::KERNELS, Kernels::General) && !F::WORK.is_heavy() && size_of::<Value<F>>() <= 4
 }
 
-/// Absorbs the first `len` of `values`, which are those of the rows `numbers`, counted from `origin`.
+/// Absorbs the first `len` of `values`, of which there is at least one.
 #[cfg_attr(target_arch = "nvptx64", inline(always))]
 fn absorb_first<F: Fold, const N: usize>(
     state: &mut F::State,
     (mut values, len): ([Value<F>; N], u32),
-    (origin, numbers): (Positions, [u32; N]),
+    position: impl Fn(usize) -> i64,
     options: &Options,
 ) {
+    let mut absorb = |batch: &mut [_], first| {
+        F::absorb(state, batch, Positions { first, step: 1 }, options.typed())
+    };
     if F::USES_POSITIONS {
         // Sorted rows take no even steps.
-        for index in 0..N {
-            let first = origin.first + origin.step * i64::from(numbers[index]);
-            if (index as u32) < len {
-                F::absorb(
-                    state,
-                    &mut [values[index]],
-                    Positions { first, ..origin },
-                    options.typed(),
-                );
+        for (index, value) in values.into_iter().enumerate() {
+            if index as u32 >= len {
+                return;
             }
+            absorb(&mut [value], position(index));
         }
-        return;
-    }
-    if let Some(padding) = F::padding(values[0]) {
+    } else if let Some(padding) = F::padding(values[0]) {
+        // Lanes whose lengths differ then share their instructions.
         values = from_fn(
             |index| if index == 0 || (index as u32) < len { values[index] } else { padding },
         );
-        return F::absorb(state, &mut values, origin, options.typed());
-    }
-    for size in [8, 4, 2, 1] {
-        if size <= N && len as usize & size != 0 {
-            F::absorb(state, &mut values[..size], origin, options.typed());
-            values = from_fn(|index| values[(index + size) % N]);
+        absorb(&mut values[..N / 4], 0);
+        if len > N as u32 / 4 {
+            rarely();
+            absorb(&mut values[N / 4..], 0);
+        }
+    } else {
+        let len = len.min(N as u32) as usize;
+        for size in [8, 4, 2, 1] {
+            if size <= N && len & size != 0 {
+                absorb(&mut values[..size], 0);
+                values = from_fn(|index| values[(index + size) % N]);
+            }
         }
     }
 }
 
 impl Params {
-    /// Absorbs a portion of `rows`, with `LOADS` in flight.
+    /// Absorbs a portion of `len` rows from `row` on, with `LOADS` in flight.
     ///
     /// # Safety
     /// The rows are in the axis, or in the list if there is one.
     #[cfg_attr(target_arch = "nvptx64", inline(always))]
-    unsafe fn read<F: Fold, S: Simt, const LOADS: usize>(
+    unsafe fn read<F: Fold, S: Machine, const LOADS: usize>(
         &self,
         simt: &S,
-        rows: Range<u64>,
-        Portion { start, member, member_bits, .. }: Portion,
+        (row, len): (u64, u32),
+        Portion { start, member, member_bits }: Portion,
         state: &mut F::State,
     ) {
-        let (job, step) = (&self.sheet.job, self.sheet.row_step);
-        let mut row = rows.start + u64::from(member);
-        if const { is_light::<F>() } && self.list == UNSORTED {
-            // Twice the loads, while there are enough rows: memory is what a light fold waits for.
-            let gap = step.times(1 << member_bits);
-            while row + ((MAX_BATCH as u64 - 1) << member_bits) < rows.end {
-                let origin = step.times(row);
-                let mut next = start.wrapping_add_signed(origin.data);
-                // SAFETY: the caller's contract.
-                let stored: [_; MAX_BATCH] = from_fn(|_| unsafe {
-                    let after = next.wrapping_add_signed(gap.data);
-                    simt.load_input(core::mem::replace(&mut next, after))
-                });
-                let positions =
-                    Positions { first: job.first_position + origin.index, step: gap.index };
-                let mut values = F::Element::widen_each(stored, job.options.input);
-                F::absorb(state, &mut values, positions, job.options.typed());
-                row += (MAX_BATCH as u64) << member_bits;
-            }
-        }
-        // A lane with short segments reads on to a round number of rows. The next few segments then
-        // find theirs in the cache, and do not each wait for memory.
-        let readable = match member_bits {
-            0 => rows.end.next_multiple_of(LOADS as u64).min(self.sheet.rows),
-            _ => rows.end,
+        let (job, step, is_listed) = (&self.sheet.job, self.sheet.row_step, self.list != UNSORTED);
+        let widen = |stored: [_; LOADS]| F::Element::widen_each(stored, job.options.input);
+        let mut row = row + u64::from(member);
+        let mut left = opaque((len + (1 << member_bits) - 1 - member) >> member_bits);
+        // Along the list, or along the column.
+        let (first, stride) = match is_listed {
+            true => (self.sheet.scratch().wrapping_add(self.list), 4),
+            false => (start, step.data as u64),
         };
-        while row < rows.end {
-            let last_before =
-                |end: u64| ((end - 1 - row) >> member_bits).min(LOADS as u64 - 1) as u32;
-            let (last, last_read) = (last_before(rows.end), last_before(readable) << member_bits);
-            // Past that it reads the last again, so that no branch stands between the loads.
-            let mut numbers: [u32; LOADS] =
-                from_fn(|turn| ((turn as u32) << member_bits).min(last_read));
-            let mut origin = step.times(row);
-            if self.list != UNSORTED {
-                let list = self.sheet.scratch() + self.list + row * 4;
-                // SAFETY: the caller's contract.
-                numbers =
-                    numbers.map(|number| unsafe { simt.load_input(list + u64::from(number) * 4) });
-                origin = Offset::default();
+        let (mut next, gap) = (first.wrapping_add(row.wrapping_mul(stride)), stride << member_bits);
+        let mut advance = || {
+            let after = next.wrapping_add(gap);
+            core::mem::replace(&mut next, after)
+        };
+        let position = |row: u64| job.first_position + step.times(row).index;
+        // SAFETY: the caller's contract, and the list holds only numbers of rows.
+        unsafe {
+            while const { is_light::<F>() } && left >= 2 * LOADS as u32 && !is_listed {
+                let trips: [[_; LOADS]; 2] = from_fn(|_| from_fn(|_| simt.load_input(advance())));
+                for stored in trips {
+                    let positions =
+                        Positions { first: position(row), step: step.index << member_bits };
+                    F::absorb(state, &mut widen(stored), positions, job.options.typed());
+                    row += (LOADS as u64) << member_bits;
+                }
+                left -= 2 * LOADS as u32;
             }
-            let first = start.wrapping_add_signed(origin.data);
-            // SAFETY: the caller's contract, and the list holds only numbers of rows.
-            let stored = numbers.map(|number| unsafe {
-                simt.load_input(first.wrapping_add_signed(step.times(number.into()).data))
-            });
-            let values = F::Element::widen_each(stored, job.options.input);
-            let origin = Positions { first: job.first_position + origin.index, step: step.index };
-            absorb_first::<F, LOADS>(state, (values, last + 1), (origin, numbers), &job.options);
-            row += (LOADS as u64) << member_bits;
+            while left != 0 {
+                let is_wanted = |turn: usize| turn == 0 || (turn as u32) < left;
+                let mut rows: [u64; LOADS] = from_fn(|turn| row + ((turn as u64) << member_bits));
+                let mut addresses: [Address; LOADS] = from_fn(|_| advance());
+                if is_listed {
+                    rows = from_fn(|turn| {
+                        simt.load_ahead::<u32>(addresses[turn], is_wanted(turn)).into()
+                    });
+                    addresses = rows.map(|row| start.wrapping_add_signed(step.times(row).data));
+                }
+                let values =
+                    widen(from_fn(|turn| simt.load_ahead(addresses[turn], is_wanted(turn))));
+                absorb_first::<F, LOADS>(
+                    state,
+                    (values, left),
+                    |turn| position(rows[turn]),
+                    &job.options,
+                );
+                row += (LOADS as u64) << member_bits;
+                left = left.saturating_sub(LOADS as u32);
+            }
         }
+    }
+
+    /// The tile or chunk of warp number `warp`, and this lane's column, if there are that many.
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
+    fn item_and_column<S: Simt>(&self, simt: &S, warp: u32) -> (u64, u64) {
+        // Worked out again when it is needed, and not held in registers.
+        let (item, set) = self.column_sets.divide_small(opaque(warp));
+        let lane = u64::from(set) * u64::from(WARP) + u64::from(simt.lane_id());
+        (item.into(), lane >> self.sheet.job.team.lane_bits)
     }
 
     /// The address of each vector of a `T`, the state of `column` in the chunk that is number
@@ -193,7 +202,7 @@ impl Params {
         &self,
         simt: &S,
         mut chunks: Range<u64>,
-        portion: Portion,
+        (column, portion): (u64, Portion),
         state: &mut F::State,
     ) {
         let (mut level, mut first_of_level) = (0, 0);
@@ -207,11 +216,7 @@ impl Params {
                 let mut other = F::State::zeroed();
                 // SAFETY: an earlier launch wrote the state of each chunk that has an owner.
                 unsafe {
-                    load_partial(
-                        simt,
-                        self.state_of::<F::State>(number, portion.column),
-                        &mut other,
-                    )
+                    load_partial(simt, self.state_of::<F::State>(number, column), &mut other)
                 };
                 F::merge_into(state, &other);
                 chunk += 1 << portion.member_bits;
@@ -239,35 +244,45 @@ impl Params {
     /// # Safety
     /// As [`read`](Self::read).
     #[cfg_attr(target_arch = "nvptx64", inline(always))]
-    unsafe fn reduce<F: Fold, S: Simt>(
+    unsafe fn reduce<F: Fold, S: Machine>(
         &self,
         simt: &S,
-        (segment, rows): (u32, Range<u64>),
+        (warp, segment, rows): (u32, u32, Range<u64>),
         portion: Portion,
         state: &mut F::State,
     ) {
         let bits = self.shares.bits as u32;
-        let (mut piece, mut rest) = (rows.clone(), rows.end);
+        // The rows before the chunks, those in them, and those after.
+        let (mut row, mut len, mut after) = (rows.start, (rows.end - rows.start) as u32, 0);
+        let mut covered = 0;
         // SAFETY: the caller's contract, and the chunks are among the rows.
         unsafe {
             if (rows.end - rows.start) >> bits != 0 {
                 rarely();
                 let chunks = whole_within(&rows, bits, self.levels > 0);
-                // Offsets that fall make segments overlap, and then another may own the chunks.
-                if !chunks.is_empty() && self.owner(simt, &chunks) == segment {
-                    (piece.end, rest) = (chunks.start << bits, chunks.end << bits);
-                    self.merge_chunks::<F, S>(simt, chunks, portion, state);
+                if !chunks.is_empty() {
+                    (len, after) = (
+                        ((chunks.start << bits) - row) as u32,
+                        (rows.end - (chunks.end << bits)) as u32,
+                    );
+                    covered = (chunks.end - chunks.start) as u32;
+                    // Only offsets that fall let another segment own the chunks.
+                    if self.owner(simt, &chunks) == segment {
+                        let column =
+                            self.item_and_column(simt, warp).1.min(self.sheet.columns.count - 1);
+                        self.merge_chunks::<F, S>(simt, chunks, (column, portion), state);
+                    }
                 }
             }
             loop {
                 match F::KERNELS {
-                    Kernels::General => self.read::<F, S, 4>(simt, piece, portion, state),
-                    _ => self.read::<F, S, 8>(simt, piece, portion, state),
+                    Kernels::General => self.read::<F, S, 4>(simt, (row, len), portion, state),
+                    _ => self.read::<F, S, 8>(simt, (row, len), portion, state),
                 }
-                if rest == rows.end {
+                if after == 0 {
                     return;
                 }
-                (piece, rest) = (rest..rows.end, rows.end);
+                (row, len, after) = (row + u64::from(len) + (u64::from(covered) << bits), after, 0);
             }
         }
     }
@@ -279,14 +294,14 @@ impl Params {
         chunk << bits..(chunk + 1) << bits
     }
 
-    /// The rows of `segment` that belong to `item`, a tile or a chunk.
+    /// The rows of `segment` that belong to the tile or chunk of warp number `warp`.
     ///
     /// # Safety
-    /// The segment is one of the item's.
+    /// The segment is one of that item's.
     #[cfg_attr(target_arch = "nvptx64", inline(always))]
-    unsafe fn rows_of<S: Simt>(&self, simt: &S, item: u64, segment: u32) -> Range<u64> {
+    unsafe fn rows_of<S: Machine>(&self, simt: &S, warp: u32, segment: u32) -> Range<u64> {
         if self.makes_chunks.is_on() {
-            let chunks = self.lowest_chunks(item);
+            let chunks = self.lowest_chunks(self.item_and_column(simt, warp).0);
             return chunks.start << self.shares.bits..chunks.end << self.shares.bits;
         }
         let indices = [segment.into(), u64::from(segment) + 1];
@@ -295,7 +310,8 @@ impl Params {
         start..end.max(start)
     }
 
-    /// Writes the state of a chunk, or the result of a segment, or a note that it is in doubt.
+    /// Writes the state of a chunk, or the result of a segment of so many `rows`, or a note that it is
+    /// in doubt. `output` is that of the column's first group.
     ///
     /// # Safety
     /// No other thread does so for this item, segment and column.
@@ -303,21 +319,22 @@ impl Params {
     unsafe fn write<F: Fold, S: Simt>(
         &self,
         simt: &S,
-        (item, segment, rows): (u64, u32, u64),
-        (column, place): (u64, Offset),
+        (warp, segment, rows): (u32, u32, u64),
+        output: i64,
         state: &F::State,
     ) {
         let (sheet, shares) = (&self.sheet, &self.shares);
         // SAFETY: the caller's contract, and this launch only adds to the flags.
         unsafe {
             if self.makes_chunks.is_on() {
+                let (chunk, column) = self.item_and_column(simt, warp);
                 let lower = (0..self.levels).map(|level| shares.chunks >> (level * self.fan_bits));
                 store_partial(
                     simt,
-                    self.state_of::<F::State>(lower.sum::<u64>() + item, column),
+                    self.state_of::<F::State>(lower.sum::<u64>() + chunk, column),
                     state,
                 );
-            } else if !sheet.emit::<F, S>(simt, (segment, place), rows, state) && F::MAY_DOUBT {
+            } else if !sheet.emit::<F, S>(simt, (segment, output), rows, state) && F::MAY_DOUBT {
                 for flag in [shares.any_doubt(), shares.doubt(segment)] {
                     simt.atomic_add(sheet.scratch() + flag, 1);
                 }
@@ -330,16 +347,18 @@ impl Params {
     /// # Safety
     /// As [`Kernel::run`], for every lane.
     #[cfg_attr(target_arch = "nvptx64", inline(always))]
-    unsafe fn work<F: Fold, S: Simt>(&self, simt: &S, warp: u64) {
+    unsafe fn work<F: Fold, S: Machine>(&self, simt: &S, warp: u32) {
         let (sheet, shares, scratch) = (&self.sheet, &self.shares, self.sheet.scratch());
-        let (item, set) = self.column_sets.divide(warp);
         let (bits, lane) = (sheet.job.team.lane_bits, simt.lane_id());
-        let (own_column, member) =
-            ((set * u64::from(WARP) + u64::from(lane)) >> bits, lane % (1 << bits));
+        let ((item, column), member) =
+            (self.item_and_column(simt, warp), opaque(lane % (1 << bits)));
         // Lanes with no column repeat the last, to keep the others company.
-        let column = own_column.min(sheet.columns.count - 1);
-        let place = sheet.columns.locate(column);
+        let place = sheet.columns.locate(column.min(sheet.columns.count - 1));
         let start = sheet.job.input.wrapping_add_signed(place.data);
+        let output =
+            if column < sheet.columns.count { sheet.job.first_output + place.index } else { -1 };
+        let output =
+            i64::from(opaque((output >> 32) as u32)) << 32 | i64::from(opaque(output as u32));
         // SAFETY: the search wrote the owners, the tiles and the flags, whose segments all exist.
         // Every lane takes the same turns.
         unsafe {
@@ -359,24 +378,24 @@ impl Params {
                 if !F::MAY_DOUBT && self.is_again.is_on() {
                     is_wanted &= simt.load_input::<u32>(scratch + shares.doubt(segment)) != 0;
                 }
-                let rows = self.rows_of(simt, item, segment);
+                let rows = self.rows_of(simt, warp, segment);
                 let len = rows.end - rows.start;
                 if is_shared {
                     long &= long - 1;
-                } else {
-                    let is_long = is_wanted && len > SHORT && bits != 0;
-                    long = simt.ballot(FULL_MASK, is_long && lane == member);
+                } else if bits != 0 {
+                    let is_long = is_wanted && len > SHORT;
+                    long = simt.ballot(FULL_MASK, is_long && opaque(simt.lane_id()) == member);
                     is_wanted &= !is_long;
                 }
                 let (own, member_bits) = if is_shared { (member, bits) } else { (0, 0) };
                 let mut state = F::identity();
                 if is_wanted {
-                    let portion = Portion { column, start, member: own, member_bits };
-                    self.reduce::<F, S>(simt, (segment, rows), portion, &mut state);
+                    let portion = Portion { start, member: own, member_bits };
+                    self.reduce::<F, S>(simt, (warp, segment, rows), portion, &mut state);
                 }
                 merge_lanes::<F, S>(simt, member_bits, &mut state);
-                if is_wanted && own == 0 && own_column == column {
-                    self.write::<F, S>(simt, (item, segment, len), (column, place), &state);
+                if is_wanted && own == 0 && output >= 0 {
+                    self.write::<F, S>(simt, (warp, segment, len), output, &state);
                 }
                 if long == 0 {
                     first = first.saturating_add(1 << bits);
@@ -401,9 +420,9 @@ impl Kernel for Segments {
     type Params = Params;
 
     #[cfg_attr(target_arch = "nvptx64", inline(always))]
-    unsafe fn run<F: Fold, S: Atomics>(simt: &S, params: &Params) {
+    unsafe fn run<F: Fold, S: Machine>(simt: &S, params: &Params) {
         let sheet = &params.sheet;
-        let mut warp = thread_in_grid(simt) / u64::from(WARP);
+        let mut warp = (thread_in_grid(simt) / u64::from(WARP)) as u32;
         // SAFETY: the caller's contract. The flag was last written in an earlier launch.
         unsafe {
             if !F::MAY_DOUBT && params.is_again.is_on() {
@@ -414,9 +433,9 @@ impl Kernel for Segments {
                     simt.atomic_add(sheet.job.doubts.tally, 1);
                 }
             }
-            while warp < params.warps {
+            while warp < params.warps as u32 {
                 params.work::<F, S>(simt, warp);
-                warp += u64::from(simt.grid_dim_x()) * u64::from(BLOCK / WARP);
+                warp += simt.grid_dim_x() * (BLOCK / WARP);
             }
         }
     }

@@ -10,7 +10,7 @@ use bytemuck::{CheckedBitPattern, NoUninit};
 use super::{Integers, of_lane, partition_point, thread_in_grid};
 use crate::BLOCK;
 use crate::kernel::{Helper, Kind};
-use crate::simt::{Address, Atomics, FULL_MASK, WARP};
+use crate::simt::{Address, FULL_MASK, Machine, WARP};
 
 /// Bits in a digit. A block has a thread for each value of one.
 pub const DIGIT_BITS: u32 = BLOCK.ilog2();
@@ -70,7 +70,7 @@ impl Params {
     /// # Safety
     /// The places are in the list.
     #[cfg_attr(target_arch = "nvptx64", inline(always))]
-    unsafe fn read<S: Atomics, const N: usize>(&self, simt: &S, places: [u32; N]) -> [[u32; N]; 2] {
+    unsafe fn read<S: Machine, const N: usize>(&self, simt: &S, places: [u32; N]) -> [[u32; N]; 2] {
         let list = self.scratch.wrapping_add(self.from);
         // SAFETY: the caller's contract, and the list holds only numbers of rows.
         unsafe {
@@ -87,7 +87,7 @@ impl Params {
     /// # Safety
     /// As [`Helper::run`].
     #[cfg_attr(target_arch = "nvptx64", inline(always))]
-    unsafe fn for_each_row<S: Atomics>(&self, simt: &S, visit: impl Fn(u32, u32, bool)) {
+    unsafe fn for_each_row<S: Machine>(&self, simt: &S, visit: impl Fn(u32, u32, bool)) {
         let mut first = thread_in_grid(simt) / u64::from(WARP) * self.share;
         let end = (first + self.share).min(self.rows.into());
         while first < end {
@@ -105,7 +105,7 @@ impl Params {
 
     /// The count of this thread's digit in `warp` of `block`; for one past its last warp, in all.
     #[cfg_attr(target_arch = "nvptx64", inline(always))]
-    fn count_of<S: Atomics>(&self, simt: &S, block: u32, warp: u32) -> Address {
+    fn count_of<S: Machine>(&self, simt: &S, block: u32, warp: u32) -> Address {
         let word = (block * (WARPS + 1) + warp) * BLOCK + simt.thread_idx_x();
         self.scratch + self.counts + u64::from(word) * 4
     }
@@ -120,7 +120,7 @@ fn counter(warp: u32, digit: u32) -> u32 {
 /// # Safety
 /// As [`Helper::run`].
 #[cfg_attr(target_arch = "nvptx64", inline(always))]
-unsafe fn count<S: Atomics>(simt: &S, params: &Params) {
+unsafe fn count<S: Machine>(simt: &S, params: &Params) {
     let (thread, block) = (simt.thread_idx_x(), simt.block_idx_x());
     // SAFETY: barriers part the atomics from the plain accesses, of which each thread has its own.
     unsafe {
@@ -145,7 +145,7 @@ unsafe fn count<S: Atomics>(simt: &S, params: &Params) {
 /// # Safety
 /// Every thread of the block calls this, once.
 #[cfg_attr(target_arch = "nvptx64", inline(always))]
-unsafe fn sum_before<S: Atomics>(simt: &S, value: u32) -> u32 {
+unsafe fn sum_before<S: Machine>(simt: &S, value: u32) -> u32 {
     let (lane, warp) = (simt.lane_id(), simt.thread_idx_x() / WARP);
     let (mut before, mut total) = (0, value);
     for bit in 0..WARP.ilog2() {
@@ -165,7 +165,7 @@ unsafe fn sum_before<S: Atomics>(simt: &S, value: u32) -> u32 {
 /// # Safety
 /// As [`Helper::run`].
 #[cfg_attr(target_arch = "nvptx64", inline(always))]
-unsafe fn place<S: Atomics>(simt: &S, params: &Params) {
+unsafe fn place<S: Machine>(simt: &S, params: &Params) {
     let (thread, lane) = (simt.thread_idx_x(), simt.lane_id());
     let (block, blocks) = (simt.block_idx_x(), simt.grid_dim_x());
     // SAFETY: the launch before wrote the counts, which give each row a place of its own. A barrier
@@ -221,7 +221,7 @@ impl Helper for Sort {
     type Params = Params;
 
     #[cfg_attr(target_arch = "nvptx64", inline(always))]
-    unsafe fn run<S: Atomics>(simt: &S, params: &Params) {
+    unsafe fn run<S: Machine>(simt: &S, params: &Params) {
         let group = thread_in_grid(simt);
         // SAFETY: the caller's contract, and there is room for one offset more than there are groups.
         unsafe {

@@ -16,7 +16,7 @@ use crate::fold::Fold;
 use crate::index::Divisor;
 use crate::kernel::{Kernel, Kind};
 use crate::math::{opaque, rarely};
-use crate::simt::{Address, Atomics, FULL_MASK, Vector, WARP};
+use crate::simt::{Address, FULL_MASK, Machine, Vector, WARP};
 
 /// Rows that a thread has in flight at once.
 const LOADS: usize = 8;
@@ -80,9 +80,9 @@ impl Params {
 /// Adds `amount` to the cell at `address`, or raises the cell to it.
 ///
 /// # Safety
-/// As [`Atomics::add_wide`].
+/// As [`Machine::add_wide`].
 #[cfg_attr(target_arch = "nvptx64", inline(always))]
-unsafe fn send<F: Fold, S: Atomics>(simt: &S, address: Address, amount: u64) {
+unsafe fn send<F: Fold, S: Machine>(simt: &S, address: Address, amount: u64) {
     // SAFETY: the caller's contract.
     unsafe {
         if F::TABLE.adds {
@@ -95,7 +95,7 @@ unsafe fn send<F: Fold, S: Atomics>(simt: &S, address: Address, amount: u64) {
 
 /// What all the lanes' amounts come to. Those that add are under 2^47 in magnitude.
 #[cfg_attr(target_arch = "nvptx64", inline(always))]
-fn combine<F: Fold, S: Atomics>(simt: &S, amount: u64) -> u64 {
+fn combine<F: Fold, S: Machine>(simt: &S, amount: u64) -> u64 {
     if F::TABLE.adds {
         let [low, high] = [amount as u32 % (1 << 24), (amount >> 24) as u32]
             .map(|part| simt.redux_add(FULL_MASK, part));
@@ -106,13 +106,13 @@ fn combine<F: Fold, S: Atomics>(simt: &S, amount: u64) -> u64 {
 
 /// The lanes whose `value` is that of the first.
 #[cfg_attr(target_arch = "nvptx64", inline(always))]
-fn like_first<S: Atomics>(simt: &S, value: u32) -> u32 {
+fn like_first<S: Machine>(simt: &S, value: u32) -> u32 {
     simt.ballot(FULL_MASK, value == of_lane(simt, value, 0))
 }
 
 /// This lane's amount, once the first lane has taken over those of all that share its `cell`.
 #[cfg_attr(target_arch = "nvptx64", inline(always))]
-fn thin_out<F: Fold, S: Atomics>(simt: &S, cell: u32, amount: u64) -> u64 {
+fn thin_out<F: Fold, S: Machine>(simt: &S, cell: u32, amount: u64) -> u64 {
     // By a mask, since LLVM would give each side of a test its own copy of the shuffles.
     let mask = u64::from(opaque(like_first(simt, cell) >> simt.lane_id() & 1)).wrapping_neg();
     let all = combine::<F, S>(simt, amount & mask);
@@ -124,7 +124,7 @@ fn thin_out<F: Fold, S: Atomics>(simt: &S, cell: u32, amount: u64) -> u64 {
 /// # Safety
 /// The cell exists if there is an amount, and only atomics touch the slots.
 #[cfg_attr(target_arch = "nvptx64", inline(always))]
-unsafe fn put<F: Fold, S: Atomics>(simt: &S, cells: Address, cell: u32, amount: u64) {
+unsafe fn put<F: Fold, S: Machine>(simt: &S, cells: Address, cell: u32, amount: u64) {
     if amount == 0 {
         return;
     }
@@ -164,7 +164,7 @@ unsafe fn put<F: Fold, S: Atomics>(simt: &S, cells: Address, cell: u32, amount: 
 /// # Safety
 /// As [`Kernel::run`].
 #[cfg_attr(target_arch = "nvptx64", inline(always))]
-unsafe fn deposit<F: Fold, S: Atomics>(simt: &S, params: &Params) {
+unsafe fn deposit<F: Fold, S: Machine>(simt: &S, params: &Params) {
     let (sheet, thread) = (&params.sheet, simt.thread_idx_x());
     let (job, groups, step) = (&sheet.job, sheet.groups, sheet.row_step);
     let (part, column) = params.columns.divide(simt.block_idx_x().into());
@@ -235,7 +235,7 @@ impl Kernel for Table {
     type Params = Params;
 
     #[cfg_attr(target_arch = "nvptx64", inline(always))]
-    unsafe fn run<F: Fold, S: Atomics>(simt: &S, params: &Params) {
+    unsafe fn run<F: Fold, S: Machine>(simt: &S, params: &Params) {
         let (sheet, mut index) = (&params.sheet, thread_in_grid(simt));
         // SAFETY: the caller's contract. A thread clears vectors of its own, or writes its own output.
         unsafe {
@@ -258,7 +258,7 @@ impl Kernel for Table {
                 let state = F::collect(cell, sheet.job.options.typed());
                 sheet.emit::<F, S>(
                     simt,
-                    (group as u32, sheet.columns.locate(column)),
+                    (group as u32, sheet.job.first_output + sheet.columns.locate(column).index),
                     rows,
                     &state,
                 );
