@@ -127,12 +127,12 @@ fn groups_give_positions_along_the_whole_axis() {
         (1..4).find(|&i| (row as i32) < offsets[i + 1]).unwrap() as i32
     });
     let shuffled = Array1::from_shape_simple_fn(300, || rng.i32(0..4));
-    let moment = Reduction::custom(&MOMENT).arguments([7.0]).over(&[0]);
+    let moment = Reduction::custom(&MOMENT).arguments([7.0]).over([0]);
     for device in [Device::cpu(), Device::emulator()] {
         for (groups, ids) in
             [(Groups::offsets(&offsets), &sorted), (Groups::ids(&shuffled).count(4), &shuffled)]
         {
-            let mut expected = ArrayD::zeros(&[4, 3][..]);
+            let mut expected = ArrayD::<i64>::zeros(&[4, 3][..]);
             for (at, &value) in x.indexed_iter() {
                 expected[[ids[at[0]] as usize, at[1]]] += i64::from(value) * (at[0] as i64 + 7);
             }

@@ -105,7 +105,10 @@ unsafe fn read_narrower<F: Fold, E: Element<Value = f32>, S: Simt>(
     let mut absorb = |batch: &mut [f32], positions| {
         let mut values: [Value<F>; MAX_BATCH] =
             core::array::from_fn(|index| as_float(batch[index % batch.len()]));
-        F::absorb(state, &mut values[..batch.len()], positions, options.typed());
+        // No more at once than a trip of `F`'s own elements, for which it has the registers.
+        for trip in values[..batch.len()].chunks_mut(64 / F::Element::SIZE) {
+            F::absorb(state, trip, positions, options.typed());
+        }
     };
     // SAFETY: the caller's contract. The fold that is named only says how the elements are stored.
     unsafe { Vectors::read::<Range<E>, S>(simt, run, options, share, &mut absorb) }

@@ -121,7 +121,7 @@ impl<V: Term<SQUARES>, const SQUARES: bool> Accumulator<V, SQUARES> {
             self.non_finite += value.abs_if(SQUARES).to_f64();
             mantissa = 0;
         }
-        let exponent = field.clamp(1, V::INFINITE_FIELD - 1) - 1;
+        let exponent = (field.max(1) - 1).min(V::INFINITE_FIELD - 2);
         match (Self::IS_LONG, SQUARES) {
             (true, true) => self.add_long(u128::from(mantissa).pow(2), 2 * exponent, false),
             (true, false) => self.add_long(mantissa.into(), exponent, value.has_minus()),

@@ -34,9 +34,9 @@ macro_rules! floats {
             }
             #[inline(always)]
             fn mantissa_and_field(self) -> (u64, u32) {
-                let (bits, point) = (self.to_bits(), $type::MANTISSA_DIGITS - 1);
-                let field = (bits >> point) as u32 & Self::INFINITE_FIELD;
-                ((bits & ((1 << point) - 1) | <$bits>::from(field != 0) << point).into(), field)
+                let (bits, point) = (self.abs().to_bits(), $type::MANTISSA_DIGITS - 1);
+                let field = (bits >> point) as u32;
+                ((bits - (<$bits>::from(field.max(1) - 1) << point)).into(), field)
             }
             #[inline(always)]
             fn has_minus(self) -> bool {
