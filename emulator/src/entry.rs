@@ -6,7 +6,7 @@ use bytemuck::checked::{self, CheckedBitPattern};
 use warpfold_kernels::dtype::DType;
 use warpfold_kernels::entry::{PerKernel, is_compiled};
 use warpfold_kernels::fold::{Count, Fold, Kernels, Positions, Table, Value, Work};
-use warpfold_kernels::kernel::groups::{search, segments, sort, table};
+use warpfold_kernels::kernel::groups::{carry, search, segments, sort, table};
 use warpfold_kernels::kernel::{
     Helper, Kernel, columns, list, recompute, rows, short, small, strided,
 };
@@ -34,6 +34,7 @@ pub const fn launchers<F: Fold>() -> Launchers {
             one::<F, small::Small>(),
             one::<F, recompute::Recompute>(),
             one::<F, segments::Segments>(),
+            one::<F, carry::Carry>(),
             one::<F, table::Table>(),
             one::<F, list::List>(),
         ]

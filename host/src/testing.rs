@@ -2,7 +2,7 @@
 
 pub use crate::backend::Trace;
 use crate::groups::{Grouped, Index};
-use crate::plan::{Chip, Explanation, Plan};
+use crate::plan::{Chip, Explanation, Plan, ZEROED_BYTES};
 pub use crate::plan::{Kernel, Strategy, Tuning, Weights};
 use crate::problem::{Placement, Problem};
 use crate::{DType, Device, Groups, Layout, Over, Partial, Reduction, Result, Tensor, TensorView};
@@ -90,6 +90,21 @@ pub fn explain_with(
     let problem = Problem::new(dtype, layout, reduction)?;
     let plan = Plan::new(&problem, Chip::H100, &strategy)?;
     Ok(Explanation { problem: &problem, plan: &plan }.to_string())
+}
+
+/// The GPU memory that an H100 takes for groups, besides its inputs and its result. The index is
+/// given as its type and length.
+pub fn groups_workspace_bytes(
+    dtype: DType,
+    layout: &Layout,
+    groups: Groups<(DType, usize)>,
+    reduction: &Reduction,
+) -> Result<usize> {
+    let (index_type, len) = groups.index;
+    let index = Index::new(groups.cut, index_type, &Layout::c_order(&[len])?)?;
+    let problem = Grouped::new(dtype, layout, groups.map(|_| index), reduction)?;
+    let plan = Plan::grouped(&problem, Chip::H100, &Strategy::default(), [0; 2])?;
+    Ok(ZEROED_BYTES + plan.scratch_bytes)
 }
 
 /// What each of `weights` would price the box at that `strategy` chooses, if there is one.

@@ -134,7 +134,10 @@ fn fill<T: Pod>(value: &mut T, mut word: impl FnMut(usize) -> u32) {
 
 /// Merges into `state` the one made of these words.
 #[cfg_attr(target_arch = "nvptx64", inline(always))]
-fn merge_words<F: Fold>(state: &mut F::State, mut word: impl FnMut(&F::State, usize) -> u32) {
+pub(crate) fn merge_words<F: Fold>(
+    state: &mut F::State,
+    mut word: impl FnMut(&F::State, usize) -> u32,
+) {
     let mut other = F::State::zeroed();
     fill(
         &mut other,

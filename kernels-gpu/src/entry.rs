@@ -21,6 +21,7 @@ macro_rules! with_kernels {
             (small, $crate::kernel::small::Small)
             (recompute, $crate::kernel::recompute::Recompute)
             (segments, $crate::kernel::groups::segments::Segments)
+            (carry, $crate::kernel::groups::carry::Carry)
             (table, $crate::kernel::groups::table::Table)
             (list, $crate::kernel::list::List)
         ] }
@@ -131,6 +132,7 @@ pub const fn is_compiled<F: Fold>(kind: Kind) -> bool {
         Kind::Rows | Kind::Short | Kind::Columns => !matches!(F::KERNELS, Kernels::General),
         Kind::Small => matches!(F::KERNELS, Kernels::All),
         Kind::Recompute => F::MAY_DOUBT,
+        Kind::Carry => !F::MAY_DOUBT,
         Kind::Table => F::TABLE.cells > 0,
         Kind::List => F::TAKES_LISTS,
         Kind::Search | Kind::Sort => false,
@@ -147,8 +149,8 @@ const fn resident_blocks<F: Fold>(kind: Kind) -> u32 {
     match kind {
         // It never merges across warps, so it needs fewer registers than its fold allows for.
         Kind::Short if is_lean => F::RESIDENT_BLOCKS + 1,
-        // It holds the places of two boxes besides the state.
-        Kind::Columns if is_large => 2,
+        // They hold the places of two boxes besides the state, or a second state.
+        Kind::Columns | Kind::Carry if is_large => 2,
         // More would leave no cache for its loads.
         Kind::Table => 3,
         // With four, every thread would spill the place of its output.

@@ -45,7 +45,8 @@ impl Explanation<'_> {
                     params.runs.count, params.run.extent
                 )?;
             }
-            Params::Segments(_)
+            Params::Segments { .. }
+            | Params::Carry(_)
             | Params::Table(_)
             | Params::List(_)
             | Params::Search { .. }

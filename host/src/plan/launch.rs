@@ -31,7 +31,12 @@ pub(crate) enum Params {
     Walk(kernel::walk::Params),
     Boxes(kernel::boxes::Params),
     Small(kernel::small::Params),
-    Segments(groups::segments::Params),
+    Segments {
+        params: groups::segments::Params,
+        /// Where they are in the scratch memory, unless they go to the result.
+        outputs: Option<u64>,
+    },
+    Carry(groups::carry::Params),
     Table(groups::table::Params),
     List(kernel::list::Params),
     /// The offsets of rows that are sorted are in the scratch memory.
@@ -50,9 +55,11 @@ macro_rules! job {
             | Params::Boxes(kernel::boxes::Params { job, .. })
             | Params::Small(kernel::small::Params { job, .. })
             | Params::List(kernel::list::Params { job, .. })
-            | Params::Segments(groups::segments::Params {
-                sheet: groups::Sheet { job, .. }, ..
-            })
+            | Params::Segments {
+                params: groups::segments::Params { sheet: groups::Sheet { job, .. }, .. },
+                ..
+            }
+            | Params::Carry(groups::carry::Params { sheet: groups::Sheet { job, .. }, .. })
             | Params::Table(groups::table::Params { sheet: groups::Sheet { job, .. }, .. }) => job,
             Params::Search { .. } | Params::Sort(_) => unreachable!("a helper has no fold to run"),
         }
@@ -65,7 +72,8 @@ impl Params {
             Self::Walk(params) => bytemuck::bytes_of(params),
             Self::Boxes(params) => bytemuck::bytes_of(params),
             Self::Small(params) => bytemuck::bytes_of(params),
-            Self::Segments(params) => bytemuck::bytes_of(params),
+            Self::Segments { params, .. } => bytemuck::bytes_of(params),
+            Self::Carry(params) => bytemuck::bytes_of(params),
             Self::Table(params) => bytemuck::bytes_of(params),
             Self::List(params) => bytemuck::bytes_of(params),
             Self::Search { params, .. } => bytemuck::bytes_of(params),
@@ -129,13 +137,17 @@ impl Launch {
                 search.offsets.address += if *is_sorted { buffers.scratch } else { 0 };
             }
             with_job => {
-                if let Params::Segments(segments) = with_job
-                    && segments.list != UNSORTED
-                {
-                    segments.sheet.index.address += buffers.scratch;
+                let mut output = buffers.output;
+                match with_job {
+                    Params::Segments { params, outputs } if params.list != UNSORTED => {
+                        params.sheet.index.address += buffers.scratch;
+                        output = outputs.map_or(output, |place| buffers.scratch + place);
+                    }
+                    Params::Carry(params) => params.sheet.index.address += buffers.scratch,
+                    _ => {}
                 }
                 let job = with_job.job_mut();
-                (job.input, job.output) = (buffers.input.wrapping_add(job.input), buffers.output);
+                (job.input, job.output) = (buffers.input.wrapping_add(job.input), output);
                 (job.doubts.tally, job.doubts.flags) =
                     (buffers.zeroed + TALLY_OFFSET, buffers.zeroed + FLAGS_OFFSET);
                 (job.split.tickets, job.split.partials) = (buffers.zeroed, buffers.scratch);

@@ -90,6 +90,8 @@ pub struct Tuning {
     pub chunk_rows: Option<u64>,
     /// Sorts ids even where the table kernel would take them.
     pub always_sorts: bool,
+    /// Scratch memory to plan ids for, in place of what the size of the input allows.
+    pub room_for_ids: Option<u64>,
 }
 
 impl Default for Tuning {
@@ -110,6 +112,7 @@ impl Default for Tuning {
             passed_over: 0,
             chunk_rows: None,
             always_sorts: false,
+            room_for_ids: None,
         }
     }
 }

@@ -260,6 +260,12 @@ fn in_chunks(rows: u64) -> Strategy {
     Strategy { fan_in: Some(4), parts: Some(2), tuning, ..planned() }
 }
 
+/// A sort with only so many bytes, which takes a few slabs of rows or ranges of groups.
+fn in_room(bytes: usize) -> Strategy {
+    let strategy = in_chunks(16);
+    Strategy { tuning: Tuning { room_for_ids: Some(bytes as u64), ..strategy.tuning }, ..strategy }
+}
+
 /// Every op on `dtypes`, to each class of result. That reaches every entry for groups of their `class`.
 pub fn every_op_in_groups(checker: &mut Checker, rng: &mut Rng, class: &str, dtypes: &[DType]) {
     for (&dtype, &op) in dtypes.iter().flat_map(|dtype| Op::ALL.iter().map(move |op| (dtype, op))) {
@@ -274,13 +280,16 @@ pub fn every_op_in_groups(checker: &mut Checker, rng: &mut Rng, class: &str, dty
             for cut in [offsets, Cut::random_ids(rows, 5, rng)] {
                 let grouped =
                     Grouped::new(dtype, View::dense(&[rows]), request.clone(), cut, flavour, rng);
-                let strategy =
-                    if matches!(grouped.cut, Cut::Ids(..)) { planned() } else { in_chunks(32) };
-                checker.check_groups(&grouped, &[strategy]);
+                match grouped.cut {
+                    Cut::Offsets(_) => checker.check_groups(&grouped, &[in_chunks(32)]),
+                    Cut::Ids(..) => {
+                        checker.check_groups(&grouped, &[planned(), in_room(rows * 11)])
+                    }
+                }
             }
         }
     }
-    checker.require_entries(class, &["segments", "table"]);
+    checker.require_entries(class, &["segments", "table", "carry"]);
 }
 
 /// Any op, type, view, axis and cut.
@@ -341,6 +350,25 @@ pub fn many_groups(checker: &mut Checker, rng: &mut Rng) {
         let grouped =
             Grouped::new(DType::F32, View::dense(&[rows]), request, cut, Flavour::FullRange, rng);
         checker.check_groups(&grouped, &[Strategy { parts: Some(1), ..planned() }, in_chunks(256)]);
+    }
+}
+
+/// Too little room to sort all the rows at once, to keep every slab's list, or to bound every group.
+pub fn groups_in_little_room(checker: &mut Checker, rng: &mut Rng) {
+    for (op, dtype, shape, groups, room) in [
+        (Op::Var, DType::F32, &[3001][..], 300, 24_000),
+        (Op::ArgMax, DType::BF16, &[2, 2000, 3], 9, 4000),
+        (Op::Mean, DType::F32, &[3, 1500], 20, 7000),
+        (Op::MinMax, DType::U8, &[4099], 270, 8198),
+        (Op::Sum, DType::F32, &[700], 9000, 40_000),
+        (Op::ArgMin, DType::F64, &[0], 600, 2000),
+    ] {
+        let axis = shape.len() / 2;
+        let request = Request::over(op, &[axis as isize]).with_random_options(dtype, rng);
+        let view = View::arranged(shape, pick(&ARRANGEMENTS, rng), rng);
+        let (cut, flavour) = (Cut::random_ids(shape[axis], groups, rng), pick(&FLAVOURS, rng));
+        let grouped = Grouped::new(dtype, view, request, cut, flavour, rng);
+        checker.check_groups(&grouped, &[in_room(room)]);
     }
 }
 
@@ -491,7 +519,7 @@ pub fn groups_family(checker: &mut Checker, rng: &mut Rng) {
                     flavour,
                     rng,
                 );
-                checker.check_groups(&grouped, &[planned(), in_chunks(8)]);
+                checker.check_groups(&grouped, &[planned(), in_chunks(8), in_room(40_000)]);
             }
         }
     }

@@ -154,6 +154,7 @@ macro_rules! suite {
                 by_ids: random_groups(true),
                 skewed: skewed_segments(),
                 many: many_groups(),
+                little_room: groups_in_little_room(),
                 in_doubt: segments_in_doubt(),
                 shuffled: shuffled_rows(),
                 unchecked: unchecked_offsets(),

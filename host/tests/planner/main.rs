@@ -5,8 +5,8 @@
 
 use std::fmt::Write;
 
-use warpfold::testing::{Kernel, Strategy, explain_with};
-use warpfold::{DType, Error, Layout, Op, Reduction};
+use warpfold::testing::{Kernel, Strategy, explain_with, groups_workspace_bytes};
+use warpfold::{DType, Error, Groups, Layout, Op, Reduction};
 
 /// `OP DTYPE shape=A,B axes=A,B [strides=A,B] [offset=N] [out=DTYPE] [skip-nan]`.
 fn explain(case: &str, strategy: Strategy) -> warpfold::Result<String> {
@@ -56,6 +56,32 @@ fn large_dense_inputs_never_take_the_general_kernel() {
                 assert!(first.ends_with(kernel), "{plan}");
             }
         }
+    }
+}
+
+#[test]
+fn groups_take_no_more_scratch_than_their_inputs_or_64_mb() {
+    use DType::{BF16, F32, F64, I16, I32, I64, U8};
+    let mut rng = fastrand::Rng::with_seed(1);
+    for _ in 0..3000 {
+        let (op, dtype) =
+            (*rng.choice(Op::ALL).unwrap(), rng.choice([U8, BF16, F32, F64]).unwrap());
+        let (rows, columns) =
+            (2_f64.powf(20.0 + 14.0 * rng.f64()) as usize, rng.choice([1, 1, 2, 64]).unwrap());
+        let groups = (rows as f64 * 4.0).min(4e9).powf(rng.f64()) as usize;
+        let index = rng.choice([U8, I16, I32, I64]).unwrap();
+        let (cut, len) = match rng.u8(..4) {
+            0 => (Groups::offsets((index, groups + 1)), 0),
+            _ => (Groups::ids((index, rows)).count(groups), rows),
+        };
+        let (layout, reduction) =
+            (Layout::c_order(&[rows, columns]).unwrap(), Reduction::new(op).axes([0]));
+        let taken = groups_workspace_bytes(dtype, &layout, cut, &reduction).unwrap();
+        let allowed = (rows * columns * dtype.size() + len * index.size()).max(64_000_000);
+        assert!(
+            taken <= allowed,
+            "{op} of {dtype} {rows}x{columns}, {groups} by {index}: {taken} > {allowed}"
+        );
     }
 }
 

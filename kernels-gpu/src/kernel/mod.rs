@@ -82,6 +82,8 @@ pub enum Kind {
     Recompute,
     /// [`groups::segments`].
     Segments,
+    /// [`groups::carry`].
+    Carry,
     /// [`groups::table`].
     Table,
     /// [`list`].

@@ -6,8 +6,10 @@
 //! | [`segments`] | reduces runs of rows of any lengths, for any fold |
 //! | [`search`] | finds the segments that each warp of that kernel takes |
 //! | [`sort`] | turns ids into segments of a list of rows |
+//! | [`carry`] | joins slabs of rows that were sorted apart |
 //! | [`table`] | reduces by ids with no sort, for the folds whose state atomics can build |
 
+pub mod carry;
 pub mod search;
 pub mod segments;
 pub mod sort;

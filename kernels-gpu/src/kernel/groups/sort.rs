@@ -58,6 +58,10 @@ pub struct Params {
     pub rows: u32,
     /// How many groups.
     pub groups: u32,
+    /// The first group whose offset is wanted.
+    pub first_group: u32,
+    /// How many offsets are wanted.
+    pub offsets: u32,
     /// Bits below this pass's digit.
     pub shift: u32,
     /// What to do.
@@ -222,17 +226,18 @@ impl Helper for Sort {
 
     #[cfg_attr(target_arch = "nvptx64", inline(always))]
     unsafe fn run<S: Machine>(simt: &S, params: &Params) {
-        let group = thread_in_grid(simt);
-        // SAFETY: the caller's contract, and there is room for one offset more than there are groups.
+        let index = thread_in_grid(simt);
+        // SAFETY: the caller's contract, and there is room for the offsets.
         unsafe {
             if params.step == Step::Count {
                 count(simt, params);
             } else if params.step == Step::Place {
                 place(simt, params);
-            } else if group <= params.groups.into() {
-                let is_before = |place: u32| params.read(simt, [place])[1][0] < group as u32;
+            } else if index < params.offsets.into() {
+                let group = params.first_group + index as u32;
+                let is_before = |place: u32| params.read(simt, [place])[1][0] < group;
                 let offset = partition_point(params.rows, is_before);
-                simt.store_global(params.scratch + params.to + group * 4, offset);
+                simt.store_global(params.scratch + params.to + index * 4, offset);
             }
         }
     }
