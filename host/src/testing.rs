@@ -104,7 +104,7 @@ pub fn groups_workspace_bytes(
     let index = Index::new(groups.cut, index_type, &Layout::c_order(&[len])?)?;
     let problem = Grouped::new(dtype, layout, groups.map(|_| index), reduction)?;
     let plan = Plan::grouped(&problem, Chip::H100, &Strategy::default(), [0; 2])?;
-    Ok(ZEROED_BYTES + plan.scratch_bytes)
+    Ok(ZEROED_BYTES + plan.pooled_bytes())
 }
 
 /// What each of `weights` would price the box at that `strategy` chooses, if there is one.

@@ -19,8 +19,6 @@ use crate::Result;
 /// More than PyTorch's pools hold. A program with more streams is making and destroying them.
 const MAX_STREAMS: NonZero<usize> = NonZero::new(128).unwrap();
 
-const MOST_DOUBLED: usize = 32 << 20;
-
 pub(super) struct Pool {
     streams: Mutex<LruCache<Queue, Arc<Mutex<Slot>>>>,
     /// A graph may be replayed at any time, so it holds a reference to its workspaces. Those that
@@ -68,9 +66,11 @@ impl Pool {
             done.iter().try_for_each(|done| done.hold_back(stream)).map_err(&order)?;
             let enqueued = enqueue(match workspace {
                 Some(workspace) if workspace.addresses(program).is_ok() => workspace,
-                // Freeing the smaller one waits for the work that uses it.
                 other => {
-                    other.insert(Workspace::on_stream(&program.gpu, room_for(program), stream)?)
+                    // The two are never held at once. Freeing waits for the work that uses it.
+                    *other = None;
+                    let bytes = program.plan.pooled_bytes();
+                    other.insert(Workspace::on_stream(&program.gpu, bytes, stream)?)
                 }
             });
             enqueued.and(done.iter().try_for_each(|done| done.record(stream)).map_err(&order))
@@ -88,16 +88,6 @@ impl Pool {
         drop(streams);
         drop(evicted);
         slot
-    }
-}
-
-/// Sizes double up to the most that a plain reduction needs, so that a workspace is replaced only a
-/// few times. Beyond that they take steps of a sixteenth at most, and waste as little.
-fn room_for(program: &Program) -> usize {
-    let needed = program.plan.scratch_bytes;
-    match needed.next_power_of_two() {
-        doubled @ ..=MOST_DOUBLED => doubled.max(64 << 10),
-        doubled => needed.next_multiple_of(doubled / 32),
     }
 }
 
@@ -121,7 +111,7 @@ unsafe fn for_capture<'a>(
         .position(|(_, held)| Arc::strong_count(held) == 1 && held.addresses(program).is_ok());
     let workspace = match spare {
         Some(spare) => all.swap_remove(spare).1,
-        None => Arc::new(Workspace::ready(&program.gpu, room_for(program))?),
+        None => Arc::new(Workspace::ready(&program.gpu, program.plan.pooled_bytes())?),
     };
     // SAFETY: the caller's contract.
     unsafe { give_to_graph(workspace.clone(), graph) }?;

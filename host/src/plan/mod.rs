@@ -45,6 +45,9 @@ const SECTOR: u64 = 32;
 pub(crate) const TALLY_OFFSET: u64 = split::MAX_BLOCKS * 4;
 const FLAGS_OFFSET: u64 = TALLY_OFFSET + 128;
 pub(crate) const ZEROED_BYTES: usize = (FLAGS_OFFSET + recompute::MAX_FLAGS * 4) as usize;
+const MOST_DOUBLED: usize = 32 << 20;
+/// Sizes of a large workspace from one power of two to the next.
+const GROWTH_STEPS: usize = 16;
 
 /// The most shared memory that a block asks for.
 pub(crate) const MAX_SHARED_BYTES: u64 = 56 << 10;
@@ -133,6 +136,21 @@ impl Plan {
     fn of_splits(launches: Vec<Launch>) -> Self {
         let scratch_bytes = launches.iter().map(Launch::split_bytes).max().unwrap_or(0);
         Self { launches, scratch_bytes, preload: Vec::new() }
+    }
+
+    /// The scratch memory to allocate in a workspace that later plans will use too. Sizes double up to
+    /// the most that a plain reduction needs, so that it is replaced only a few times. Beyond that they
+    /// take steps of a sixteenth at most, and waste as little.
+    pub fn pooled_bytes(&self) -> usize {
+        match self.scratch_bytes.next_power_of_two() {
+            doubled @ ..=MOST_DOUBLED => doubled.max(64 << 10),
+            doubled => self.scratch_bytes.next_multiple_of(doubled / (2 * GROWTH_STEPS)),
+        }
+    }
+
+    /// The most scratch memory that a plan may need, for a pooled workspace of `bytes` in all.
+    fn room_within(bytes: u64) -> u64 {
+        (bytes - ZEROED_BYTES as u64) / (GROWTH_STEPS as u64 + 1) * GROWTH_STEPS as u64
     }
 
     pub fn entries(&self) -> Vec<&'static str> {

@@ -399,6 +399,21 @@ pub fn large_groups(checker: &mut Checker, rng: &mut Rng) {
     }
 }
 
+/// More rows and groups than the least scratch memory can sort at once.
+pub fn sort_in_parts(checker: &mut Checker, rng: &mut Rng) {
+    let (rows, groups) = (8_400_001, 1_000_003);
+    let values: Vec<_> = (0..rows).map(|_| f32::from(rng.i8(..))).collect();
+    let ids: Vec<_> = (0..rows).map(|_| rng.i32(0..groups)).collect();
+    let mut wanted = vec![0.0; groups as usize];
+    ids.iter().zip(&values).for_each(|(&id, value)| wanted[id as usize] += value);
+    let (device, sum) = (checker.target.device(), Reduction::new(Op::Sum));
+    let cut = Groups::ids(TensorView::from(&ids[..])).count(wanted.len());
+    let (sums, trace) = groups_traced(&device, &values[..].into(), &cut, &sum, planned()).unwrap();
+    assert!(trace.entries.iter().any(|entry| entry.ends_with("_carry")));
+    let are_right = sums.bytes() == bytemuck::cast_slice::<f32, u8>(&wanted);
+    checker.record("sum".into(), if are_right { Ok(()) } else { Err("the sums differ".into()) });
+}
+
 /// Short and long segments whose sums need the exact path, and ones that do not.
 pub fn segments_in_doubt(checker: &mut Checker, rng: &mut Rng) {
     for (dtype, width) in [(DType::F32, 1), (DType::F32, 5), (DType::F64, 1), (DType::BF16, 33)] {

@@ -221,6 +221,7 @@ mod gpu {
             channels: default_plans(&[16, 20, 56, 56], &[0, 2, 3]),
             alternate_axes: default_plans(&[12, 31, 32, 9, 10], &[1, 3]),
             groups: large_groups(),
+            groups_in_parts: sort_in_parts(),
         }
         asynchronous {
             buffers: cust_buffers(),

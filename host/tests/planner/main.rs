@@ -77,7 +77,11 @@ fn groups_take_no_more_scratch_than_their_inputs_or_64_mb() {
         let (layout, reduction) =
             (Layout::c_order(&[rows, columns]).unwrap(), Reduction::new(op).axes([0]));
         let taken = groups_workspace_bytes(dtype, &layout, cut, &reduction).unwrap();
-        let allowed = (rows * columns * dtype.size() + len * index.size()).max(64_000_000);
+        let input = rows * columns * dtype.size();
+        let allowed = match len {
+            0 => (input / 100 * 27).max(35_000_000),
+            _ => (input + len * index.size()).max(64_000_000),
+        };
         assert!(
             taken <= allowed,
             "{op} of {dtype} {rows}x{columns}, {groups} by {index}: {taken} > {allowed}"

@@ -19,8 +19,8 @@ use crate::groups::Grouped;
 use crate::problem::memory_order;
 
 const WARPS: u64 = (BLOCK / WARP) as u64;
-/// A plan may take this much scratch memory, or as much as the input and the ids do.
-const LEAST_ROOM: u64 = 60_000_000;
+/// A workspace may be this large, or as large as the input and the ids.
+const LEAST_WORKSPACE: u64 = 64_000_000;
 
 struct Planner<'a> {
     problem: &'a Grouped,
@@ -94,7 +94,7 @@ impl Planner<'_> {
     /// The scratch memory that a plan for ids may take.
     fn room(&self) -> u64 {
         let inputs = self.input_bytes().saturating_add(self.sheet.rows * self.sheet.index.size);
-        self.strategy.tuning.room_for_ids.unwrap_or(inputs.max(LEAST_ROOM))
+        self.strategy.tuning.room_for_ids.unwrap_or(Plan::room_within(inputs.max(LEAST_WORKSPACE)))
     }
 
     /// Notes that a launch uses the scratch memory up to `end`.
