@@ -114,7 +114,7 @@ WORKER = """
         print(clip([x[::2].split(70), [x[1::2]]], norm_type))
         print(clip([[x[:10].bfloat16()], [x[10:500].cpu(), x[500:]]], norm_type))
     print(clip([[x[:10].bfloat16()], [x[10:].double()]], 1), clip([[], []]))
-    for shards, norm_type in [([[x * 1j], [x]], 2), ([[x], [x]], 3)]:
+    for shards, norm_type in [([[x * 1j], [x]], 2), ([[x], [x]], 3), ([[x], [x]], 1 + rank)]:
         try:
             clip(shards, norm_type)
         except (TypeError, ValueError) as error:
@@ -138,5 +138,5 @@ def test_sharded_gradients_have_one_norm(device, tmp_path):
     exact = [abs(Fraction(value)) for value in x.tolist()]
     norms = [sum(exact), math.sqrt(sum(value**2 for value in exact)), max(exact)]
     wanted = [f"torch.float32:{float(np.float32(float(n))).hex()}" for n in norms for _ in range(3)]
-    wanted += [f"torch.float64:{float(sum(exact)).hex()}", "torch.float32:0x0.0p+0", "True", "True"]
+    wanted += [f"torch.float64:{float(sum(exact)).hex()}", "torch.float32:0x0.0p+0", *["True"] * 3]
     assert first == second == wanted

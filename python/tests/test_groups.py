@@ -86,6 +86,7 @@ def test_integers(library):
         (warpfold.sum(x, dtype="i1", fill=-1, **by), np.int8([44, -1, 7])),
         (warpfold.sum(x, dtype="f4", fill=nan, **by), np.float32([300, nan, 7])),
         (warpfold.mean(x, dtype="i2", fill=-9, **by), np.int16([150, -9, 7])),
+        (warpfold.mean(x, dtype="i4", **by), np.int32([150, 0, 7])),
     ]:
         np.testing.assert_array_equal(library.get(result), wanted, strict=True)
 
@@ -117,6 +118,9 @@ def test_a_large_job_has_the_bits_of_plain_calls_in_any_order(library):
         ({"by": [0] * 3, "initial": 0}, ValueError, "initial="),
         ({"bye": [0] * 3}, TypeError, "unexpected keyword argument 'bye'"),
         ({"by": [0] * 3, "groups": -1}, ValueError, "negative"),
+        ({"by": [0] * 3, "groups": 2**70}, ValueError, "the limit is 4294967293"),
+        ({"by": [0, 0, 2**40]}, ValueError, "the limit is 4294967293"),
+        ({"by": [0] * 3, "fill": -(2**63) - 1}, ValueError, "must fit in 64 bits"),
         ({"by": [0] * 3, "groups": 1.5}, TypeError, "groups must be an integer"),
         ({"by": [0] * 3, "fill": "0"}, TypeError, "fill must be"),
         ({"by": [0] * 3, "fill": 0.5}, ValueError, "cannot hold the fill 0.5"),

@@ -40,6 +40,7 @@ def everything(x, ids, offsets):
         warpfold.argmax(integers // 40, 1, last_index=True, offsets=offsets, fill=99),
         warpfold.sum(integers, 1, torch.int16, by=ids, groups=3, fill=-1),
         warpfold.sum(integers, 1, float, offsets=offsets),
+        warpfold.sum(x[:, :0], 1, by=[], groups=2),
     ]
 
 
@@ -56,6 +57,11 @@ def test_opcheck(device, name):
     cut = (offsets, False, None) if name.startswith("nan") else (ids, True, 4)
     operator = getattr(torch.ops.warpfold, name).grouped
     torch.library.opcheck(operator, (x.requires_grad_(), *cut, 1, [1]))
+
+
+def test_a_fill_may_be_a_tensor_that_numpy_cannot_read(device):
+    x, fill = torch.ones(1, device=device), torch.tensor(-2, dtype=torch.bfloat16)
+    assert warpfold.max(x, by=[1], fill=fill).tolist() == [-2, 1]
 
 
 def test_opcheck_of_the_gather_in_gradients(device):

@@ -43,6 +43,9 @@ def reduce(
             # Integers wrap alike in every width, but a bool is not the low bit of a number.
             a = arrays.astype(a, "bool") if wanted == "bool" else a
             request = request._replace(dtype=None)
+            if fill is None and request.op == "mean" and not is_float(wanted):
+                # Each library has its own integer for NaN.
+                fill = 0
             if groups is not None and fill is not None:
                 natural = Reduction(*request).result_dtype(dtype_name(a.dtype))
                 groups = groups._replace(fill=_carried(fill, natural, wanted))

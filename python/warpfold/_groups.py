@@ -13,6 +13,8 @@ NEEDS_NUMBER = (
     "by= needs groups= here: the size of the result depends on the greatest id, which cannot be "
     "read while a call is traced, batched or captured"
 )
+# The native library's limit, which is checked here too, before a result is allocated.
+_MOST = 2**32 - 3
 
 
 class Grouping(TypedDict, total=False):
@@ -71,7 +73,7 @@ class Groups(NamedTuple):
             raise ValueError(f"the offsets bound {length - 1} segments, not {self.n}")
 
     def counted(self, greatest: int) -> "Groups":
-        return self._replace(n=max(greatest + 1, 0))
+        return self._replace(n=_number(max(greatest + 1, 0)))
 
 
 def parse(grouping: Mapping[str, Any], initial: Any) -> Groups | None:
@@ -102,6 +104,8 @@ def _number(n: Any) -> Any:
         n = operator.index(n)
     if n < 0:
         raise ValueError(f"groups cannot be negative, but is {n}")
+    if n > _MOST:
+        raise ValueError(f"there would be {n} groups, and the limit is {_MOST}")
     return n
 
 
@@ -109,10 +113,12 @@ def _fill(fill: Any) -> int | float | None:
     if fill is None:
         return None
     if not isinstance(fill, (int, float)):
-        value = np.asarray(fill)
+        value = fill if hasattr(fill, "item") else np.asarray(fill)
         if value.ndim or not isinstance(value.item(), int | float):
             raise TypeError(f"fill must be a real number, not {fill!r}")
         fill = value.item()
+    if isinstance(fill, int) and not -(2**63) <= fill < 2**64:
+        raise ValueError("an integer fill must fit in 64 bits: give a larger one as a float")
     return int(fill) if isinstance(fill, int) else float(fill)
 
 

@@ -1,6 +1,5 @@
 """Replacements for functions of PyTorch, which must be 2.6 or later."""
 
-import math
 import types
 import warnings
 from collections.abc import Iterable
@@ -16,8 +15,6 @@ from ._request import FLOATS, dtype_name
 from ._torch import shards
 
 __all__ = ["clip_grad_norm_"]
-
-_NORMS = {1.0: "l1", 2.0: "l2", math.inf: "absmax"}
 
 
 def clip_grad_norm_(
@@ -43,10 +40,8 @@ def clip_grad_norm_(
     gradients = [gradient for p in parameters if (gradient := p.grad) is not None]
     norm_type = float(norm_type)
     with torch.no_grad():
-        op, devices = _NORMS.get(norm_type), _by_device(gradients)
+        op, devices = shards.NORMS.get(norm_type), _by_device(gradients)
         if group is not None:
-            if op is None:
-                raise ValueError(f"with group=, norm_type must be 1, 2 or inf, not {norm_type}")
             norm = shards.reduce(op, devices, group)
         elif op is not None and devices:
             norm = _norm(op, devices)

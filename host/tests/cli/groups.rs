@@ -143,6 +143,7 @@ fn bad_requests_are_refused_by_name() {
         ("sum x.npy --fill 0", "--offsets <FILE>|--by <FILE>"),
         ("sum --random 5 --fill 0", "--offsets <FILE>|--by <FILE>"),
         ("sum x.npy --by ids.npy --fill x", "expected a number"),
+        ("argmax x.npy --by ids.npy --fill -9223372036854775809", "must fit in 64 bits"),
         ("argmax x.npy --by ids.npy --fill 0.5", "i64 cannot hold the fill 0.5"),
         ("sum x.npy --by ids.npy --groups 5000000000", "the limit is"),
         ("sum matrix.npy --by ids.npy", "exactly one axis, not 2"),

@@ -35,13 +35,14 @@ def _l2(at: Point) -> list[Slope]:
 
 
 def _var(at: Point) -> list[Slope]:
-    scale = _safe_scale(at)
-    return [Slope(_centred(at, at.x * scale) * (2 / _degrees_of_freedom(at) / scale))]
+    scale, (freedom, has_none) = _safe_scale(at), _degrees_of_freedom(at)
+    return [Slope(_centred(at, at.x * scale) * (2 / freedom / scale), singular=has_none)]
 
 
 def _std(at: Point) -> list[Slope]:
     slope = _direction(at, _centred(at, at.x * _safe_scale(at)))
-    return [slope._replace(value=slope.value / at.library.sqrt(_degrees_of_freedom(at)))]
+    freedom, has_none = _degrees_of_freedom(at)
+    return [Slope(slope.value / at.library.sqrt(freedom), singular=slope.singular | has_none)]
 
 
 def _min(at: Point) -> list[Slope]:
@@ -130,8 +131,10 @@ def _centred(at: Point, x: Any) -> Any:
     return x - (rest - at.framework.detach(rest - at.library.clip(rest, -most, most)))
 
 
-def _degrees_of_freedom(at: Point) -> Any:
-    return at.library.clip(at.count() - at.request.ddof, 0)
+def _degrees_of_freedom(at: Point) -> tuple[Any, Any]:
+    """A variance's divisor, and the outputs that have none."""
+    freedom = at.count() - at.request.ddof
+    return at.library.where(freedom > 0, freedom, 1), freedom <= 0
 
 
 def _direction(at: Point, x: Any) -> Slope:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-_MASKED = "warpfold ignores masks: fill with NaN and use a nan* function"
+_MASKED = "warpfold ignores masks: fill with NaN and use a nan* function, or fill ids with -1"
 
 
 def as_array(a: Any) -> np.ndarray[Any, Any]:

@@ -37,7 +37,10 @@ def reduce(a: Any, arguments: Arguments, fields: int, initial: Any, grouping: Gr
             # With `fullgraph=True`, this is the error.
             torch._dynamo.graph_break(**_UNCOUNTED)
             return torch.compiler.disable(_kinds.reduce)(a, arguments, fields, initial, grouping)
-        indices = torch.as_tensor(groups.indices, device=a.device)
+        # PyTorch would make floats of an empty list.
+        is_empty_list = isinstance(groups.indices, (tuple, list, range)) and not groups.indices
+        index_type = torch.int64 if is_empty_list else None
+        indices = torch.as_tensor(groups.indices, dtype=index_type, device=a.device)
         groups = Groups(indices, groups.by_ids, groups.n, groups.fill)
     if initial is None and (dtype is None or (dtype in FLOATS and a.is_floating_point())):
         return operators.call(a, Request(*arguments), groups)

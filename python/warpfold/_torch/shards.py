@@ -1,6 +1,7 @@
 """Reducing tensors that are sharded among the processes of a `torch.distributed` group. They exchange
 exact states, so the result does not depend on which has what."""
 
+import math
 from functools import reduce as fold
 from typing import Any
 
@@ -11,11 +12,15 @@ from .._native import Reduction, Shards
 from .._request import FLOATS, dtype_name
 from .launch import launch_list
 
+# The op for each `norm_type`.
+NORMS = {1.0: "l1", 2.0: "l2", math.inf: "absmax"}
+
 
 @torch.compiler.disable  # type: ignore[untyped-decorator]
-def reduce(op: str, devices: list[list[Any]] | None, group: Any) -> Any:
+def reduce(op: str | None, devices: list[list[Any]] | None, group: Any) -> Any:
     """`op` of the tensors of all processes, in their promoted type. This one has a list for each of
-    its `devices`. None stands for tensors that cannot be read, and makes every process raise."""
+    its `devices`. None stands for a norm or tensors that cannot be had, and makes every process
+    raise."""
     if dist.get_rank(group) < 0:
         raise ValueError("this process is not in the group")
     tensors = [a for each in devices or () for a in each]
@@ -24,7 +29,11 @@ def reduce(op: str, devices: list[list[Any]] | None, group: Any) -> Any:
     # The form of a state depends on the widest type, so the processes agree on that first.
     own = {dtype_name(dtype) for dtype in {a.dtype for a in tensors}}
     census = [devices is None, sum(a.numel() for a in tensors), *(name in own for name in FLOATS)]
-    unreadable, elements, *holders = _gather(torch.tensor(census), link, group).sum(0).tolist()
+    norm = 0 if op is None else 1 + list(NORMS.values()).index(op)
+    answers = _gather(torch.tensor([norm, *census]), link, group)
+    if op is None or (answers[:, 0] != norm).any():
+        raise ValueError("with group=, every process must have the same norm_type: 1, 2 or inf")
+    unreadable, elements, *holders = answers[:, 1:].sum(0).tolist()
     if unreadable:
         raise TypeError(
             "with group=, every gradient must be a plain, dense tensor of real floats on the CPU "

@@ -269,6 +269,9 @@ impl FromStr for Fill {
         // An integer has no negative zero.
         let signed = text.parse().ok().filter(|&value| value != 0).map(Self::Signed);
         let integer = signed.or(truth.or(text.parse().ok()).map(Self::Unsigned));
+        if integer.is_none() && text.parse::<i128>().is_ok_and(|value| value != 0) {
+            return Err("an integer must fit in 64 bits; write a larger float as 1e20");
+        }
         integer
             .or(text.parse().ok().map(Self::Float))
             .ok_or("expected a number, nan, true or false")
