@@ -3,8 +3,9 @@
 //! A plan cuts the work by shape alone, so results depend on neither the thread count nor the
 //! instruction set. A walker, which knows nothing of ops, hands widened elements to a folder, which
 //! knows nothing of strides and keeps lanes of a fold side by side. Groups of rows that are too
-//! short or scattered for lanes go into a table of cells.
+//! scattered for lanes go into a table of cells.
 
+mod buffer;
 mod cells;
 mod float_mode;
 mod folder;

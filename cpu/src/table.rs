@@ -60,6 +60,16 @@ impl Table {
         self.len *= extent as usize;
     }
 
+    /// Becomes the table of `inner` at each of `outer`.
+    pub fn cross(&mut self, outer: impl Iterator<Item = Offset>, inner: &[Offset]) {
+        self.listed.clear();
+        match inner {
+            &[only] => self.listed.extend(outer.map(|outer| outer + only)),
+            _ => outer.for_each(|outer| self.listed.extend(inner.iter().map(|&at| outer + at))),
+        }
+        self.len = self.listed.len();
+    }
+
     /// The offset of coordinate number `index`.
     #[inline(always)]
     pub fn get(&self, index: usize) -> Offset {

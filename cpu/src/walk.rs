@@ -6,15 +6,15 @@ use rayon::prelude::*;
 use warpfold_kernels::fold::Positions;
 use warpfold_kernels::index::Offset;
 
+use crate::buffer::Buffer;
 use crate::folder::{Folder, Panel};
 use crate::gather::{PANEL_PITCH, PANEL_ROW, Scattered};
-use crate::isa::{Isa, LINE, prefetch};
+use crate::isa::{Isa, prefetch};
 use crate::lanes::{Ahead, GROUP, MAX_DEPTH};
 use crate::output::{Output, Places};
 use crate::plan::{Direction, GRAIN, LaneMap, Plan};
 use crate::recipe::Recipe;
 use crate::table::{count, list};
-use crate::widen::Stretch;
 use crate::{Stopped, Task, in_default_float_mode};
 
 /// Bytes by which prefetching leads along a run that is read in place.
@@ -167,19 +167,13 @@ impl<'a> Job<'a> {
     }
 }
 
-/// A cache line of scratch memory.
-#[derive(Clone, Copy)]
-#[repr(C, align(64))]
-struct Line([u8; LINE]);
-
 /// One thread's scratch memory.
 struct Walker<'a> {
     job: &'a Job<'a>,
     folder: Box<dyn Folder>,
     rows: Vec<Offset>,
-    gathered: Vec<Line>,
-    values: Vec<Line>,
-    /// Where the run in `values` is from, and its length: a broadcast view repeats it.
+    buffer: Buffer,
+    /// Where the run in the buffer is from, and its length: a broadcast view repeats it.
     copied_run: (*const u8, usize),
 }
 
@@ -194,15 +188,12 @@ impl<'a> Walker<'a> {
                 depth as usize * PANEL_PITCH
             }
         };
-        let gathered_bytes =
-            if job.is_contiguous || job.recipe.is_native { 0 } else { value_bytes };
-        let lines = |bytes: usize| vec![Line([0; LINE]); bytes.div_ceil(LINE)];
+        let (dtype, gathers) = (job.task.options.input, !job.is_contiguous);
         Self {
             job,
             folder: (job.recipe.folder)(job.task.options, job.isa),
             rows: Vec::new(),
-            gathered: lines(gathered_bytes),
-            values: lines(value_bytes),
+            buffer: Buffer::new(&job.recipe, dtype, job.isa, value_bytes, gathers),
             copied_run: (std::ptr::null(), 0),
         }
     }
@@ -253,11 +244,11 @@ impl<'a> Walker<'a> {
                         start
                     } else if std::mem::replace(&mut self.copied_run, (start, len)) == (start, len)
                     {
-                        self.values.as_ptr().cast()
+                        self.buffer.first_row()
                     } else if job.is_contiguous {
-                        self.widen(start, len, 0)
+                        self.buffer.widen(start, len, 0)
                     } else {
-                        self.gather(Scattered {
+                        self.buffer.gather(Scattered {
                             rows: &[start],
                             offsets: &job.scattered[..len],
                             ahead,
@@ -331,50 +322,16 @@ impl<'a> Walker<'a> {
                 if self.job.is_contiguous {
                     for (index, row) in panel.rows.iter().enumerate() {
                         prefetch(panel.ahead[index].wrapping_add(first * size), lanes.len() * size);
-                        values[index] = self.widen(row.add(first * size), lanes.len(), index);
+                        values[index] =
+                            self.buffer.widen(row.add(first * size), lanes.len(), index);
                     }
                 } else {
                     let (offsets, ahead) = (&self.job.scattered[lanes.clone()], panel.ahead[0]);
-                    values = self.gather(Scattered { rows: panel.rows, offsets, ahead });
+                    values = self.buffer.gather(Scattered { rows: panel.rows, offsets, ahead });
                 }
                 let rows = &values[..panel.rows.len()];
                 self.folder.across(Panel { rows, ahead: &values, lanes, ..*panel });
             }
         }
-    }
-
-    /// Widens `count` elements into row `row` of the buffer, and returns that.
-    ///
-    /// # Safety
-    /// The elements must be readable, and the buffer must have room for them.
-    unsafe fn widen(&mut self, from: *const u8, count: usize, row: usize) -> *const u8 {
-        let job = self.job;
-        // SAFETY: the caller's contract.
-        unsafe {
-            let to = self.values.as_mut_ptr().cast::<u8>().add(row * PANEL_PITCH);
-            (job.recipe.widen)(Stretch { from, to, count }, job.task.options.input, job.isa);
-            to
-        }
-    }
-
-    /// Puts the values of `elements` in the buffer, and returns its rows.
-    ///
-    /// # Safety
-    /// As [`widen`](Self::widen).
-    unsafe fn gather(&mut self, elements: Scattered) -> [*const u8; GROUP] {
-        let recipe = &self.job.recipe;
-        let buffer = if recipe.is_native { &mut self.values } else { &mut self.gathered };
-        let to = buffer.as_mut_ptr().cast::<u8>();
-        let mut rows = std::array::from_fn(|row| to.wrapping_add(row * PANEL_PITCH).cast_const());
-        // SAFETY: the caller's contract; both buffers have the same room.
-        unsafe {
-            elements.gather(recipe.element_size, to, self.job.isa);
-            if !recipe.is_native {
-                for (index, row) in rows[..elements.rows.len()].iter_mut().enumerate() {
-                    *row = self.widen(*row, elements.offsets.len(), index);
-                }
-            }
-        }
-        rows
     }
 }

@@ -1,22 +1,24 @@
 //! Reducing groups of rows, where a row is one coordinate of the reduced axis and a column is one
-//! coordinate of all the others. Offsets and ids both give each row a slot in a table of cells.
-//! Nothing here is generic over the fold.
+//! coordinate of all the others. Nothing here is generic over the fold.
 
 mod feeder;
 mod ids;
 mod integers;
 mod segments;
+mod short;
 
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use rayon::prelude::*;
+use warpfold_kernels::fold::Count;
 use warpfold_kernels::index::{Axis, Offset};
 use warpfold_kernels::options::Options;
 
 pub use self::integers::Integers;
 use crate::cells::Target;
 use crate::isa::Isa;
-use crate::output::Results;
+use crate::output::{Output, Results};
 use crate::plan::GRAIN;
 use crate::table::{count, list};
 use crate::{OnCpu, Stopped, in_default_float_mode};
@@ -121,6 +123,11 @@ impl Job<'_> {
             count,
             fill,
         }
+    }
+
+    /// Where the outputs of segments of so many `rows` go.
+    fn output<'a>(&'a self, rows: u64, doubts: &'a Mutex<Vec<Offset>>) -> Output<'a> {
+        Output::new(self.results, Count::new(self.task.count.unwrap_or(rows)), doubts, usize::MAX)
     }
 
     fn check_stop(&self) -> Result<(), Stopped> {

@@ -339,6 +339,21 @@ pub fn skewed_segments(checker: &mut Checker, rng: &mut Rng) {
     }
 }
 
+/// Hundreds of outputs with each of a few lengths, which a CPU takes side by side.
+pub fn segments_of_few_lengths(checker: &mut Checker, rng: &mut Rng) {
+    for _ in 0..checker.rounds(40) {
+        let (op, width) = (pick(Op::ALL, rng), pick(&[1, 1, 3, 150], rng));
+        let dtype = pick(&[DType::U8, DType::I64, DType::BF16, DType::F32, DType::F64], rng);
+        let few = [rng.usize(..3), rng.usize(..12)];
+        let lengths: Vec<_> = (0..600 / width).map(|_| pick(&few, rng)).collect();
+        let (cut, rows) = Cut::of_lengths(lengths, rng);
+        let request = Request::over(op, &[0]).with_random_options(dtype, rng);
+        let view = View::arranged(&[rows, width], pick(&ARRANGEMENTS, rng), rng);
+        let grouped = Grouped::new(dtype, view, request, cut, pick(&FLAVOURS, rng), rng);
+        checker.check_groups(&grouped, &[planned()]);
+    }
+}
+
 /// More groups than one pass of a sort tells apart, and more cells than a block gathers.
 pub fn many_groups(checker: &mut Checker, rng: &mut Rng) {
     for (op, groups) in

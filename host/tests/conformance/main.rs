@@ -153,6 +153,7 @@ macro_rules! suite {
                 by_offsets: random_groups(false),
                 by_ids: random_groups(true),
                 skewed: skewed_segments(),
+                few_lengths: segments_of_few_lengths(),
                 many: many_groups(),
                 little_room: groups_in_little_room(),
                 in_doubt: segments_in_doubt(),
