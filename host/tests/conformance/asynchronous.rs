@@ -13,7 +13,7 @@ use crate::case::Case;
 use crate::checker::{Checker, Target};
 use crate::data::Flavour;
 use crate::errors::refused;
-use crate::groups::{Cut, Grouped};
+use crate::grouped::{Cut, Grouped};
 use crate::lists::List;
 use crate::reference::accuracy::Allowed;
 use crate::request::{KERNELS, Request, as_if_large, forced, planned};

@@ -10,6 +10,7 @@ mod checker;
 mod data;
 mod edge_cases;
 mod errors;
+mod grouped;
 mod groups;
 mod large;
 mod lists;
