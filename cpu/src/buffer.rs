@@ -2,7 +2,7 @@
 
 use warpfold_kernels::dtype::DType;
 
-use crate::gather::{PANEL_PITCH, Scattered};
+use crate::gather::{PANEL_PITCH, PANEL_ROW, Scattered};
 use crate::isa::{Isa, LINE};
 use crate::lanes::GROUP;
 use crate::recipe::Recipe;
@@ -14,6 +14,8 @@ struct Line([u8; LINE]);
 
 /// Rows of values, [`PANEL_PITCH`] apart. They start as zeros.
 pub struct Buffer {
+    /// Values in a row of a panel.
+    pub width: usize,
     values: Vec<Line>,
     /// Elements on their way to being widened.
     gathered: Vec<Line>,
@@ -30,7 +32,8 @@ impl Buffer {
         let Recipe { element_size, is_native, widen, .. } = *recipe;
         let lines = |bytes: usize| vec![Line([0; LINE]); bytes.div_ceil(LINE)];
         let gathered = lines(if gathers && !is_native { bytes } else { 0 });
-        Self { values: lines(bytes), gathered, element_size, is_native, widen, dtype, isa }
+        let width = PANEL_ROW / recipe.value_size;
+        Self { width, values: lines(bytes), gathered, element_size, is_native, widen, dtype, isa }
     }
 
     pub fn first_row(&self) -> *const u8 {

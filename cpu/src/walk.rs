@@ -8,7 +8,7 @@ use warpfold_kernels::index::Offset;
 
 use crate::buffer::Buffer;
 use crate::folder::{Folder, Panel};
-use crate::gather::{PANEL_PITCH, PANEL_ROW, Scattered};
+use crate::gather::{PANEL_PITCH, Scattered};
 use crate::isa::{Isa, prefetch};
 use crate::lanes::{Ahead, GROUP, MAX_DEPTH};
 use crate::output::{Output, Places};
@@ -313,7 +313,7 @@ impl<'a> Walker<'a> {
 
     /// Takes the lanes from `start` on of a panel of the input.
     fn take_copied(&mut self, panel: &Panel, start: usize) {
-        let (size, chunk) = (self.job.recipe.element_size, PANEL_ROW / self.job.recipe.value_size);
+        let (size, chunk) = (self.job.recipe.element_size, self.buffer.width);
         for first in (start..panel.lanes.end).step_by(chunk) {
             let (lanes, mut values) = (first..panel.lanes.end.min(first + chunk), *panel.ahead);
             // SAFETY: these lanes are in the view, and `new` made room for a group. Past them, a

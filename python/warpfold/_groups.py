@@ -94,6 +94,11 @@ def parse(grouping: Mapping[str, Any], initial: Any) -> Groups | None:
     return Groups(offsets if by is None else by, by is not None, _number(n), _fill(fill))
 
 
+def is_empty_list(indices: Any) -> bool:
+    """NumPy and PyTorch would make floats of one."""
+    return isinstance(indices, (list, tuple, range)) and not indices
+
+
 def _number(n: Any) -> Any:
     # To look at one of PyTorch's symbols would fix its value.
     if n is None or type(n).__name__ == "SymInt":

@@ -53,9 +53,11 @@ fn halve(job: &Job, segments: Range<u64>) -> Result<u64, Stopped> {
             false => has_short = true,
         }
     }
-    let tiles = if has_short { job.tiles() } else { 0 };
-    let window = Window::new(job, segments.start, &offsets, long);
-    let share = job.tiles().div_ceil(work.div_ceil(GRAIN));
+    if !has_short {
+        return Ok(recomputed);
+    }
+    let (window, tiles) = (Window::new(job, segments.start, &offsets, long), job.tiles());
+    let share = tiles.div_ceil(work.div_ceil(GRAIN));
     let shares = job.each(tiles.div_ceil(share) as usize, &|number| {
         let (mut short, first) = (Short::new(job, &window), number as u64 * share);
         let tiles = first..tiles.min(first + share);

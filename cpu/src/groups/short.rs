@@ -11,7 +11,7 @@ use crate::Stopped;
 use crate::buffer::Buffer;
 use crate::cells::Target;
 use crate::folder::{Folder, Panel};
-use crate::gather::{PANEL_PITCH, PANEL_ROW, Scattered};
+use crate::gather::{PANEL_PITCH, Scattered};
 use crate::lanes::GROUP;
 use crate::output::Places;
 use crate::plan::LaneMap;
@@ -129,8 +129,6 @@ struct Worker<'a> {
     feeder: Feeder<'a>,
     folder: Box<dyn Folder>,
     buffer: Buffer,
-    /// Lanes whose values fit in a row of the buffer.
-    most_copied: usize,
     /// Where the tile's columns are in the input, and in the result.
     inputs: Vec<Offset>,
     outputs: Vec<Offset>,
@@ -153,7 +151,6 @@ impl<'a> Worker<'a> {
             feeder: Feeder::new(job, recipe),
             folder: (recipe.folder)(options, job.isa),
             buffer: Buffer::new(&recipe, options.input, job.isa, GROUP * PANEL_PITCH, true),
-            most_copied: PANEL_ROW / recipe.value_size,
             inputs: Vec::new(),
             outputs: Vec::new(),
             map: LaneMap { elements: Table::new(), slots: Table::new(), is_one_to_one: true },
@@ -209,8 +206,8 @@ impl<'a> Worker<'a> {
                 *row = row.wrapping_offset(offset.data as isize);
             }
             let (rows, ahead) = (&rows[..offsets.len()], rows[0].wrapping_offset(lead));
-            for first in (0..width).step_by(self.most_copied) {
-                let lanes = first..width.min(first + self.most_copied);
+            for first in (0..width).step_by(self.buffer.width) {
+                let lanes = first..width.min(first + self.buffer.width);
                 let elements = Scattered { rows, offsets: &self.starts[lanes.clone()], ahead };
                 // SAFETY: clamped offsets name the task's rows. Past these lanes, a row of the buffer
                 // holds zeros or earlier values.

@@ -31,9 +31,7 @@ def on_host(groups: Groups) -> Groups:
         )
     if hasattr(indices, "__dlpack__") and not hasattr(indices, "__array__"):
         indices = np.from_dlpack(indices)
-    # NumPy would make floats of an empty list.
-    is_empty_list = isinstance(indices, list | tuple | range) and not indices
-    indices = np.empty(0, np.int64) if is_empty_list else as_array(indices)
+    indices = np.empty(0, np.int64) if _groups.is_empty_list(indices) else as_array(indices)
     groups = groups._replace(indices=indices)
     groups.check_type()
     indices = np.ascontiguousarray(indices, indices.dtype.newbyteorder("="))

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from .. import _kinds
-from .._groups import NEEDS_NUMBER, Grouping, Groups, parse
+from .._groups import NEEDS_NUMBER, Grouping, Groups, is_empty_list, parse
 from .._request import FLOATS, Arguments, Request
 from . import operators
 from .tracing import constant
@@ -37,9 +37,7 @@ def reduce(a: Any, arguments: Arguments, fields: int, initial: Any, grouping: Gr
             # With `fullgraph=True`, this is the error.
             torch._dynamo.graph_break(**_UNCOUNTED)
             return torch.compiler.disable(_kinds.reduce)(a, arguments, fields, initial, grouping)
-        # PyTorch would make floats of an empty list.
-        is_empty_list = isinstance(groups.indices, (tuple, list, range)) and not groups.indices
-        index_type = torch.int64 if is_empty_list else None
+        index_type = torch.int64 if is_empty_list(groups.indices) else None
         indices = torch.as_tensor(groups.indices, dtype=index_type, device=a.device)
         groups = Groups(indices, groups.by_ids, groups.n, groups.fill)
     if initial is None and (dtype is None or (dtype in FLOATS and a.is_floating_point())):
