@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 use bytemuck::checked::{self, CheckedBitPattern};
 use warpfold_kernels::dtype::DType;
 use warpfold_kernels::entry::{PerKernel, is_compiled};
-use warpfold_kernels::fold::{Count, Fold, Kernels, Positions, Table, Value, Work};
+use warpfold_kernels::fold::{Count, Fold, Kernels, Positions, Rereadable, Table, Value, Work};
 use warpfold_kernels::kernel::groups::{carry, search, segments, sort, table};
 use warpfold_kernels::kernel::{
     Helper, Kernel, columns, list, recompute, rows, short, small, strided,
@@ -176,6 +176,14 @@ impl<F: Fold> Fold for Outlined<F> {
 
     fn merge_digits(state: &mut F::State, steps: u32, partner: impl Fn(u64, u32) -> u64) {
         F::merge_digits(state, steps, partner);
+    }
+
+    fn reread(
+        elements: &impl Rereadable<Value<F>>,
+        count: Count,
+        options: &Options<F::Params>,
+    ) -> Option<u64> {
+        F::reread(elements, count, options)
     }
 
     fn padding(first: Value<F>) -> Option<Value<F>> {

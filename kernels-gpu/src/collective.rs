@@ -154,6 +154,21 @@ pub(crate) fn shuffle_wide<S: Simt>(simt: &S, value: u64, lane_bits: u32) -> u64
     u64::from(simt.shuffle_xor(FULL_MASK, (value >> 32) as u32, lane_bits)) << 32 | u64::from(low)
 }
 
+/// What the `own` values of each set of `2^lane_bits` neighbouring lanes come to, in every lane.
+#[cfg_attr(target_arch = "nvptx64", inline(always))]
+pub(crate) fn merge_values<T: Pod, S: Simt>(
+    simt: &S,
+    lane_bits: u32,
+    own: T,
+    merge: impl Fn(T, T) -> T,
+) -> T {
+    (0..lane_bits).fold(own, |own, bit| {
+        let mut other = own;
+        fill(&mut other, |index| simt.shuffle_xor(FULL_MASK, word(&own, index), 1 << bit));
+        merge(own, other)
+    })
+}
+
 /// Merges each set of `2^lane_bits` neighbouring lanes, by butterfly shuffles.
 #[cfg_attr(target_arch = "nvptx64", inline(always))]
 pub fn merge_lanes<F: Fold, S: Simt>(simt: &S, lane_bits: u32, state: &mut F::State) {

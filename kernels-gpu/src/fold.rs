@@ -102,6 +102,18 @@ pub trait Fold: 'static {
     #[inline(always)]
     fn merge_digits(_state: &mut Self::State, _steps: u32, _partner: impl Fn(u64, u32) -> u64) {}
 
+    /// The bits of the result, if the fold can find them with no state, by reading the `elements` several
+    /// times. There are under 2^31.
+    #[doc(hidden)]
+    #[inline(always)]
+    fn reread(
+        _elements: &impl Rereadable<Value<Self>>,
+        _count: Count,
+        _options: &Options<Self::Params>,
+    ) -> Option<u64> {
+        None
+    }
+
     /// What a batch may be filled up with, at no change to the state, if its first element is `first`.
     #[doc(hidden)]
     #[inline(always)]
@@ -135,6 +147,18 @@ pub trait Fold: 'static {
     fn needs_count(_options: &Options<Self::Params>) -> bool {
         false
     }
+}
+
+/// The elements of one output, as one of the threads that share them sees them. Threads that work side
+/// by side must all make the same calls.
+#[doc(hidden)]
+pub trait Rereadable<V> {
+    /// Visits this thread's share.
+    fn for_each(&self, visit: impl FnMut(V));
+    /// What `own` comes to, when merged with those of the threads that share the output.
+    fn merge<T: Pod>(&self, own: T, merge: impl Fn(T, T) -> T) -> T;
+    /// Whether any of the threads that work side by side passed `true`.
+    fn any(&self, predicate: bool) -> bool;
 }
 
 /// A state as a few `u64` cells that start at zero, to which each element makes a few deposits.
@@ -185,7 +209,7 @@ impl Kernels {
 pub struct Count {
     /// That number.
     pub elements: u64,
-    /// Its reciprocal, to spare each output a division.
+    /// Its reciprocal, to spare each output a division; or 0, until one is needed.
     reciprocal: f64,
 }
 
@@ -195,10 +219,16 @@ impl Count {
         Self { elements, reciprocal: 1.0 / elements as f64 }
     }
 
+    /// The count of one output alone, whose fold may never ask for the reciprocal.
+    #[inline(always)]
+    pub(crate) fn lone(elements: u64) -> Self {
+        Self { elements, reciprocal: 0.0 }
+    }
+
     /// How many elements are left without `skipped` of them, and the reciprocal of that.
     #[inline(always)]
     pub fn divisor(self, skipped: u64) -> (f64, f64) {
-        if skipped == 0 {
+        if skipped == 0 && self.reciprocal.to_bits() >> 32 != 0 {
             (self.elements as f64, self.reciprocal)
         } else {
             rarely();

@@ -2,9 +2,10 @@
 
 use std::f64::consts::{LN_2, LOG2_E};
 
+use warpfold_kernels::dtype::DType;
 use warpfold_kernels::element::{F32, F64};
 use warpfold_kernels::fold::{Fold, Positions};
-use warpfold_kernels::math::{Double, fma_f32, pow2};
+use warpfold_kernels::math::{Double, fma_f32, ln_narrow, pow2};
 use warpfold_kernels::number::Number;
 use warpfold_kernels::ops::logsumexp::{
     Exponentials, LogSumExp, NARROW_LIMIT, WIDE_LIMIT, WideExponentials, WideLogSumExp,
@@ -12,7 +13,8 @@ use warpfold_kernels::ops::logsumexp::{
 };
 
 use super::doubles::Doubles;
-use super::{LANES, Lanes, OptionsOf, Row, Rows, TWO_PASS_BATCH, each, fenced, tree};
+use super::{LANES, Lanes, OptionsOf, Row, Rows, TWO_PASS_BATCH, all, each, fenced, tree};
+use crate::output::Sink;
 
 /// Each lane's `sum * 2^power(peak)` is the sum of its exponentials.
 #[derive(Clone, Copy)]
@@ -121,6 +123,28 @@ impl Lanes for LogSumExpLanes {
     #[inline(always)]
     fn padding(_: f32, _: f32) -> f32 {
         f32::NEG_INFINITY
+    }
+
+    #[inline(always)]
+    fn finish(&self, _: usize, options: &OptionsOf<Self>, sink: Sink) -> bool {
+        // Whichever exponential is taken of a peak, it cannot be mistaken for a sum this far above it.
+        let alone = fenced(each(
+            #[inline(always)]
+            |lane| term(self.peak[lane], power(self.peak[lane])) * (1.0 + 4.0 * f32::EPSILON),
+        ));
+        let is_plain = |lane: usize| {
+            (self.peak[lane].abs() < NARROW_LIMIT) & (self.sum[lane] > alone[lane].into())
+        };
+        options.result == DType::F32
+            && all(is_plain)
+            && sink.put(each(
+                #[inline(always)]
+                |lane| {
+                    let peak = self.peak[lane];
+                    let logarithm = ln_narrow(self.sum[lane], narrow_power(peak).into());
+                    if logarithm > peak.into() { logarithm as f32 } else { peak + 0.0 }
+                },
+            ))
     }
 
     #[inline(always)]

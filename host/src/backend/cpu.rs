@@ -4,6 +4,8 @@ use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
+use warpfold_kernels::index::Axis;
+
 use super::{Backend, Trace};
 use crate::computation::Computation;
 use crate::groups::Grouped;
@@ -38,9 +40,11 @@ impl Backend for Cpu {
             outputs.chunks_exact_mut(output.len()).for_each(|each| each.copy_from_slice(&output));
             return Ok(Trace::default());
         }
+        let distinct = problem.kept.iter().take_while(|axis| axis.step.data != 0).count();
+        let (kept, broadcast) = problem.kept.split_at(distinct);
         let task = warpfold_cpu::Task {
             input: input.span().cast(),
-            kept: &problem.kept,
+            kept,
             reduced: &problem.reduced,
             first_output: problem.first_output,
             first_position: problem.first_position,
@@ -53,6 +57,7 @@ impl Backend for Cpu {
         // SAFETY: the problem's folds read the view's type, and its axes name the view's elements and
         // each of the outputs once.
         let recomputed = unsafe { warpfold_cpu::reduce(folds, &task, outputs) };
+        broadcast.iter().for_each(|axis| repeat_along(axis, computation.output_size(), outputs));
         Ok(Trace { recomputed: recomputed.or(Err(Error::Interrupted))?, ..Trace::default() })
     }
 
@@ -110,6 +115,19 @@ impl Backend for Cpu {
 
     fn reads_in_place(&self) -> bool {
         true
+    }
+}
+
+/// Copies the outputs of coordinate 0 along a kept `axis`, each of `size` bytes, to its other coordinates.
+fn repeat_along(axis: &Axis, size: usize, outputs: &mut [u8]) {
+    let first = axis.step.index as usize * size;
+    for block in outputs.chunks_exact_mut(first * axis.extent as usize) {
+        let mut done = first;
+        while done < block.len() {
+            let more = done.min(block.len() - done);
+            block.copy_within(..more, done);
+            done += more;
+        }
     }
 }
 

@@ -60,7 +60,8 @@ impl Planner<'_> {
         };
         let members = (loads / wanted)
             .max(for_waves(SMOOTH_WAVES).min(loads * 3 / (2 * wanted)))
-            .max(for_waves(1).next_power_of_two().min(loads / LOADS));
+            // A wave that is three quarters full is quicker than two.
+            .max((for_waves(1) * 3 / 4).next_power_of_two().min(loads / LOADS));
         floor_power_of_two(members).min(BLOCK.into())
     }
 

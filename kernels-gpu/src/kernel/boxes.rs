@@ -419,34 +419,3 @@ pub(super) unsafe fn absorb_box<F: Fold, S: Simt, const LONG: bool>(
         line += line_gap;
     }
 }
-
-/// As [`absorb_box`], an element at a time, for an exact fold. Its step is long, and the driver
-/// would take seconds to compile a copy for each element of each size of batch.
-///
-/// # Safety
-/// As that function.
-#[cfg_attr(target_arch = "nvptx64", inline(always))]
-pub(super) unsafe fn absorb_singly<F: Fold, S: Simt>(
-    simt: &S,
-    params: &Params,
-    (address, position): (u32, i64),
-    size: Size,
-    portion: Portion,
-    state: &mut F::State,
-) {
-    let (options, step) = (&params.job.options, params.line_step);
-    let Portion { member, members, mut line, line_gap } = portion;
-    while line < size.outer {
-        let ((start, first), mut element) = (params.lines.locate_small(line), member);
-        while element < size.inner {
-            let at = address.wrapping_add(start) + step.data as u32 * element;
-            let positions =
-                Positions { first: position + first + step.index * i64::from(element), step: 0 };
-            // SAFETY: the caller's contract.
-            let mut batch = unsafe { load_batch::<F::Element, S, 1>(simt, [at], options.input) };
-            F::absorb(state, &mut batch, positions, options.typed());
-            element += members;
-        }
-        line += line_gap;
-    }
-}

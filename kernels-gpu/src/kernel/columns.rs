@@ -1,7 +1,8 @@
 //! Columns, and any outputs whose elements fill more than one box. Each thread keeps one output's
 //! state while boxes stream past it: one is read from shared memory while the next arrives.
 
-use super::boxes::{Params, Portion, Size, absorb_box, absorb_singly, copy_box};
+use super::boxes::{Params, Portion, Size, absorb_box, copy_box};
+use super::singly::Singly;
 use super::{Kernel, Kind, fresh};
 use crate::fold::Fold;
 use crate::math::opaque;
@@ -81,7 +82,8 @@ unsafe fn reduce_tile<F: Fold, S: Simt, const ALONE: bool>(
             // SAFETY: that box has arrived, and this is one of its outputs.
             unsafe {
                 if ALONE {
-                    absorb_singly::<F, S>(simt, params, first, size, portion, &mut state)
+                    Singly::<F, S>::new(simt, params, first, (size, params.line_step), portion)
+                        .absorb(&mut state)
                 } else {
                     absorb_box::<F, S, true>(simt, params, first, size, portion, &mut state)
                 }

@@ -23,6 +23,7 @@ pub mod per_thread;
 pub mod recompute;
 pub mod rows;
 pub mod short;
+mod singly;
 pub mod small;
 pub mod strided;
 pub mod walk;
@@ -33,7 +34,7 @@ use crate::collective::{Split, Team, merge_block, merge_grid, merge_lanes, word,
 use crate::fold::{Count, Fold};
 use crate::index::Divisor;
 use crate::math::{opaque, rarely};
-use crate::options::Options;
+use crate::options::{Flag, Options};
 use crate::simt::{Address, Machine, Simt};
 
 /// A way to walk memory, for any fold.
@@ -283,6 +284,16 @@ impl Job {
             }
         }
     }
+}
+
+/// `options` as they usually are, written out so that the compiler can use that.
+#[cfg_attr(target_arch = "nvptx64", inline(always))]
+fn usual<F: Fold>(options: &Options) -> Options {
+    let (result, result_size) = match F::USUAL_RESULT {
+        Some(dtype) => (dtype, dtype.size() as u32),
+        None => (options.result, options.result_size),
+    };
+    Options { skip_nan: Flag::OFF, keeps_state: Flag::OFF, result, result_size, ..*options }
 }
 
 /// `index`, of which nothing is known if it is asked for `AGAIN`. What a recomputation needs is then

@@ -4,12 +4,12 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use super::Job;
 use super::boxes::{Params, Size, load_batch};
+use super::{Job, usual};
 use crate::BLOCK;
 use crate::fold::{Fold, Positions, Work};
 use crate::index::Offset;
-use crate::options::{Flag, Options};
+use crate::options::Options;
 use crate::simt::{Simt, Vector};
 
 /// Entries of the list in one vector. Each is an element's offset from that of position 0.
@@ -62,16 +62,6 @@ pub(super) unsafe fn list_elements<S: Simt>(simt: &S, params: &Params) {
         unsafe { simt.store_shared(params.buffer_bytes + index * ENTRY_BYTES, offset) };
         index += BLOCK;
     }
-}
-
-/// `options`, with what the planner has checked written out so that the compiler can use it.
-#[cfg_attr(target_arch = "nvptx64", inline(always))]
-fn usual<F: Fold>(options: &Options) -> Options {
-    let (result, result_size) = match F::USUAL_RESULT {
-        Some(dtype) => (dtype, dtype.size() as u32),
-        None => (options.result, options.result_size),
-    };
-    Options { skip_nan: Flag::OFF, keeps_state: Flag::OFF, result, result_size, ..*options }
 }
 
 /// Absorbs the `N` elements that start at position `position`, of the output whose first is at `address`.

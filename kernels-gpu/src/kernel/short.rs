@@ -1,8 +1,9 @@
 //! Short rows, and any outputs whose elements all fit in one box. A block copies one box and
 //! finishes its outputs, several for each thread; other blocks keep memory busy meanwhile.
 
-use super::boxes::{Params, Portion, Size, absorb_box, absorb_singly, copy_box, landing};
+use super::boxes::{Params, Portion, Size, absorb_box, copy_box, landing};
 use super::per_thread::{finish_box, list_elements};
+use super::singly::Singly;
 use super::{Kernel, Kind};
 use crate::BLOCK;
 use crate::collective::merge_lanes;
@@ -92,14 +93,18 @@ unsafe fn finish_outputs<F: Fold, S: Simt, const AGAIN: bool>(
 ) -> bool {
     let (job, per_thread, lane_bits) = (&params.job, &params.per_thread, params.job.team.lane_bits);
     let (mut origin, mut position, mut size) = (address, job.first_position, params.steps.size);
+    let mut step = params.line_step;
     if per_thread.len != 0 {
         if !AGAIN {
             // SAFETY: the caller's contract.
             return unsafe { finish_box::<F, S>(simt, params, (address, first_output), kept) };
         }
-        // That path's plan has a line for each element.
+        // That path's plan has a line for each element. Along one axis, they are quicker read as one.
         (origin, position) = (address + per_thread.origin, 0);
         (size.inner, size.outer) = (1, per_thread.len);
+        if let Some(only) = params.lines.only_step() {
+            (size.inner, size.outer, step) = (per_thread.len, 1, only);
+        }
     }
     let (slot, member) = (thread >> lane_bits, thread & ((1 << lane_bits) - 1));
     // A warp goes on for as long as its first lane does.
@@ -110,18 +115,26 @@ unsafe fn finish_outputs<F: Fold, S: Simt, const AGAIN: bool>(
         let exists = (index < kept.outer) & params.crossing.holds(index, kept);
         // Lanes with no output repeat the first, to keep the others company in the shuffles.
         let (offset, output) = params.outputs.locate_small(if exists { index } else { 0 });
-        let mut state = F::identity();
+        let (first, writes) = ((origin + offset, position), exists & (member == 0));
         // SAFETY: the box has arrived, and this is one of its outputs, which only member 0 writes.
         unsafe {
-            let first = (origin + offset, position);
-            if AGAIN {
-                absorb_singly::<F, S>(simt, params, first, size, portion, &mut state)
+            let singly = Singly::<F, S>::new(simt, params, first, (size, step), portion);
+            if AGAIN && let Some(bits) = F::reread(&singly, job.count, job.options.typed()) {
+                if writes {
+                    job.store(simt, first_output + output, job.options.result_size, bits);
+                }
             } else {
-                absorb_box::<F, S, false>(simt, params, first, size, portion, &mut state)
-            }
-            merge_lanes::<F, S>(simt, lane_bits, &mut state);
-            if exists & (member == 0) {
-                is_doubtful |= !job.emit::<F, S>(simt, first_output + output, &state, &job.options);
+                let mut state = F::identity();
+                if AGAIN {
+                    singly.absorb(&mut state)
+                } else {
+                    absorb_box::<F, S, false>(simt, params, first, size, portion, &mut state)
+                }
+                merge_lanes::<F, S>(simt, lane_bits, &mut state);
+                if writes {
+                    is_doubtful |=
+                        !job.emit::<F, S>(simt, first_output + output, &state, &job.options);
+                }
             }
         }
         index += BLOCK >> lane_bits;

@@ -60,7 +60,8 @@ impl<V: Term<SQUARES>, const SQUARES: bool> Accumulator<V, SQUARES> {
     const BITS: u32 = if Self::IS_LONG { 52 } else { 31 };
     const MASK: i64 = (1 << Self::BITS) - 1;
     /// The exponent of the lowest bit.
-    const UNIT: i32 = if Self::IS_LONG { -1074 } else { -149 } * if SQUARES { 2 } else { 1 };
+    pub(super) const UNIT: i32 =
+        if Self::IS_LONG { -1074 } else { -149 } * if SQUARES { 2 } else { 1 };
     /// Registers cannot be indexed, so code for them must treat every digit alike.
     const IN_REGISTERS: bool = cfg!(target_arch = "nvptx64") && fits_registers(size_of::<Self>());
 

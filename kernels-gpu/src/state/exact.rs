@@ -6,10 +6,12 @@ use core::marker::PhantomData;
 use bytemuck::Zeroable;
 
 use super::accumulator::{Accumulator, BIN_BITS, Term};
+use super::descent::Descent;
+use super::leading::Leading;
 use super::total::{Float, Mean, TotalParams};
 use crate::dtype::DType;
 use crate::element::Element;
-use crate::fold::{Count, Fold, Kernels, Positions, Table, fill_nans, is_list_class};
+use crate::fold::{Count, Fold, Kernels, Positions, Rereadable, Table, fill_nans, is_list_class};
 use crate::math::rounding::encode;
 use crate::math::{divide_by, rarely, signed_shift};
 use crate::number::Number;
@@ -26,6 +28,29 @@ impl<E: Element<Value: Term<SQUARES>>, const SQUARES: bool> ExactTotal<E, SQUARE
     const PIECES: u32 = if E::SIZE == 8 { 3 } else { Self::POWER };
     const BINS: u32 =
         (E::Value::INFINITE_FIELD - 2) * Self::POWER / BIN_BITS + 2 * Self::PIECES - 1;
+
+    /// The bits of the result for so many `elements`, from the sums of the finite ones and the others.
+    #[inline(always)]
+    fn result(
+        total: Option<Leading>,
+        non_finite: f64,
+        elements: u64,
+        options: &Options<TotalParams>,
+    ) -> u64 {
+        let params = &options.params;
+        let is_logarithm = !SQUARES && params.as_logarithm.is_on();
+        let value = match total {
+            Some(total) if non_finite == 0.0 => {
+                let result = match if SQUARES { params.as_root } else { params.as_mean }.is_on() {
+                    true => total.quotient_or_root((!SQUARES).then_some(elements.max(1))),
+                    false => total.whole(),
+                };
+                if is_logarithm { result.ln() } else { result.to_f64(options.result != DType::F64) }
+            }
+            _ => params.of_zero_or_non_finite(non_finite, elements),
+        };
+        encode(value, options.result)
+    }
 }
 
 impl<E: Element<Value: Term<SQUARES>>, const SQUARES: bool> Fold for ExactTotal<E, SQUARES> {
@@ -103,19 +128,34 @@ impl<E: Element<Value: Term<SQUARES>>, const SQUARES: bool> Fold for ExactTotal<
         count: Count,
         options: &Options<Self::Params>,
     ) -> Option<u64> {
-        let (params, elements) = (&options.params, count.elements - state.skipped);
-        let is_logarithm = !SQUARES && params.as_logarithm.is_on();
-        let value = match state.leading() {
-            Some(total) if state.non_finite == 0.0 => {
-                let result = match if SQUARES { params.as_root } else { params.as_mean }.is_on() {
-                    true => total.quotient_or_root((!SQUARES).then_some(elements.max(1))),
-                    false => total.whole(),
-                };
-                if is_logarithm { result.ln() } else { result.to_f64(options.result != DType::F64) }
+        let elements = count.elements - state.skipped;
+        Some(Self::result(state.leading(), state.non_finite, elements, options))
+    }
+
+    #[inline(always)]
+    fn reread(
+        elements: &impl Rereadable<E::Value>,
+        count: Count,
+        options: &Options<TotalParams>,
+    ) -> Option<u64> {
+        // A root needs more bits than a descent keeps.
+        if SQUARES {
+            return None;
+        }
+        let of_magnitudes = options.params.of_magnitudes.is_on();
+        let (mut non_finite, mut skipped) = (0.0, 0_u64);
+        let descent = Descent::start(elements, |value| {
+            if value.mantissa_and_field().1 == E::Value::INFINITE_FIELD {
+                rarely();
+                match value.is_nan() && options.skip_nan.is_on() {
+                    true => skipped += 1,
+                    false => non_finite += value.abs_if(of_magnitudes).to_f64(),
+                }
             }
-            _ => params.of_zero_or_non_finite(state.non_finite, elements),
-        };
-        Some(encode(value, options.result))
+        });
+        let leading = descent.leading(elements, !of_magnitudes, Self::State::UNIT);
+        let left = count.elements - elements.merge(skipped, |a, b| a + b);
+        Some(Self::result(leading, elements.merge(non_finite, |a, b| a + b), left, options))
     }
 
     #[inline(always)]

@@ -10,10 +10,11 @@ const KEPT: u32 = 58;
 /// one unit if it `is_inexact`.
 #[derive(Clone, Copy)]
 pub(super) struct Leading {
-    bits: u128,
-    exponent: i32,
-    is_inexact: bool,
-    is_negative: bool,
+    /// At least [`KEPT`] more of them than a divisor has, or twice [`KEPT`] for a root.
+    pub bits: u128,
+    pub exponent: i32,
+    pub is_inexact: bool,
+    pub is_negative: bool,
 }
 
 impl Leading {

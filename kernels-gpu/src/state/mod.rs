@@ -3,6 +3,7 @@
 pub mod accumulator;
 pub mod bracket;
 pub mod compensated;
+mod descent;
 pub mod exact;
 pub mod integer;
 mod leading;

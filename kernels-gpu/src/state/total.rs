@@ -14,6 +14,8 @@ use crate::options::{Flag, Options};
 pub trait Float: Number + From<f32> + Add<Output = Self> + Mul<Output = Self> {
     /// The exponent field of infinities and NaN.
     const INFINITE_FIELD: u32;
+    /// Bits in a mantissa, the leading one included.
+    const MANTISSA_BITS: u32;
 
     /// `value`, which this type holds exactly.
     fn from_f64(value: f64) -> Self;
@@ -27,6 +29,7 @@ macro_rules! floats {
     ($($type:ident: $bits:ty),*) => {$(
         impl Float for $type {
             const INFINITE_FIELD: u32 = 2 * $type::MAX_EXP as u32 - 1;
+            const MANTISSA_BITS: u32 = $type::MANTISSA_DIGITS;
 
             #[inline(always)]
             fn from_f64(value: f64) -> Self {

@@ -1,6 +1,8 @@
 //! Carries the states of groups from one slab of rows to the next, where there is no room to sort
 //! all the rows at once. After the last slab it writes the results.
 
+use core::ops::Range;
+
 use bytemuck::{CheckedBitPattern, NoUninit};
 
 use super::{Sheet, thread_in_grid};
@@ -53,7 +55,7 @@ impl Kernel for Carry {
         // SAFETY: earlier launches wrote the offsets and this output's entries, which no other
         // thread touches.
         unsafe {
-            let [start, end] = sheet.index.offsets(simt, [group, group + 1], sheet.rows);
+            let Range { start, end } = sheet.index.range(simt, group as u32, 1, sheet.rows);
             let (mut state, mut rows) = (F::identity(), end - start);
             if !params.is_first.is_on() {
                 rows += simt.load_global::<u64>(count);
@@ -62,7 +64,7 @@ impl Kernel for Carry {
             merge_words::<F>(&mut state, |_, at| simt.load_global(word_of(params.fresh, at)));
             if params.is_last.is_on() {
                 let first = sheet.job.first_output + sheet.columns.locate(column).index;
-                sheet.emit::<F, S>(simt, (group as u32, first), rows, &state);
+                sheet.emit::<F, S>(simt, (group as u32, first), rows, &state, &sheet.job.options);
             } else {
                 simt.store_global(count, rows);
                 for at in words::<F::State>() {

@@ -15,13 +15,15 @@ pub mod segments;
 pub mod sort;
 pub mod table;
 
+use core::ops::Range;
+
 use bytemuck::{CheckedBitPattern, NoUninit, Pod, Zeroable};
 
 use super::Job;
 use crate::fold::{Count, Fold};
 use crate::index::{Axes, Offset};
-use crate::math::rarely;
-use crate::options::Flag;
+use crate::math::{opaque, rarely};
+use crate::options::{Flag, Options};
 use crate::simt::{Address, Simt};
 
 /// A vector of integers of any type: ids or offsets.
@@ -39,48 +41,55 @@ pub struct Integers {
 }
 
 impl Integers {
-    /// The bits of those at `indices`.
+    /// What `convert` makes of the bits of those at `indices`.
     ///
     /// # Safety
     /// They exist, and nothing writes them during the launch.
     #[cfg_attr(target_arch = "nvptx64", inline(always))]
-    unsafe fn bits<S: Simt, const N: usize>(&self, simt: &S, indices: [u64; N]) -> [u64; N] {
+    unsafe fn read<S: Simt, T, const N: usize>(
+        &self,
+        simt: &S,
+        indices: [u64; N],
+        convert: impl Fn(u64) -> T,
+    ) -> [T; N] {
         let addresses =
             indices.map(|index| self.address.wrapping_add(index.wrapping_mul(self.stride as u64)));
         // SAFETY: the caller's contract.
         unsafe {
             if self.size & 4 != 0 {
-                addresses.map(|address| simt.load_input::<u32>(address).into())
+                addresses.map(|address| simt.load_input::<u32>(address).into()).map(convert)
             } else if self.size & 8 != 0 {
-                addresses.map(|address| simt.load_input::<u64>(address))
+                addresses.map(|address| simt.load_input::<u64>(address)).map(convert)
             } else if self.size & 2 != 0 {
-                addresses.map(|address| simt.load_input::<u16>(address).into())
+                addresses.map(|address| simt.load_input::<u16>(address).into()).map(convert)
             } else {
-                addresses.map(|address| simt.load_input::<u8>(address).into())
+                addresses.map(|address| simt.load_input::<u8>(address).into()).map(convert)
             }
         }
     }
 
-    /// The offsets at `indices`, each clamped to an axis of so many `rows`.
+    /// The offset at `index` and the one `gap` after it, clamped to an axis of so many `rows`. They
+    /// never fall.
     ///
     /// # Safety
-    /// As [`bits`](Self::bits).
+    /// As [`read`](Self::read).
     #[cfg_attr(target_arch = "nvptx64", inline(always))]
-    unsafe fn offsets<S: Simt, const N: usize>(
-        &self,
-        simt: &S,
-        indices: [u64; N],
-        rows: u64,
-    ) -> [u64; N] {
+    unsafe fn range<S: Simt>(&self, simt: &S, index: u32, gap: u32, rows: u64) -> Range<u64> {
+        let indices = [index.into(), u64::from(index) + u64::from(gap)];
         // SAFETY: the caller's contract.
-        let bits = unsafe { self.bits(simt, indices) };
-        bits.map(|bits| if bits > self.greatest { 0 } else { bits.min(rows) })
+        let [start, end] = unsafe { self.read(simt, indices, |bits| bits) };
+        if (start <= end) & (end <= rows.min(self.greatest)) {
+            return start..end;
+        }
+        rarely();
+        let clamp = |bits: u64| if bits > self.greatest { 0 } else { bits.min(rows) };
+        clamp(start)..clamp(end).max(clamp(start))
     }
 
     /// The groups of the rows `indices`, or `groups` for a row that is in none.
     ///
     /// # Safety
-    /// As [`bits`](Self::bits).
+    /// As [`read`](Self::read).
     #[cfg_attr(target_arch = "nvptx64", inline(always))]
     unsafe fn groups<S: Simt, const N: usize>(
         &self,
@@ -88,10 +97,11 @@ impl Integers {
         indices: [u64; N],
         groups: u32,
     ) -> [u32; N] {
-        let end = u64::from(groups).min(self.greatest.saturating_add(1));
+        let end = opaque(u64::from(groups).min(self.greatest.saturating_add(1)) as u32);
         // SAFETY: the caller's contract.
-        let bits = unsafe { self.bits(simt, indices) };
-        bits.map(|bits| if bits < end { bits as u32 } else { groups })
+        unsafe {
+            self.read(simt, indices, |bits| if bits < end.into() { bits as u32 } else { groups })
+        }
     }
 }
 
@@ -131,7 +141,7 @@ impl Sheet {
     }
 
     /// Writes the result of a `group` of so many `rows`, unless it is in doubt. `first` is the output
-    /// of the first group in its column.
+    /// of the first group in its column, and `options` equals the job's.
     ///
     /// # Safety
     /// As [`Job::emit`].
@@ -142,8 +152,9 @@ impl Sheet {
         (group, first): (u32, i64),
         rows: u64,
         state: &F::State,
+        options: &Options,
     ) -> bool {
-        let (job, options) = (&self.job, &self.job.options);
+        let job = &self.job;
         let output = first + self.group_step * i64::from(group);
         if self.fills.is_on() && rows == 0 {
             rarely();
@@ -157,7 +168,7 @@ impl Sheet {
             return true;
         }
         let counts_axis = F::USES_POSITIONS && self.counts_axis.is_on();
-        let count = Count::new(if counts_axis { job.count.elements } else { rows });
+        let count = Count::lone(if counts_axis { job.count.elements } else { rows });
         // SAFETY: the caller's contract.
         unsafe { job.emit_of::<F, S>(simt, output, state, count, options) }
     }

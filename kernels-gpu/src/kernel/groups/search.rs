@@ -91,7 +91,7 @@ impl Helper for Search {
             (&params.shares, params.segments as u32, thread_in_grid(simt));
         // SAFETY: it is called with no more than the number of segments.
         let offset =
-            |index: u32| unsafe { params.offsets.offsets(simt, [index.into()], params.rows)[0] };
+            |index: u32| unsafe { params.offsets.range(simt, index, 0, params.rows).start };
         let value = match word.checked_sub(Shares::FIRST_OWNER) {
             _ if word >= shares.words() => return,
             None => 0,

@@ -21,7 +21,7 @@ use crate::collective::{load_partial, merge_lanes, partial_bytes, store_partial}
 use crate::element::Element;
 use crate::fold::{Fold, Kernels, Positions, Value};
 use crate::index::Divisor;
-use crate::kernel::{Kernel, Kind};
+use crate::kernel::{Kernel, Kind, usual};
 use crate::math::{opaque, rarely};
 use crate::options::{Flag, Options};
 use crate::simt::{Address, FULL_MASK, Machine, Simt, Vector, WARP};
@@ -63,6 +63,15 @@ struct Portion {
     /// Its place among the lanes that share the rows, and log2 of how many they are.
     member: u32,
     member_bits: u32,
+}
+
+/// What a launch is told of how to work. The usual launch has a copy of the code with these compiled in,
+/// since testing them takes a third of a short segment's time.
+#[derive(Clone, Copy)]
+struct Mode<'a> {
+    makes_chunks: bool,
+    is_again: bool,
+    options: &'a Options,
 }
 
 /// Whether `F` has the registers and the time for two trips' loads at once.
@@ -122,9 +131,10 @@ impl Params {
         (row, len): (u64, u32),
         Portion { start, member, member_bits }: Portion,
         state: &mut F::State,
+        options: &Options,
     ) {
         let (job, step, is_listed) = (&self.sheet.job, self.sheet.row_step, self.list != UNSORTED);
-        let widen = |stored: [_; LOADS]| F::Element::widen_each(stored, job.options.input);
+        let widen = |stored: [_; LOADS]| F::Element::widen_each(stored, options.input);
         let mut row = row + u64::from(member);
         let mut left = opaque((len + (1 << member_bits) - 1 - member) >> member_bits);
         // Along the list, or along the column.
@@ -145,7 +155,7 @@ impl Params {
                 for stored in trips {
                     let positions =
                         Positions { first: position(row), step: step.index << member_bits };
-                    F::absorb(state, &mut widen(stored), positions, job.options.typed());
+                    F::absorb(state, &mut widen(stored), positions, options.typed());
                     row += (LOADS as u64) << member_bits;
                 }
                 left -= 2 * LOADS as u32;
@@ -166,7 +176,7 @@ impl Params {
                     state,
                     (values, left),
                     |turn| position(rows[turn]),
-                    &job.options,
+                    options,
                 );
                 row += (LOADS as u64) << member_bits;
                 left = left.saturating_sub(LOADS as u32);
@@ -250,6 +260,7 @@ impl Params {
         (warp, segment, rows): (u32, u32, Range<u64>),
         portion: Portion,
         state: &mut F::State,
+        options: &Options,
     ) {
         let bits = self.shares.bits as u32;
         // The rows before the chunks, those in them, and those after.
@@ -276,8 +287,10 @@ impl Params {
             }
             loop {
                 match F::KERNELS {
-                    Kernels::General => self.read::<F, S, 4>(simt, (row, len), portion, state),
-                    _ => self.read::<F, S, 8>(simt, (row, len), portion, state),
+                    Kernels::General => {
+                        self.read::<F, S, 4>(simt, (row, len), portion, state, options)
+                    }
+                    _ => self.read::<F, S, 8>(simt, (row, len), portion, state, options),
                 }
                 if after == 0 {
                     return;
@@ -299,15 +312,19 @@ impl Params {
     /// # Safety
     /// The segment is one of that item's.
     #[cfg_attr(target_arch = "nvptx64", inline(always))]
-    unsafe fn rows_of<S: Machine>(&self, simt: &S, warp: u32, segment: u32) -> Range<u64> {
-        if self.makes_chunks.is_on() {
+    unsafe fn rows_of<S: Machine>(
+        &self,
+        simt: &S,
+        mode: Mode,
+        warp: u32,
+        segment: u32,
+    ) -> Range<u64> {
+        if mode.makes_chunks {
             let chunks = self.lowest_chunks(self.item_and_column(simt, warp).0);
             return chunks.start << self.shares.bits..chunks.end << self.shares.bits;
         }
-        let indices = [segment.into(), u64::from(segment) + 1];
         // SAFETY: there is one more offset than there are segments.
-        let [start, end] = unsafe { self.sheet.index.offsets(simt, indices, self.sheet.rows) };
-        start..end.max(start)
+        unsafe { self.sheet.index.range(simt, segment, 1, self.sheet.rows) }
     }
 
     /// Writes the state of a chunk, or the result of a segment of so many `rows`, or a note that it is
@@ -319,6 +336,7 @@ impl Params {
     unsafe fn write<F: Fold, S: Simt>(
         &self,
         simt: &S,
+        mode: Mode,
         (warp, segment, rows): (u32, u32, u64),
         output: i64,
         state: &F::State,
@@ -326,7 +344,7 @@ impl Params {
         let (sheet, shares) = (&self.sheet, &self.shares);
         // SAFETY: the caller's contract, and this launch only adds to the flags.
         unsafe {
-            if self.makes_chunks.is_on() {
+            if mode.makes_chunks {
                 let (chunk, column) = self.item_and_column(simt, warp);
                 let lower = (0..self.levels).map(|level| shares.chunks >> (level * self.fan_bits));
                 store_partial(
@@ -334,7 +352,9 @@ impl Params {
                     self.state_of::<F::State>(lower.sum::<u64>() + chunk, column),
                     state,
                 );
-            } else if !sheet.emit::<F, S>(simt, (segment, output), rows, state) && F::MAY_DOUBT {
+            } else if !sheet.emit::<F, S>(simt, (segment, output), rows, state, mode.options)
+                && F::MAY_DOUBT
+            {
                 for flag in [shares.any_doubt(), shares.doubt(segment)] {
                     simt.atomic_add(sheet.scratch() + flag, 1);
                 }
@@ -347,7 +367,7 @@ impl Params {
     /// # Safety
     /// As [`Kernel::run`], for every lane.
     #[cfg_attr(target_arch = "nvptx64", inline(always))]
-    unsafe fn work<F: Fold, S: Machine>(&self, simt: &S, warp: u32) {
+    unsafe fn work<F: Fold, S: Machine>(&self, simt: &S, mode: Mode, warp: u32) {
         let (sheet, shares, scratch) = (&self.sheet, &self.shares, self.sheet.scratch());
         let (bits, lane) = (sheet.job.team.lane_bits, simt.lane_id());
         let ((item, column), member) =
@@ -362,7 +382,7 @@ impl Params {
         // SAFETY: the search wrote the owners, the tiles and the flags, whose segments all exist.
         // Every lane takes the same turns.
         unsafe {
-            let [mut first, end]: [u32; 2] = if self.makes_chunks.is_on() {
+            let [mut first, end]: [u32; 2] = if mode.makes_chunks {
                 let owner = self.owner(simt, &self.lowest_chunks(item));
                 [owner, owner.saturating_add(1)]
             } else {
@@ -375,10 +395,10 @@ impl Params {
                 let index = if is_shared { long.trailing_zeros() } else { member };
                 let segment = first + index.min(end - 1 - first);
                 let mut is_wanted = index < end - first;
-                if !F::MAY_DOUBT && self.is_again.is_on() {
+                if mode.is_again {
                     is_wanted &= simt.load_input::<u32>(scratch + shares.doubt(segment)) != 0;
                 }
-                let rows = self.rows_of(simt, warp, segment);
+                let rows = self.rows_of(simt, mode, warp, segment);
                 let len = rows.end - rows.start;
                 if is_shared {
                     long &= long - 1;
@@ -391,11 +411,17 @@ impl Params {
                 let mut state = F::identity();
                 if is_wanted {
                     let portion = Portion { start, member: own, member_bits };
-                    self.reduce::<F, S>(simt, (warp, segment, rows), portion, &mut state);
+                    self.reduce::<F, S>(
+                        simt,
+                        (warp, segment, rows),
+                        portion,
+                        &mut state,
+                        mode.options,
+                    );
                 }
                 merge_lanes::<F, S>(simt, member_bits, &mut state);
                 if is_wanted && own == 0 && output >= 0 {
-                    self.write::<F, S>(simt, (warp, segment, len), output, &state);
+                    self.write::<F, S>(simt, mode, (warp, segment, len), output, &state);
                 }
                 if long == 0 {
                     first = first.saturating_add(1 << bits);
@@ -421,20 +447,31 @@ impl Kernel for Segments {
 
     #[cfg_attr(target_arch = "nvptx64", inline(always))]
     unsafe fn run<F: Fold, S: Machine>(simt: &S, params: &Params) {
-        let sheet = &params.sheet;
+        let (sheet, options) = (&params.sheet, &params.sheet.job.options);
+        let is_again = !F::MAY_DOUBT && params.is_again.is_on();
+        let mode = Mode { makes_chunks: params.makes_chunks.is_on(), is_again, options };
         let mut warp = (thread_in_grid(simt) / u64::from(WARP)) as u32;
         // SAFETY: the caller's contract. The flag was last written in an earlier launch.
         unsafe {
-            if !F::MAY_DOUBT && params.is_again.is_on() {
+            if is_again {
                 if simt.load_input::<u32>(sheet.scratch() + params.shares.any_doubt()) == 0 {
                     return;
                 }
-                if thread_in_grid(simt) == 0 && !params.makes_chunks.is_on() {
+                if thread_in_grid(simt) == 0 && !mode.makes_chunks {
                     simt.atomic_add(sheet.job.doubts.tally, 1);
                 }
             }
+            let usual = &usual::<F>(options);
+            let is_usual = const { is_light::<F>() }
+                && !(mode.makes_chunks | is_again | options.skip_nan.is_on())
+                && (usual.result, usual.keeps_state) == (options.result, options.keeps_state);
             while warp < params.warps as u32 {
-                params.work::<F, S>(simt, warp);
+                if is_usual {
+                    let mode = Mode { makes_chunks: false, is_again: false, options: usual };
+                    params.work::<F, S>(simt, mode, warp);
+                } else {
+                    params.work::<F, S>(simt, mode, warp);
+                }
                 warp += simt.grid_dim_x() * (BLOCK / WARP);
             }
         }
