@@ -17,7 +17,7 @@ macro_rules! catalog {
             /// The sum; 0 when empty.
             Sum = sum::SUM { sum: Sum [F8 F16 BF16 F32], wide_sum: WideSum [F8 F16 BF16 F32 F64], integer_sum: IntegerSum [U8 I8 X16 X32 X64] }
             /// The arithmetic mean; NaN when empty.
-            Mean = sum::MEAN {}
+            Mean = sum::MEAN { weighted_mean: WeightedMean [F16 BF16 F32], wide_weighted_mean: WideWeightedMean [F64] }
             /// The product; 1 when empty.
             Prod = prod::PROD { prod: Product [F8 F16 BF16 F32 F64], integer_prod: IntegerProduct [U8 I8 X16 X32 X64] }
             /// The least element; an error when empty.
@@ -39,11 +39,11 @@ macro_rules! catalog {
             /// The natural logarithm of the sum; -inf when empty.
             LogSum = logsum::LOGSUM {}
             /// The natural logarithm of the sum of exponentials; -inf when empty.
-            LogSumExp = logsumexp::LOGSUMEXP { logsumexp: LogSumExp [F8 F16 BF16 F32], wide_logsumexp: WideLogSumExp [U8 I8 X16 X32 X64 F8 F16 BF16 F32 F64] }
+            LogSumExp = logsumexp::LOGSUMEXP { logsumexp: LogSumExp [F8 F16 BF16 F32], wide_logsumexp: WideLogSumExp [U8 I8 X16 X32 X64 F8 F16 BF16 F32 F64], weighted_logsumexp: WeightedLogSumExp [F64] }
             /// The variance, with the count less ddof as divisor; NaN when empty.
             Var = var::VAR { var: Var [F8 F16 BF16 F32], wide_var: WideVar [F8 F16 BF16 F32 F64], integer_var: IntegerVar [U8 I8 X16 X32 X64] }
             /// The standard deviation, which is the root of the variance; NaN when empty.
-            Std = var::STD {}
+            Std = var::STD { weighted_var: WeightedVar [F64] }
             /// Whether some element is nonzero; false when empty.
             Any = count::ANY { count: Nonzeros [U8 I8 X16 X32 X64 F8 F16 BF16 F32 F64] }
             /// Whether every element is nonzero; true when empty.
@@ -56,6 +56,14 @@ macro_rules! catalog {
             MeanVar = stats::MEANVAR { stats: Stats [F8 F16 BF16 F32], wide_stats: WideStats [F8 F16 BF16 F32 F64], integer_stats: IntegerStats [U8 I8 X16 X32 X64] }
             /// Nine f64 fields from one read: min, max, absmax, mean, std and l2 of the finite elements, then the counts of NaNs, infinities and zeros.
             Stats = stats::STATS {}
+            /// Of two inputs, the sum of their products; 0 when empty.
+            Dot = dot::DOT { dot: Dot [F16 BF16 F32], wide_dot: WideDot [F64], integer_dot: IntegerDot [X64] }
+            /// Of two inputs, the cosine of the angle between them; NaN if either is all zeros.
+            Cosine = cosine::COSINE { cosine: Cosine [F16 BF16 F32], wide_cosine: WideCosine [F64] }
+            /// Of two inputs, the 1, 2 or infinity norm of their difference; 0 when empty.
+            Distance = distance::DISTANCE { distance: Distance [F16 BF16 F32], wide_distance: WideDistance [F64] }
+            /// Of two inputs, five f64 fields: the greatest gap, its index, the relative l2 distance, the cosine, and how many pairs differ.
+            Diff = diff::DIFF { diff: Diff [F64 X64] }
         }
     };
 }
@@ -87,8 +95,8 @@ macro_rules! op_enum {
         }
 
         impl Op {
-            /// Every built-in op.
-            pub const ALL: &'static [Self] = &[$(Self::$variant),*];
+            /// Those of two inputs come last.
+            const BUILT_IN: &'static [Self] = &[$(Self::$variant),*];
 
             /// The description of a built-in op.
             #[doc(hidden)]
@@ -113,6 +121,11 @@ macro_rules! op_enum {
 catalog!(op_enum);
 
 impl Op {
+    /// Every built-in op of one input.
+    pub const ALL: &'static [Self] = Self::BUILT_IN.split_at(Self::Dot as usize).0;
+    /// Every built-in op of two inputs.
+    pub const OF_PAIRS: &'static [Self] = Self::BUILT_IN.split_at(Self::Dot as usize).1;
+
     /// The name that the command line uses.
     pub const fn name(self) -> &'static str {
         match self.operation() {
@@ -123,7 +136,7 @@ impl Op {
 
     /// The built-in op whose [`name`](Self::name) this is.
     pub fn from_name(name: &str) -> Option<Self> {
-        Self::ALL.iter().copied().find(|op| op.name() == name)
+        Self::BUILT_IN.iter().copied().find(|op| op.name() == name)
     }
 
     /// The names of the values that an op gives for each output, if it gives several in one read of

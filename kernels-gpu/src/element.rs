@@ -109,6 +109,33 @@ elements! {
     F64 [F64]: u64 => f64 => F64, |bits, _| f64::from_bits(bits);
 }
 
+/// The values of elements of any type, as `f32`, `f64` or `i128`. They must be of a kind and size that this
+/// holds, but that `f64` rounds an integer.
+#[inline(always)]
+pub fn widen_any<V: Number, const N: usize>(stored: [u64; N], dtype: DType) -> [V; N] {
+    let (spare, is_signed) = (64 - 8 * dtype.size() as u32, dtype.is_signed_integer());
+    let whole = |bits: u64| {
+        if is_signed { ((bits << spare) as i64 >> spare).into() } else { i128::from(bits) }
+    };
+    if V::NAN.is_none() {
+        return stored.map(|bits| bytemuck::cast(whole(bits)));
+    }
+    let is_wide = size_of::<V>() == 8;
+    let narrow = match dtype {
+        DType::F64 if is_wide => return stored.map(bytemuck::cast),
+        _ if is_wide && !dtype.is_float() => {
+            return stored.map(|bits| bytemuck::cast(whole(bits).to_f64()));
+        }
+        DType::F32 => stored.map(|bits| F32::widen(bits, dtype)),
+        DType::BF16 => stored.map(|bits| BF16::widen(bits, dtype)),
+        DType::F16 => stored.map(|bits| F16::widen(bits, dtype)),
+        DType::F8E4M3 | DType::F8E5M2 => F8::widen_each(stored.map(|bits| bits as u8), dtype),
+        _ => stored.map(|bits| whole(bits) as i32 as f32),
+    };
+    narrow
+        .map(|value| if is_wide { bytemuck::cast(f64::from(value)) } else { bytemuck::cast(value) })
+}
+
 /// Both 8-bit floats. They widen two at a time, by packed `f16` instructions.
 pub struct F8;
 

@@ -2,10 +2,11 @@
 //!
 //! It is named `FOLD_ELEMENT_KERNEL`, after `exact_` if it runs the fold's exact counterpart.
 
+use crate::collective::fits_registers;
 use crate::dtype::DType;
 use crate::element::Element;
 use crate::fold::{Fold, Kernels, Value, Work};
-use crate::kernel::{Helper, Kernel, Kind, digits};
+use crate::kernel::{Helper, Kernel, Kind, digits, pairs};
 use crate::number::Number;
 
 /// Calls this crate's `$callback! { $($extra)* [(name, Kernel) ...] }`, in the order of [`Kind`].
@@ -24,6 +25,9 @@ macro_rules! with_kernels {
             (carry, $crate::kernel::groups::carry::Carry)
             (table, $crate::kernel::groups::table::Table)
             (list, $crate::kernel::list::List)
+            (pairs, $crate::kernel::pairs::Pairs)
+            (pair_rows, $crate::kernel::pairs::PairRows)
+            (pair_columns, $crate::kernel::pairs::PairColumns)
         ] }
     };
 }
@@ -111,7 +115,10 @@ impl Entry {
             name,
             kind: K::KIND,
             params_size: size_of::<K::Params>(),
-            state_size: size_of::<F::State>(),
+            state_size: match K::KIND {
+                Kind::Pairs | Kind::PairRows | Kind::PairColumns => pairs::state_size::<F>(K::KIND),
+                _ => size_of::<F::State>(),
+            },
             blocks_per_multiprocessor: resident_blocks::<F>(K::KIND),
             usual_result: F::USUAL_RESULT,
             work: F::WORK,
@@ -128,6 +135,13 @@ impl Entry {
 /// Whether fold `F` is compiled for the kernel `kind`.
 pub const fn is_compiled<F: Fold>(kind: Kind) -> bool {
     match kind {
+        Kind::Pairs => true,
+        Kind::PairRows | Kind::PairColumns => {
+            matches!(F::KERNELS, Kernels::All)
+                && matches!(F::Element::SIZE, 2 | 4)
+                && fits_registers(pairs::state_size::<F>(kind))
+        }
+        _ if F::IS_BINARY => false,
         Kind::Strided | Kind::Segments => true,
         Kind::Rows | Kind::Short | Kind::Columns => !matches!(F::KERNELS, Kernels::General),
         Kind::Small => matches!(F::KERNELS, Kernels::All),
@@ -151,6 +165,12 @@ const fn resident_blocks<F: Fold>(kind: Kind) -> u32 {
         Kind::Short if is_lean => F::RESIDENT_BLOCKS + 1,
         // They hold the places of two boxes besides the state, or a second state.
         Kind::Columns | Kind::Carry if is_large => 2,
+        // They hold packets of two inputs besides the state.
+        Kind::Pairs | Kind::PairRows | Kind::PairColumns => match pairs::state_size::<F>(kind) {
+            ..=64 if size_of::<Value<F>>() <= 4 && !F::WORK.is_heavy() => 3,
+            _ if is_large && F::WORK.is_heavy() => 1,
+            _ => 2,
+        },
         // More would leave no cache for its loads.
         Kind::Table => 3,
         // With four, every thread would spill the place of its output.

@@ -48,6 +48,10 @@ pub trait Fold: 'static {
     /// Whether it is compiled for lists of tensors.
     #[doc(hidden)]
     const TAKES_LISTS: bool = false;
+    /// Whether it reads two inputs. A batch then holds some elements of the first, followed by those that go
+    /// with them, and its positions are those of the pairs. A pair of zeros must change nothing.
+    #[doc(hidden)]
+    const IS_BINARY: bool = false;
 
     /// The state of no elements.
     fn identity() -> Self::State;
@@ -111,6 +115,13 @@ pub trait Fold: 'static {
         _count: Count,
         _options: &Options<Self::Params>,
     ) -> Option<u64> {
+        None
+    }
+
+    /// How many elements `state` has taken, if that may be fewer than it was given.
+    #[doc(hidden)]
+    #[inline(always)]
+    fn own_count(_state: &Self::State) -> Option<u64> {
         None
     }
 

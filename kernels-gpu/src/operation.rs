@@ -28,6 +28,12 @@ pub struct Operation {
     /// the greatest value of the type, and not the least.
     #[doc(hidden)]
     pub empty_is_greatest: &'static [bool],
+    /// Whether it reads two inputs, with a binary fold.
+    #[doc(hidden)]
+    pub takes_pairs: bool,
+    /// The binary fold that computes a request with weights, if it takes them.
+    #[doc(hidden)]
+    pub weighted: Option<fn(&Request) -> Choice>,
 }
 
 impl Operation {
@@ -47,6 +53,8 @@ impl Operation {
             gives_an_index: false,
             has_fixed_options: false,
             empty_is_greatest: &[],
+            takes_pairs: false,
+            weighted: None,
         }
     }
 
@@ -69,13 +77,23 @@ impl Operation {
     pub const fn with_fixed_options(self) -> Self {
         Self { has_fixed_options: true, ..self }
     }
+
+    /// It reads two inputs.
+    pub(crate) const fn of_pairs(self) -> Self {
+        Self { takes_pairs: true, ..self }
+    }
+
+    /// It may be given weights, and then has this `fold`.
+    pub(crate) const fn with_weights(self, fold: fn(&Request) -> Choice) -> Self {
+        Self { weighted: Some(fold), ..self }
+    }
 }
 
 /// What an op chooses its fold and parameters by.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct Request {
-    /// The input's type.
+    /// The input's type; or for a binary fold, one that holds the elements of both.
     pub input: DType,
     /// The result's type.
     pub result: DType,
@@ -83,6 +101,9 @@ pub struct Request {
     pub ddof: f64,
     /// The caller's arguments to an op of their own, followed by zeros.
     pub arguments: [f64; 4],
+    /// The order of a distance: 1, 2 or infinity.
+    #[doc(hidden)]
+    pub ord: f64,
 }
 
 /// The arithmetic that a request needs.
@@ -99,7 +120,7 @@ pub enum Precision {
 impl Request {
     #[doc(hidden)]
     pub fn new(input: DType, result: DType, ddof: f64, arguments: [f64; 4]) -> Self {
-        Self { input, result, ddof, arguments }
+        Self { input, result, ddof, arguments, ord: 2.0 }
     }
 
     /// The arithmetic that it needs.

@@ -300,7 +300,18 @@ impl Machine for Gpu {
                 1 => load_if!("u8", reg32, u32),
                 2 => load_if!("u16", reg32, u32),
                 4 => load_if!("u32", reg32, u32),
-                _ => load_if!("u64", reg64, u64),
+                8 => load_if!("u64", reg64, u64),
+                _ => {
+                    let mut words: Vector = [0; 4];
+                    asm!(
+                        "{{ .reg .pred p; setp.ne.u32 p, {}, 0;",
+                        "@p ld.global.nc.L2::128B.v4.u32 {{{}, {}, {}, {}}}, [{}]; }}",
+                        in(reg32) u32::from(wanted),
+                        inout(reg32) words[0], inout(reg32) words[1], inout(reg32) words[2], inout(reg32) words[3],
+                        in(reg64) address, options(nostack)
+                    );
+                    core::mem::transmute_copy(&words)
+                }
             }
         }
     }

@@ -155,7 +155,7 @@ pub trait Simt {
 #[doc(hidden)]
 #[allow(clippy::missing_safety_doc, reason = "they share the one above")]
 pub trait Machine: Simt {
-    /// [`load_input`](Simt::load_input) of up to 8 bytes if `wanted`, with its contract; otherwise zero.
+    /// [`load_input`](Simt::load_input) if `wanted`, with its contract; otherwise zero.
     /// It does not branch, and brings the rest of the cache line near.
     unsafe fn load_ahead<T: Word>(&self, address: Address, wanted: bool) -> T;
     /// Reads 4 or 8 bytes of shared memory that atomics may be changing.

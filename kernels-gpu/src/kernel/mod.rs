@@ -10,6 +10,7 @@
 //! | [`recompute`] | as `strided` | outputs whose rounding another launch left in doubt |
 //! | [`groups`] | one element at a time | segments, and groups by ids |
 //! | [`list`] | as `rows` | many tensors at once |
+//! | [`pairs`] | up to 16 bytes at a time, into registers | two inputs: a mask, weights, or an op of two |
 //!
 //! The blocks of a grid count through the parts of a [`Split`], then through tiles of outputs. Those
 //! of [`columns`] count in the opposite order, so that neighbours in memory run at the same time.
@@ -19,6 +20,7 @@ pub mod columns;
 pub mod digits;
 pub mod groups;
 pub mod list;
+pub mod pairs;
 pub mod per_thread;
 pub mod recompute;
 pub mod rows;
@@ -26,6 +28,7 @@ pub mod short;
 mod singly;
 pub mod small;
 pub mod strided;
+pub mod vacancy;
 pub mod walk;
 
 use bytemuck::{CheckedBitPattern, NoUninit, Pod, Zeroable};
@@ -89,6 +92,12 @@ pub enum Kind {
     Table,
     /// [`list`].
     List,
+    /// [`pairs::Pairs`].
+    Pairs,
+    /// [`pairs::PairRows`].
+    PairRows,
+    /// [`pairs::PairColumns`].
+    PairColumns,
     /// [`groups::search`], a [`Helper`].
     Search,
     /// [`groups::sort`], a [`Helper`].

@@ -16,32 +16,60 @@ impl Kernel for Recompute {
 
     #[cfg_attr(target_arch = "nvptx64", inline(always))]
     unsafe fn run<F: Fold, S: Machine>(simt: &S, params: &Params) {
-        let (job, thread) = (&params.job, simt.thread_idx_x());
-        let doubts = &job.doubts;
-        let (tile, _) = job.tile_and_part(simt);
-        let flag = doubts.flags + u64::from(tile * doubts.flags_per_tile + thread) * 4;
-        // SAFETY: each of the tile's flags has one thread, and none is cleared until every block has read it.
-        let is_flagged =
-            thread < doubts.flags_per_tile && unsafe { simt.load_global::<u32>(flag) } != 0;
-        if !simt.sync_threads_or(is_flagged) {
-            return;
+        // SAFETY: the caller's contract, and the whole block takes each pass.
+        unsafe {
+            for_each_pass(
+                simt,
+                params,
+                true,
+                #[inline(always)]
+                |pass| {
+                    let walker = Walker::<false>::new(simt, params);
+                    walker.pass::<Scalars<true>, F::Exact, S>(simt, params, pass).is_some()
+                },
+            );
         }
-        let walker = Walker::<false>::new(simt, params);
-        for group in 0..doubts.flags_per_tile {
-            if simt.sync_threads_or(is_flagged && thread == group) {
-                let mut is_last = false;
-                for pass in group * doubts.passes_per_flag..(group + 1) * doubts.passes_per_flag {
-                    // SAFETY: the caller's contract; the whole block gets here.
-                    is_last =
-                        unsafe { walker.pass::<Scalars<true>, F::Exact, S>(simt, params, pass) }
-                            .is_some();
-                }
-                if is_last && thread == group {
-                    // SAFETY: a split has one group, and its other blocks have all read the flag by now.
-                    unsafe {
-                        simt.store_global(flag, 0_u32);
-                        simt.atomic_add(doubts.tally, 1);
-                    }
+    }
+}
+
+/// Takes each pass of a walk, or if it `is_again`, those that an earlier launch flagged. `take` tells whether
+/// this block finished the outputs.
+///
+/// # Safety
+/// `params` describes live buffers, and every thread of the block makes this call.
+#[cfg_attr(target_arch = "nvptx64", inline(always))]
+pub(super) unsafe fn for_each_pass<S: Machine>(
+    simt: &S,
+    params: &Params,
+    is_again: bool,
+    take: impl Fn(u32) -> bool,
+) {
+    let (job, thread) = (&params.job, simt.thread_idx_x());
+    let (doubts, (tile, _)) = (&job.doubts, job.tile_and_part(simt));
+    let flag =
+        doubts.flags + u64::from(tile.wrapping_mul(doubts.flags_per_tile).wrapping_add(thread)) * 4;
+    // SAFETY: each of the tile's flags has one thread, and none is cleared until every block has read it.
+    let is_flagged =
+        is_again && thread < doubts.flags_per_tile && unsafe { simt.load_global::<u32>(flag) } != 0;
+    if is_again && !simt.sync_threads_or(is_flagged) {
+        return;
+    }
+    let (groups, passes) = if is_again {
+        (doubts.flags_per_tile, doubts.passes_per_flag)
+    } else {
+        (1, params.spread.passes)
+    };
+    for group in 0..groups {
+        if !is_again || simt.sync_threads_or(is_flagged && thread == group) {
+            let mut is_last = false;
+            for pass in group * passes..(group + 1) * passes {
+                is_last = take(pass);
+            }
+            if is_again && is_last && thread == group {
+                // SAFETY: a split has one group, and its other blocks have all read the flag by now.
+                unsafe {
+                    simt.store_global(flag, 0_u32);
+                    simt.atomic_add(doubts.tally, 1);
                 }
             }
         }

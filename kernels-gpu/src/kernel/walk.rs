@@ -85,7 +85,8 @@ pub(super) trait Reader {
 pub(super) struct Walker<const ALONE: bool> {
     /// Its output on pass 0, or one that never exists if it is a spare thread.
     output: u64,
-    run: u32,
+    /// Its first run.
+    pub run: u32,
     load: u32,
     is_leader: bool,
 }
@@ -113,11 +114,27 @@ impl<const ALONE: bool> Walker<ALONE> {
         }
     }
 
-    /// Where this thread's output on pass number `pass` starts, if it has one.
+    /// The number of this thread's output on pass number `pass`, if it has one.
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
+    pub(super) fn output(self, params: &Params, pass: u32) -> Option<u64> {
+        let index = self.output + u64::from(pass) * u64::from(params.job.team.slots.get() as u32);
+        (index < params.outputs.count).then_some(index)
+    }
+
+    /// Where that output starts.
     #[cfg_attr(target_arch = "nvptx64", inline(always))]
     pub(super) fn locate(self, params: &Params, pass: u32) -> Option<Offset> {
-        let index = self.output + u64::from(pass) * u64::from(params.job.team.slots.get() as u32);
-        (index < params.outputs.count).then(|| params.outputs.locate(index))
+        self.output(params, pass).map(|index| params.outputs.locate(index))
+    }
+
+    /// This thread's first load of a run, and from one to the next, if they are to take even steps and not trips.
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
+    pub(super) fn evenly(self, spread: &Spread) -> (u32, u32) {
+        let member = self.load & (spread.members_along - 1);
+        (
+            (self.load - member) / LOADS + member,
+            spread.members_along * spread.parts_along.get() as u32,
+        )
     }
 
     /// Absorbs this thread's share of the output at `origin`.

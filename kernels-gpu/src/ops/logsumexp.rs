@@ -15,13 +15,15 @@ use crate::math::{
 use crate::number::Number;
 use crate::operation::{Choice, Operation, Precision, float_type};
 use crate::options::Options;
+pub use crate::state::weighted_exponentials::WeightedLogSumExp;
 
 /// ln Σeˣ.
 pub const LOGSUMEXP: Operation =
     Operation::new("logsumexp", float_type, |request| match request.precision() {
         Precision::Narrow => Choice::of::<LogSumExp>(()),
         Precision::Wide | Precision::Integer => Choice::of::<WideLogSumExp>(()),
-    });
+    })
+    .with_weights(|_| Choice::of::<WeightedLogSumExp>(()));
 
 /// The result, given the greatest element and the logarithm of the sum of exponentials. That is
 /// `None` if the other elements add nothing that the result could show.

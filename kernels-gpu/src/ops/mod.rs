@@ -2,7 +2,11 @@
 
 pub mod absmax;
 pub mod arg;
+pub mod cosine;
 pub mod count;
+pub mod diff;
+pub mod distance;
+pub mod dot;
 pub mod l1;
 pub mod l2;
 pub mod logsum;

@@ -288,12 +288,12 @@ impl<V: Term<SQUARES>, const SQUARES: bool> Accumulator<V, SQUARES> {
         start..Self::DIGITS.min(start + last + 3)
     }
 
-    /// The first bits of the sum of the finite terms, unless that is zero.
+    /// The first bits of the sum of the finite terms, unless that is zero. One that never `has_signs` takes less time.
     #[inline(always)]
-    pub(super) fn leading(&self) -> Option<Leading> {
+    pub(super) fn leading(&self, has_signs: bool) -> Option<Leading> {
         let (span, digits) = (self.span(), self.digits.as_ref());
         let carried = |carry: i64, index: usize| (carry + digits[index]) >> Self::BITS;
-        let is_negative = !SQUARES && span.clone().fold(0, carried) < 0;
+        let is_negative = has_signs && span.clone().fold(0, carried) < 0;
         // The magnitude's highest digit that is not zero, those below it, and whether any lower is not zero.
         let (mut window, mut is_inexact, mut highest) = ([0_u64; 5], false, 0);
         let (mut recent, mut any_dropped, mut carry) = ([0_u64; 5], false, 0);
@@ -308,5 +308,20 @@ impl<V: Term<SQUARES>, const SQUARES: bool> Accumulator<V, SQUARES> {
         }
         let exponent = Self::UNIT + highest * Self::BITS as i32;
         (window[0] != 0).then(|| Leading::of(window, Self::BITS, exponent, is_inexact, is_negative))
+    }
+}
+
+impl Accumulator<f32, true> {
+    /// Adds `a * b`, which has the range of a square.
+    #[inline(always)]
+    pub(super) fn add_product(&mut self, a: f32, b: f32) {
+        let ((first, field), (second, other)) = (a.mantissa_and_field(), b.mantissa_and_field());
+        if field.max(other) == f32::INFINITE_FIELD {
+            rarely();
+            self.non_finite += f64::from(a) * f64::from(b);
+        } else {
+            let exponent = field.max(1) + other.max(1) - 2;
+            self.add_short::<3>(first * second, exponent, a.has_minus() != b.has_minus());
+        }
     }
 }

@@ -129,7 +129,7 @@ impl<E: Element<Value: Term<SQUARES>>, const SQUARES: bool> Fold for ExactTotal<
         options: &Options<Self::Params>,
     ) -> Option<u64> {
         let elements = count.elements - state.skipped;
-        Some(Self::result(state.leading(), state.non_finite, elements, options))
+        Some(Self::result(state.leading(!SQUARES), state.non_finite, elements, options))
     }
 
     #[inline(always)]

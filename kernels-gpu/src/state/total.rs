@@ -16,6 +16,8 @@ pub trait Float: Number + From<f32> + Add<Output = Self> + Mul<Output = Self> {
     const INFINITE_FIELD: u32;
     /// Bits in a mantissa, the leading one included.
     const MANTISSA_BITS: u32;
+    /// One.
+    const ONE: Self;
 
     /// `value`, which this type holds exactly.
     fn from_f64(value: f64) -> Self;
@@ -30,6 +32,7 @@ macro_rules! floats {
         impl Float for $type {
             const INFINITE_FIELD: u32 = 2 * $type::MAX_EXP as u32 - 1;
             const MANTISSA_BITS: u32 = $type::MANTISSA_DIGITS;
+            const ONE: Self = 1.0;
 
             #[inline(always)]
             fn from_f64(value: f64) -> Self {

@@ -20,10 +20,11 @@ use core::ops::Range;
 use bytemuck::{CheckedBitPattern, NoUninit, Pod, Zeroable};
 
 use super::Job;
-use crate::fold::{Count, Fold};
+use super::vacancy::Vacancy;
+use crate::fold::Fold;
 use crate::index::{Axes, Offset};
 use crate::math::{opaque, rarely};
-use crate::options::{Flag, Options};
+use crate::options::Options;
 use crate::simt::{Address, Simt};
 
 /// A vector of integers of any type: ids or offsets.
@@ -119,12 +120,8 @@ pub struct Sheet {
     pub row_step: Offset,
     /// Outputs from one group to the next.
     pub group_step: i64,
-    /// The bits of the first field of an empty group, and of any other field.
-    pub fill: [u64; 2],
-    /// Whether `fill` replaces what the fold gives.
-    pub fills: Flag,
-    /// Whether the result is an index along the whole axis, whose count the fold is then told.
-    pub counts_axis: Flag,
+    /// What an empty group gives.
+    pub vacancy: Vacancy,
     /// How many groups: under `u32::MAX`.
     pub groups: u32,
     /// Zero.
@@ -154,23 +151,9 @@ impl Sheet {
         state: &F::State,
         options: &Options,
     ) -> bool {
-        let job = &self.job;
         let output = first + self.group_step * i64::from(group);
-        if self.fills.is_on() && rows == 0 {
-            rarely();
-            let fields = if F::HAS_FIELDS { options.fields } else { 1 };
-            for field in 0..fields {
-                let bits = if field == 0 { self.fill[0] } else { self.fill[1] };
-                let place = output * i64::from(fields) + i64::from(field);
-                // SAFETY: the caller's contract.
-                unsafe { job.store(simt, place, options.result_size, bits) };
-            }
-            return true;
-        }
-        let counts_axis = F::USES_POSITIONS && self.counts_axis.is_on();
-        let count = Count::lone(if counts_axis { job.count.elements } else { rows });
         // SAFETY: the caller's contract.
-        unsafe { job.emit_of::<F, S>(simt, output, state, count, options) }
+        unsafe { self.vacancy.emit::<F, S>(simt, &self.job, (output, rows), state, options) }
     }
 }
 

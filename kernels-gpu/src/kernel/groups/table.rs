@@ -74,7 +74,7 @@ impl Params {
     /// Whether the rows of each group are counted.
     #[cfg_attr(target_arch = "nvptx64", inline(always))]
     fn counts<F: Fold>(&self) -> bool {
-        self.sheet.fills.is_on() || F::needs_count(self.sheet.job.options.typed())
+        self.sheet.vacancy.fills.is_on() || F::needs_count(self.sheet.job.options.typed())
     }
 }
 

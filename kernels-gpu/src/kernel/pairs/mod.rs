@@ -1,0 +1,267 @@
+//! Two inputs, walked together. A [binary](Fold::IS_BINARY) fold takes their pairs, and any other is
+//! [`Masked`] by the second.
+//!
+//! It is the [walk](super::walk) of the rows and strided kernels. Each step of it loads a *packet* of each
+//! input: one element, or a few that lie side by side.
+//!
+//! | kernel | a packet holds | takes |
+//! |---|---|---|
+//! | [`Pairs`] | one element | any strides and types |
+//! | [`PairRows`] | 16 bytes of one output's run | a second input of the same type, or a mask, laid out alike or broadcast |
+//! | [`PairColumns`] | an element of each of four outputs | the same |
+
+mod load;
+mod several;
+
+use bytemuck::{CheckedBitPattern, NoUninit};
+
+use self::load::Packets;
+use self::several::Several;
+use super::recompute::for_each_pass;
+use super::vacancy::Vacancy;
+use super::walk::{self, Walker};
+use super::{Kernel, Kind};
+use crate::collective::merge_grid;
+use crate::dtype::DType;
+use crate::element::Element;
+use crate::fold::{Fold, Kernels, Positions, Value};
+use crate::index::{Axes, Offset};
+use crate::math::opaque;
+use crate::options::Flag;
+use crate::simt::{Address, Machine};
+use crate::state::masked::{COUNT_BYTES, Masked};
+
+/// Outputs in a packet of [`PairColumns`].
+pub const COLUMNS: usize = 4;
+
+/// The kernels' parameters.
+#[derive(Clone, Copy, Debug, NoUninit, CheckedBitPattern)]
+#[repr(C)]
+pub struct Params {
+    /// For masks.
+    pub vacancy: Vacancy,
+    /// From one output of a packet to the next, in the result.
+    pub output_step: i64,
+    /// The first input. Its axes count packets.
+    pub walk: walk::Params,
+    /// The second.
+    pub second: Second,
+}
+
+/// The second input, along the same axes as the first.
+#[derive(Clone, Copy, Debug, NoUninit, CheckedBitPattern)]
+#[repr(C)]
+pub struct Second {
+    /// The element that goes with the job's first.
+    pub address: Address,
+    /// Bytes from one packet of a run to the next.
+    pub stride: i64,
+    /// Its type.
+    pub dtype: DType,
+    /// Whether one element stands for all of a packet.
+    pub repeats: Flag,
+    /// The kept axes.
+    pub outputs: Axes,
+    /// The other reduced axes.
+    pub runs: Axes,
+}
+
+/// Bytes in what a thread of the kernel `kind` carries for `F`.
+pub const fn state_size<F: Fold>(kind: Kind) -> usize {
+    let one = size_of::<F::State>() + if F::IS_BINARY { 0 } else { COUNT_BYTES };
+    if matches!(kind, Kind::PairColumns) { COLUMNS * one } else { one }
+}
+
+/// One pass of the binary fold `G`, whose second input may be a mask. A packet has `WIDTH` elements of each of
+/// `OUTPUTS` outputs, and a thread has `LOADS` of them in flight. Tells whether this block finished the outputs.
+///
+/// # Safety
+/// As [`Kernel::run`], for every thread of the block.
+#[cfg_attr(target_arch = "nvptx64", inline(always))]
+unsafe fn pass<
+    G: Fold,
+    S: Machine,
+    const WIDTH: usize,
+    const OUTPUTS: usize,
+    const LOADS: usize,
+>(
+    simt: &S,
+    params: &Params,
+    is_mask: bool,
+    pass: u32,
+) -> bool {
+    let Params { walk, second, .. } = params;
+    let (job, spread, walker) = (&walk.job, &walk.spread, Walker::<false>::new(simt, walk));
+    let mut states = Several::<G, OUTPUTS>::identity();
+    if let Some(output) = walker.output(walk, pass) {
+        let firsts = [
+            job.input.wrapping_add_signed(walk.outputs.locate(output).data),
+            second.address.wrapping_add_signed(second.outputs.locate(output).data),
+        ];
+        let (mut run, (first, spacing)) = (u64::from(walker.run), walker.evenly(spread));
+        let Offset { data: gap, index: step } = walk.run.step.times(spacing.into());
+        let gaps = [gap, second.stride.wrapping_mul(spacing.into())];
+        while run < walk.runs.count {
+            let start = walk.runs.locate(run) + walk.run.step.times(first.into());
+            let beside = second.runs.locate(run).data + second.stride.wrapping_mul(first.into());
+            let mut addresses =
+                [firsts[0].wrapping_add_signed(start.data), firsts[1].wrapping_add_signed(beside)];
+            let (mut index, mut position) = (u64::from(first), job.first_position + start.index);
+            while index < walk.run.extent {
+                let left = opaque((walk.run.extent - index).min(u32::MAX.into()) as u32);
+                let is_wanted = |load: usize| load as u32 * spacing < left;
+                let packets =
+                    Packets { len: WIDTH * OUTPUTS, is_mask, first: job.options.input, second };
+                // SAFETY: the wanted packets are in the run. The others are zeros, which change nothing.
+                let loaded: [_; LOADS] = unsafe {
+                    packets.load::<G::Element, S, LOADS>(simt, &mut addresses, gaps, is_wanted)
+                };
+                let mut absorb = |batch: &mut [Value<G>], first, step| {
+                    let positions = Positions { first, step };
+                    Several::<G, OUTPUTS>::absorb(
+                        &mut states,
+                        batch,
+                        positions,
+                        job.options.typed(),
+                    );
+                };
+                if const { WIDTH == 1 } {
+                    let mut batch: [[[_; LOADS]; 2]; OUTPUTS] = core::array::from_fn(|output| {
+                        core::array::from_fn(|input| {
+                            core::array::from_fn(|load| loaded[load][input][output])
+                        })
+                    });
+                    absorb(batch.as_flattened_mut().as_flattened_mut(), position, step);
+                } else {
+                    for load in 0..LOADS {
+                        let mut batch: [[_; WIDTH]; 2] = core::array::from_fn(|input| {
+                            core::array::from_fn(|element| loaded[load][input][element])
+                        });
+                        let first = position + step * load as i64;
+                        absorb(batch.as_flattened_mut(), first, walk.run.step.index / WIDTH as i64);
+                    }
+                }
+                (index, position) =
+                    (index + LOADS as u64 * u64::from(spacing), position + step * LOADS as i64);
+            }
+            run += u64::from(spread.runs_at_once);
+        }
+    }
+    // Found again, which is cheaper than holding them in registers through the loop.
+    let (walker, seat) =
+        (Walker::<false>::new(simt, walk), job.team.seat(opaque(simt.thread_idx_x())));
+    // SAFETY: the caller's contract. Only member 0 of a slot, in one block, writes its outputs.
+    unsafe {
+        let place = job.tile_and_part(simt);
+        if !merge_grid::<Several<G, OUTPUTS>, S>(
+            simt,
+            &job.team,
+            &job.split,
+            seat,
+            place,
+            &mut states,
+        ) {
+            return false;
+        }
+        if let Some(origin) = walker.locate(walk, pass).filter(|_| seat.member == 0) {
+            for output in 0..OUTPUTS {
+                let index = job.first_output + origin.index + params.output_step * output as i64;
+                let count = G::own_count(&states[output]).unwrap_or(job.count.elements);
+                params.vacancy.emit::<G, S>(
+                    simt,
+                    job,
+                    (index, count),
+                    &states[output],
+                    &job.options,
+                );
+            }
+        }
+    }
+    true
+}
+
+/// Every [`pass`] of `F` that is wanted.
+///
+/// # Safety
+/// As [`Kernel::run`].
+#[cfg_attr(target_arch = "nvptx64", inline(always))]
+unsafe fn run<F: Fold, S: Machine, const WIDTH: usize, const OUTPUTS: usize, const LOADS: usize>(
+    simt: &S,
+    params: &Params,
+) {
+    let walk = &params.walk;
+    let is_again = !F::MAY_DOUBT && WIDTH * OUTPUTS == 1 && walk.job.doubts.flags_per_tile != 0;
+    // SAFETY: the caller's contract, and the whole block takes each pass.
+    unsafe {
+        for_each_pass(
+            simt,
+            walk,
+            is_again,
+            #[inline(always)]
+            |number| match const { F::IS_BINARY } {
+                true => pass::<F, S, WIDTH, OUTPUTS, LOADS>(simt, params, false, number),
+                false => pass::<Masked<F>, S, WIDTH, OUTPUTS, LOADS>(simt, params, true, number),
+            },
+        );
+    }
+}
+
+/// The general kernel. With an exact fold, it is also the second launch that settles doubts.
+pub struct Pairs;
+
+impl Kernel for Pairs {
+    const KIND: Kind = Kind::Pairs;
+    type Params = Params;
+
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
+    unsafe fn run<F: Fold, S: Machine>(simt: &S, params: &Params) {
+        // SAFETY: the caller's contract.
+        unsafe {
+            if const { size_of::<F::State>() <= 32 || matches!(F::KERNELS, Kernels::All) } {
+                run::<F, S, 1, 1, 8>(simt, params)
+            } else {
+                run::<F, S, 1, 1, 4>(simt, params)
+            }
+        }
+    }
+}
+
+/// The kernel for rows of 16- and 32-bit floats.
+pub struct PairRows;
+
+impl Kernel for PairRows {
+    const KIND: Kind = Kind::PairRows;
+    type Params = Params;
+
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
+    unsafe fn run<F: Fold, S: Machine>(simt: &S, params: &Params) {
+        // SAFETY: the caller's contract.
+        unsafe {
+            if const { F::Element::SIZE == 2 } {
+                run::<F, S, 8, 1, 4>(simt, params)
+            } else {
+                run::<F, S, 4, 1, 4>(simt, params)
+            }
+        }
+    }
+}
+
+/// The kernel for their columns.
+pub struct PairColumns;
+
+impl Kernel for PairColumns {
+    const KIND: Kind = Kind::PairColumns;
+    type Params = Params;
+
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
+    unsafe fn run<F: Fold, S: Machine>(simt: &S, params: &Params) {
+        // SAFETY: the caller's contract.
+        unsafe {
+            if const { F::Element::SIZE == 2 } {
+                run::<F, S, 1, COLUMNS, 8>(simt, params)
+            } else {
+                run::<F, S, 1, COLUMNS, 4>(simt, params)
+            }
+        }
+    }
+}

@@ -1,0 +1,220 @@
+//! Three ways to hold a sum of products: between bounds, exactly, and to 106 bits.
+
+use core::ops::{Add, Div, Mul};
+
+use bytemuck::{Pod, Zeroable};
+
+use super::accumulator::Accumulator;
+use super::bracket::{Bracket, Total};
+use super::pairs::plain_sum;
+use super::scaled::{Precise, Scaled, Terms};
+use super::total::{Float, TotalParams};
+use crate::element::{Element, F32, MAX_BATCH};
+use crate::fold::{Count, Fold};
+use crate::math::rounding::encode;
+use crate::math::{
+    add_down, add_up, fma, fma_down, fma_down_f32, fma_f32, fma_up, fma_up_f32, pow2, rarely, sqrt,
+};
+use crate::options::Options;
+
+/// A number with enough bits and range for the last steps to a result, and for sums that cannot cancel.
+pub trait Estimate:
+    Pod + Send + Sync + Add<Output = Self> + Mul<Output = Self> + Div<Output = Self>
+{
+    /// What it sums the squares of.
+    type Value: Float;
+
+    /// Adds the squares of `values`. If it `may_be_rough`, the result has only 16 bits.
+    fn add_squares(&mut self, values: &[Self::Value], may_be_rough: bool);
+    /// The square root.
+    fn root(self) -> Self;
+    /// The nearest `f64`.
+    fn nearest(self) -> f64;
+}
+
+impl Estimate for f64 {
+    type Value = f32;
+
+    #[inline(always)]
+    fn add_squares(&mut self, values: &[f32], may_be_rough: bool) {
+        // Converting every element would take longer than reading it.
+        if may_be_rough && values.len() <= MAX_BATCH {
+            let sum = values.iter().fold(0.0, |sum, &value| fma_f32(value, value, sum));
+            if (pow2(-100) as f32..f32::INFINITY).contains(&sum) {
+                return *self += f64::from(sum);
+            }
+            rarely();
+        }
+        *self = plain_sum(*self, values, values, |sum, value, _| fma(value, value, sum));
+    }
+
+    #[inline(always)]
+    fn root(self) -> f64 {
+        sqrt(self)
+    }
+
+    #[inline(always)]
+    fn nearest(self) -> f64 {
+        self
+    }
+}
+
+impl Estimate for Scaled {
+    type Value = f64;
+
+    #[inline(always)]
+    fn add_squares(&mut self, values: &[f64], _: bool) {
+        Product.add_to(core::array::from_mut(self), values, values);
+    }
+
+    #[inline(always)]
+    fn root(self) -> Self {
+        self.sqrt()
+    }
+
+    #[inline(always)]
+    fn nearest(self) -> f64 {
+        self.to_f64()
+    }
+}
+
+/// What the products of a [`ProductSum`] are of.
+pub type Factor<S> = <<S as ProductSum>::Estimate as Estimate>::Value;
+
+/// A sum of products. All zeros stand for none.
+pub trait ProductSum: Pod + Send + Sync {
+    /// What it gives.
+    type Estimate: Estimate;
+    /// The sum that settles what this one leaves in doubt; itself, if it never does.
+    type Exact: ProductSum<Estimate = Self::Estimate>;
+    /// Whether it may give `None`.
+    const MAY_DOUBT: bool = false;
+
+    /// Adds the product of each pair, which are elements of the class `E` or of others.
+    fn add_products<E: Element>(&mut self, a: &[Factor<Self>], b: &[Factor<Self>]);
+    /// Adds another such sum.
+    fn add_sum(&mut self, other: &Self);
+    /// The sum, to a few more bits than a result has. Zero is positive.
+    fn estimate(&self) -> Option<Self::Estimate>;
+
+    /// The bits of the sum as a result.
+    #[inline(always)]
+    fn rounded<P>(&self, options: &Options<P>) -> Option<u64> {
+        Some(encode(self.estimate()?.nearest(), options.result))
+    }
+}
+
+/// The bounds of a [`Bracket`]. The product of two `f32`s is exact in `f64`.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub struct Bounds {
+    low: f64,
+    high: f64,
+}
+
+impl ProductSum for Bounds {
+    type Estimate = f64;
+    type Exact = Accumulator<f32, true>;
+    const MAY_DOUBT: bool = true;
+
+    #[inline(always)]
+    fn add_products<E: Element>(&mut self, a: &[f32], b: &[f32]) {
+        let pairs = || a.iter().zip(b);
+        if a.len() > MAX_BATCH {
+            // A CPU cannot cheaply round both ways. No term here is rounded more than 30 times.
+            let sum = plain_sum(0.0, a, b, |sum, a, b| fma(a, b, sum));
+            let size = plain_sum(0.0, a, b, |sum, a, b| sum + (a * b).abs());
+            let error = if sum.is_finite() { size * pow2(-48) } else { 0.0 };
+            return self.add_sum(&Self { low: sum - error, high: sum + error });
+        }
+        // A product of halves is usually an `f32`, and then needs one conversion and not two.
+        if E::SIZE == 2 {
+            let is_exact = |(&a, &b)| fma_down_f32(a, b, 0.0) == fma_up_f32(a, b, 0.0);
+            if pairs().fold(true, |all, pair| all & is_exact(pair)) {
+                for (&a, &b) in pairs() {
+                    let product = fma_up_f32(a, b, 0.0).into();
+                    self.add_sum(&Self { low: product, high: product });
+                }
+                return;
+            }
+            rarely();
+        }
+        for (&a, &b) in pairs() {
+            let (a, b) = (a.into(), b.into());
+            *self = Self { low: fma_down(a, b, self.low), high: fma_up(a, b, self.high) };
+        }
+    }
+
+    #[inline(always)]
+    fn add_sum(&mut self, other: &Self) {
+        *self = Self { low: add_down(self.low, other.low), high: add_up(self.high, other.high) };
+    }
+
+    #[inline(always)]
+    fn estimate(&self) -> Option<f64> {
+        let is_vague = self.high - self.low > self.high.abs() * pow2(-28);
+        (!is_vague).then_some(self.high + 0.0)
+    }
+
+    #[inline(always)]
+    fn rounded<P>(&self, options: &Options<P>) -> Option<u64> {
+        let bracket = Bracket { low: self.low, high: self.high, skipped: 0 };
+        Total::<F32, false>::finish(&bracket, 0, Count::lone(1), &options.with(TotalParams::PLAIN))
+    }
+}
+
+impl ProductSum for Accumulator<f32, true> {
+    type Estimate = f64;
+    type Exact = Self;
+
+    #[inline(always)]
+    fn add_products<E: Element>(&mut self, a: &[f32], b: &[f32]) {
+        super::pairs::one_by_one(
+            a,
+            b,
+            #[inline(always)]
+            |a, b, _| self.add_product(a, b),
+        );
+        self.add_digits(|_| 0);
+    }
+
+    #[inline(always)]
+    fn add_sum(&mut self, other: &Self) {
+        self.add_all(other);
+    }
+
+    #[inline(always)]
+    fn estimate(&self) -> Option<f64> {
+        let total = self.leading(true).filter(|_| self.non_finite == 0.0);
+        Some(total.map_or(self.non_finite, |total| total.whole().to_f64(true)))
+    }
+}
+
+struct Product;
+
+impl Terms<1> for Product {
+    #[inline(always)]
+    fn of<T: Precise>(&self, a: f64, b: f64) -> [T; 1] {
+        [T::from(a) * T::from(b)]
+    }
+}
+
+impl ProductSum for Scaled {
+    type Estimate = Self;
+    type Exact = Self;
+
+    #[inline(always)]
+    fn add_products<E: Element>(&mut self, a: &[f64], b: &[f64]) {
+        Product.add_to(core::array::from_mut(self), a, b);
+    }
+
+    #[inline(always)]
+    fn add_sum(&mut self, other: &Self) {
+        *self = *self + *other;
+    }
+
+    #[inline(always)]
+    fn estimate(&self) -> Option<Self> {
+        Some(*self)
+    }
+}
