@@ -204,6 +204,7 @@ pub struct Tensor {
     bytes: Vec<u8>,
     dtype: DType,
     layout: Layout,
+    is_complex: bool,
 }
 
 impl Tensor {
@@ -214,7 +215,19 @@ impl Tensor {
         if bytes.len() != needed {
             return Err(Error::BufferSize { buffer: "tensor", needed, actual: bytes.len() });
         }
-        Ok(Self { bytes, dtype, layout })
+        Ok(Self { bytes, dtype, layout, is_complex: false })
+    }
+
+    /// Marks the last axis, which has length 2, as the parts of complex numbers.
+    #[cfg(feature = "files")]
+    pub(crate) fn into_complex(self) -> Self {
+        Self { is_complex: true, ..self }
+    }
+
+    /// Whether this is the sum or mean of a complex tensor in a file. Its last axis then holds the
+    /// real and the imaginary part of each value, and its type is theirs.
+    pub fn is_complex(&self) -> bool {
+        self.is_complex
     }
 
     /// The type of the elements.

@@ -12,6 +12,8 @@ pub(super) const RANK_LIMIT: usize = 64;
 pub(super) struct Encoding {
     pub dtype: DType,
     pub layout: Layout,
+    /// Whether the last axis of `layout` is none of the tensor's, but holds two parts of type `dtype`.
+    pub is_complex: bool,
     /// Whether the byte order differs from this machine's.
     swapped: bool,
 }
@@ -22,7 +24,15 @@ impl Encoding {
         if rank > RANK_LIMIT {
             return Err(Cause::HighRank { rank, limit: RANK_LIMIT });
         }
-        Ok(Self { dtype, layout, swapped: swapped && dtype.size() > 1 })
+        Ok(Self { dtype, layout, is_complex: false, swapped: swapped && dtype.size() > 1 })
+    }
+
+    /// The same tensor, with a complex number of two such parts in place of each element.
+    pub fn into_complex(self) -> Result<Self, Cause> {
+        let shape = [self.layout.shape(), &[2]].concat();
+        let strides = self.layout.strides().iter().map(|stride| stride.saturating_mul(2));
+        let layout = Layout::new(&shape, &Vec::from_iter(strides.chain([1])), 0)?;
+        Ok(Self { layout, is_complex: true, ..self })
     }
 
     /// Bytes from the start of the data to the end of the last element.

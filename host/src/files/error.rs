@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{fmt, io};
 
-use crate::DType;
+use crate::{DType, Op};
 
 /// A file could not be read, reduced or written. The message names the file and the cause.
 #[derive(Clone, Debug)]
@@ -141,6 +141,14 @@ pub(super) enum Cause {
     AmbiguousType(String),
     #[error("elements of type {stored} cannot be read as {asked}; types are never converted")]
     OtherType { stored: String, asked: DType },
+    #[error(
+        "{op} of {input} is not supported; complex elements have sum, mean, sumsq, l2, var and std"
+    )]
+    ComplexOp { op: &'static str, input: &'static str },
+    #[error("{op} of {input} cannot give {requested}; it gives {allowed}")]
+    ComplexResult { op: Op, input: &'static str, requested: DType, allowed: &'static str },
+    #[error("{op} of {input} is not supported in segments or groups")]
+    ComplexGroups { op: Op, input: &'static str },
     #[error("a table can be read as f64, f32 or i64, not as {0}")]
     TableType(DType),
     #[error(transparent)]
@@ -149,9 +157,6 @@ pub(super) enum Cause {
     #[error(transparent)]
     Placed(#[from] FileError),
 }
-
-pub(super) const COMPLEX_ADVICE: &str =
-    "save the real part, the imaginary part or the magnitude of complex data";
 
 /// The items with commas between them, or as many as a message can bear.
 pub(super) fn listed(items: impl ExactSizeIterator<Item: ToString>) -> String {

@@ -4,6 +4,7 @@ use std::io::Write;
 
 use tempfile::SpooledTempFile;
 
+use super::complex;
 use super::encoding::Encoding;
 use super::error::{Cause, FileError};
 use super::stored::{Storage, StoredTensor};
@@ -29,6 +30,10 @@ impl StoredTensor {
         progress: &(dyn Fn(u64) + Sync),
     ) -> Result<Tensor, FileError> {
         let (dtype, layout) = (self.dtype(), &self.encoding.layout);
+        if self.is_complex() {
+            let (op, input) = (reduction.op(), complex::name(dtype));
+            return Err(self.place.error(Cause::ComplexGroups { op, input }));
+        }
         let axis = reduction.grouped_axis(layout.shape().len());
         let rows = layout.shape()[axis.map_err(|error| self.place.error(error))?];
         let (stored, index) = index.as_index(cut).map_err(|cause| index.place.error(cause))?;
@@ -56,6 +61,10 @@ impl StoredTensor {
             (true, &[rows, 1]) => Index::new(cut, DType::I64, &Layout::c_order(&[rows])?)?,
             (true, shape) => {
                 let problem = format_args!("must be one column, not {}", shape[1]);
+                return Err(cut.refuse(problem).into());
+            }
+            (false, _) if self.is_complex() => {
+                let problem = format_args!("must be integers, not {}", complex::name(*dtype));
                 return Err(cut.refuse(problem).into());
             }
             (false, _) => Index::new(cut, *dtype, layout)?,

@@ -17,6 +17,7 @@
 
 mod atomic;
 mod checkpoint;
+mod complex;
 mod encoding;
 mod error;
 mod groups;
@@ -27,6 +28,7 @@ mod options;
 mod safetensors;
 mod source;
 mod stored;
+mod survey;
 mod table;
 
 use std::path::Path;
@@ -35,10 +37,13 @@ pub use error::FileError;
 pub use open::TensorFile;
 pub use options::ReadOptions;
 pub use stored::StoredTensor;
+#[doc(hidden)]
+pub use survey::Survey;
 
 use crate::Tensor;
 
-/// Saves a tensor as `.npy`. NumPy has no bf16, so bf16 is saved as f32, which loses nothing.
+/// Saves a tensor as `.npy`. NumPy has no bf16, so bf16 is saved as f32, which loses nothing. A
+/// [complex](Tensor::is_complex) result is saved as complex numbers.
 ///
 /// The file appears whole or not at all: after a failure, an earlier file at `path` is unchanged.
 pub fn save_npy(path: impl AsRef<Path>, tensor: &Tensor) -> Result<(), FileError> {

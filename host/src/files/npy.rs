@@ -6,7 +6,7 @@ use half::bf16;
 use serde::Deserialize;
 
 use super::encoding::Encoding;
-use super::error::{COMPLEX_ADVICE, Cause};
+use super::error::Cause;
 use crate::{DType, Layout, Tensor};
 
 /// The most that version 1 can hold. Only structured types, which are refused, need more.
@@ -37,8 +37,11 @@ const CODES: [(&str, DType); 16] = [
     ("V1", DType::F8E5M2),
 ];
 
+/// The codes of complex types, and the type of their parts.
+const COMPLEX_CODES: [(&str, DType); 2] = [("c8", DType::F32), ("c16", DType::F64)];
+
 /// The other ways to write a code that `numpy.dtype` takes, as on 64-bit Linux.
-const ALIASES: [(&str, &[&str]); 14] = [
+const ALIASES: [(&str, &[&str]); 16] = [
     ("b1", &["?", "bool", "bool_", "bool8"]),
     ("u1", &["B", "uint8", "ubyte"]),
     ("u2", &["H", "uint16", "ushort"]),
@@ -51,6 +54,8 @@ const ALIASES: [(&str, &[&str]); 14] = [
     ("f2", &["e", "float16", "half"]),
     ("f4", &["f", "float32", "single"]),
     ("f8", &["d", "float64", "float", "float_", "double"]),
+    ("c8", &["F", "complex64", "csingle"]),
+    ("c16", &["D", "complex128", "complex", "complex_", "cdouble"]),
     ("V2", &["bfloat16"]),
     ("f1", &["float8_e5m2"]),
 ];
@@ -75,10 +80,9 @@ pub(super) fn read_header(reader: &mut impl Read, asked: Option<DType>) -> Resul
             true => Cause::BadHeader(error.to_string()),
             false => Cause::BadHeader("it is not a Python dictionary of plain values".into()),
         })?;
-    let (dtype, swapped) = element_type(&descr, asked)?;
     let layout =
         if fortran_order { Layout::fortran_order(&shape) } else { Layout::c_order(&shape) };
-    Encoding::new(dtype, layout?, swapped)
+    encoding(&descr, layout?, asked)
 }
 
 fn header_text(reader: &mut impl Read) -> Result<String, Cause> {
@@ -131,12 +135,19 @@ fn as_json(literal: &str) -> String {
     json.replace(",]", "]").replace(",}", "}")
 }
 
-/// The type that a descriptor such as `<f4` names, and whether its bytes need swapping.
-fn element_type(text: &str, asked: Option<DType>) -> Result<(DType, bool), Cause> {
+/// For elements that a descriptor such as `<f4` names.
+fn encoding(text: &str, layout: Layout, asked: Option<DType>) -> Result<Encoding, Cause> {
     let stored = format!("'{text}'");
     let code = text.strip_prefix(['<', '>', '|', '=']).unwrap_or(text);
     let code =
         ALIASES.iter().find(|(_, names)| names.contains(&code)).map_or(code, |known| known.0);
+    let swapped = text.starts_with(['<', '>']) && !text.starts_with(NATIVE);
+    if let Some(&(_, part)) = COMPLEX_CODES.iter().find(|(known, _)| *known == code) {
+        return match asked {
+            Some(asked) => Err(Cause::OtherType { stored, asked }),
+            None => Encoding::new(part, layout, swapped)?.into_complex(),
+        };
+    }
     let candidates: Vec<DType> =
         CODES.iter().filter(|(known, _)| *known == code).map(|&(_, dtype)| dtype).collect();
     let dtype = match (&candidates[..], asked) {
@@ -146,13 +157,12 @@ fn element_type(text: &str, asked: Option<DType>) -> Result<(DType, bool), Cause
         (&[only], None) => only,
         (_, None) => return Err(Cause::AmbiguousType(stored)),
     };
-    let foreign = text.starts_with(['<', '>']) && !text.starts_with(NATIVE);
-    Ok((dtype, foreign))
+    Encoding::new(dtype, layout, swapped)
 }
 
 fn advice_for(code: &str) -> &'static str {
     match code.chars().next() {
-        Some('c' | 'F' | 'D' | 'G') => COMPLEX_ADVICE,
+        Some('c' | 'G') => "convert them with astype to complex128",
         Some('O' | 'o') => "objects are never unpickled, so convert them to numbers with astype",
         _ => "convert them with astype to bool, an integer, or a float of at most 64 bits",
     }
@@ -161,9 +171,13 @@ fn advice_for(code: &str) -> &'static str {
 pub(super) fn write(writer: &mut dyn Write, tensor: &Tensor) -> io::Result<()> {
     let widen = tensor.dtype() == DType::BF16;
     let dtype = if widen { DType::F32 } else { tensor.dtype() };
+    let (codes, shape) = match tensor.shape() {
+        [shape @ .., _] if tensor.is_complex() => (&COMPLEX_CODES[..], shape),
+        shape => (&CODES[..], shape),
+    };
     let (code, _) =
-        CODES.iter().find(|(_, known)| *known == dtype).ok_or(io::ErrorKind::Unsupported)?;
-    let shape = match tensor.shape() {
+        codes.iter().find(|(_, known)| *known == dtype).ok_or(io::ErrorKind::Unsupported)?;
+    let shape = match shape {
         [only] => format!("{only},"),
         shape => Vec::from_iter(shape.iter().map(usize::to_string)).join(", "),
     };

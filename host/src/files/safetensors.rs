@@ -12,7 +12,7 @@ use serde::Deserialize;
 use serde::de::{self, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
 
 use super::encoding::{Encoding, RANK_LIMIT, check_size};
-use super::error::{COMPLEX_ADVICE, Cause, Place};
+use super::error::{Cause, Place};
 use super::open::Member;
 use super::stored::{Storage, StoredTensor};
 use crate::{DType, Layout};
@@ -88,15 +88,16 @@ impl Entry {
         let (known, stored) = (self.known_type(), self.dtype);
         // The format's names are ours in capitals, with an underscore in those of 8-bit floats.
         let dtype = known.and(DType::from_name(&stored.to_lowercase().replace('_', "")));
-        let Some(dtype) = dtype else {
-            let is_complex = known == Some(Dtype::C64);
-            let advice = if is_complex { COMPLEX_ADVICE } else { "convert them to f32" };
-            return Err(Cause::UnsupportedType { stored, advice });
+        let is_complex = known == Some(Dtype::C64);
+        let Some(dtype) = dtype.or(is_complex.then_some(DType::F32)) else {
+            return Err(Cause::UnsupportedType { stored, advice: "convert them to f32" });
         };
-        if let Some(asked) = asked.filter(|&asked| asked != dtype) {
+        if let Some(asked) = asked.filter(|&asked| asked != dtype || is_complex) {
             return Err(Cause::OtherType { stored, asked });
         }
-        Encoding::new(dtype, Layout::c_order(&self.shape)?, cfg!(target_endian = "big"))
+        let layout = Layout::c_order(&self.shape)?;
+        let encoding = Encoding::new(dtype, layout, cfg!(target_endian = "big"))?;
+        if is_complex { encoding.into_complex() } else { Ok(encoding) }
     }
 }
 

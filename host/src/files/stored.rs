@@ -13,7 +13,7 @@ use super::error::{Cause, FileError, Place};
 use super::npz;
 use super::source::{Access, Elements};
 use crate::backend::Backend;
-use crate::stream::{self, DEFAULT_MEMORY};
+use crate::stream::{self, DEFAULT_MEMORY, Source};
 use crate::{DType, Device, Reduction, Tensor};
 
 /// Where a tensor's data is. A file is opened again for each reduction, so that any number of
@@ -57,14 +57,21 @@ impl StoredTensor {
         }
     }
 
-    /// The type of the elements.
+    /// Whether the elements are complex. Then the ops are sum and mean, whose results are
+    /// [complex too](Tensor::is_complex), and sumsq, l2, var and std, which use |z|².
+    pub fn is_complex(&self) -> bool {
+        self.encoding.is_complex
+    }
+
+    /// The type of the elements, or of each part of [complex](Self::is_complex) ones.
     pub fn dtype(&self) -> DType {
         self.encoding.dtype
     }
 
     /// The length of each axis.
     pub fn shape(&self) -> &[usize] {
-        self.encoding.layout.shape()
+        let shape = self.encoding.layout.shape();
+        &shape[..shape.len() - usize::from(self.is_complex())]
     }
 
     /// Bytes in all the elements.
@@ -98,21 +105,33 @@ impl StoredTensor {
         memory: usize,
         progress: &(dyn Fn(u64) + Sync),
     ) -> Result<Tensor, FileError> {
+        if self.is_complex() {
+            return self.reduce_complex(device, reduction, memory, progress);
+        }
+        self.with_elements(progress, |elements| self.stream(elements, device, reduction, memory))
+    }
+
+    /// Reduces what `source` gives for this tensor. The parts of a complex one are an axis here.
+    pub(super) fn stream(
+        &self,
+        source: &impl Source<Error = Cause>,
+        device: &Device,
+        reduction: &Reduction,
+        memory: usize,
+    ) -> Result<Tensor, Cause> {
         let tensor = (self.dtype(), &self.encoding.layout);
-        self.with_elements(progress, |elements| {
-            self.run(device, reduction, |backend| {
-                stream::reduce(backend, elements, tensor, reduction, memory)
-            })
+        self.run(device, reduction, |backend| {
+            stream::reduce(backend, source, tensor, reduction, memory)
         })
     }
 
     /// Does `work` on the backend that `device` stands for with this tensor.
-    pub(super) fn run(
+    pub(super) fn run<T>(
         &self,
         device: &Device,
         reduction: &Reduction,
-        work: impl FnMut(&dyn Backend) -> Result<Tensor, Cause>,
-    ) -> Result<Tensor, Cause> {
+        work: impl FnMut(&dyn Backend) -> Result<T, Cause>,
+    ) -> Result<T, Cause> {
         // What one thread can read or inflate, the other threads can reduce.
         let worth_uploading = if self.can_seek() { self.size() } else { 0 };
         device.run(

@@ -2,6 +2,7 @@
 //! one before it is reduced. Nothing here knows a file format.
 
 pub(crate) mod groups;
+mod nonfinite;
 mod outputs;
 mod runs;
 mod stage;
@@ -9,6 +10,7 @@ mod tiling;
 
 use std::ops::Range;
 
+pub(crate) use self::nonfinite::FirstNonfinite;
 use self::outputs::Outputs;
 use self::runs::Runs;
 use self::stage::Stage;
@@ -62,9 +64,21 @@ impl Source for Span<'_> {
 pub(crate) fn reduce<S: Source>(
     device: &dyn Backend,
     source: &S,
+    tensor: (DType, &Layout),
+    reduction: &Reduction,
+    memory: usize,
+) -> Result<Tensor, S::Error> {
+    reduce_with(device, source, tensor, reduction, memory, None)
+}
+
+/// As [`reduce`]. With `first`, which is shown each chunk, the op must be `Op::Stats`.
+pub(crate) fn reduce_with<S: Source>(
+    device: &dyn Backend,
+    source: &S,
     (dtype, layout): (DType, &Layout),
     reduction: &Reduction,
     memory: usize,
+    mut first: Option<&mut FirstNonfinite>,
 ) -> Result<Tensor, S::Error> {
     let whole = Problem::new(dtype, layout, reduction)?;
     let is_reduced = reduction.reduced_axes(layout.shape().len())?;
@@ -91,10 +105,20 @@ pub(crate) fn reduce<S: Source>(
         if tiling.needs_partials() {
             let placement = Placement { origin: &chunk.origin, whole_shape: layout.shape() };
             let kept = outputs.shape_of(chunk);
-            outputs.take_part(chunk, stage.store((dtype, packed), (reduction, placement), &kept)?)
+            let store = stage.store((dtype, packed.clone()), (reduction, placement), &kept)?;
+            if let Some(first) = &mut first {
+                let count = packed.len() / kept.iter().product::<usize>();
+                first.search(stage, (chunk, &packed), &store.finish(count as u64)?)?;
+            }
+            stage.give_back();
+            outputs.take_part(chunk, store)
         } else {
-            let problem = Problem::new(dtype, &packed, reduction)?;
-            outputs.take_in(chunk, stage.solve(packed, &problem)?)
+            let results = stage.solve(packed.clone(), &Problem::new(dtype, &packed, reduction)?)?;
+            if let Some(first) = &mut first {
+                first.search(stage, (chunk, &packed), &results)?;
+            }
+            stage.give_back();
+            outputs.take_in(chunk, results)
         }
     };
 

@@ -50,6 +50,13 @@ impl<'a> Stage<'a> {
         }
     }
 
+    /// Gives back what was lent, once the loaded chunk is done with.
+    pub fn give_back(&mut self) {
+        if let Self::Host(host) = self {
+            host.lent = None;
+        }
+    }
+
     /// The outputs of `problem`, which describes the loaded chunk, laid out as `packed`.
     pub fn solve(&mut self, packed: Layout, problem: &Problem) -> Result<Vec<u8>> {
         let (strategy, mut outputs) = (Strategy::default(), allocate(problem.result_bytes())?);
@@ -102,15 +109,14 @@ impl<'a> Host<'a> {
         pieces.try_for_each(|(index, piece)| runs.read(source, index * PIECE, piece))
     }
 
-    /// Does `work` on the loaded chunk, and gives back what was lent.
+    /// Does `work` on the loaded chunk.
     pub fn with<T>(
-        &mut self,
+        &self,
         problem: &Problem,
         packed: Layout,
         work: impl FnOnce(&dyn Backend, &TensorView) -> Result<T>,
     ) -> Result<T> {
-        let lent = self.lent.take();
-        let bytes = lent.as_deref().map_or(&self.buffer[..], AsRef::as_ref);
+        let bytes = self.lent.as_deref().map_or(&self.buffer[..], AsRef::as_ref);
         work(self.device, &TensorView::new(bytes, problem.computation.options.input, packed)?)
     }
 }

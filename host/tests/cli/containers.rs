@@ -60,7 +60,6 @@ fn other_files_say_what_to_do() {
     }
     let escaping = json!({ "weight_map": { "x": "../x.safetensors" } }).to_string();
     for (name, contents, cause) in [
-        ("x.safetensors", tensor("C64", &[1], 8), "real part"),
         ("x.safetensors", tensor("F4", &[2], 1), "convert"),
         ("x.safetensors", tensor("U8", &[1 << 50], 1 << 50), "truncated"),
         ("x.safetensors", tensor("U8", &[1 << 40, 1 << 40], 0), "overflow"),

@@ -99,7 +99,7 @@ fn unreadable_files_say_what_to_do() {
     for (line, cause) in [
         ("f8e4m3.npy", "--dtype"),
         ("f32_v1.npy --dtype i32", "cannot be read as i32"),
-        ("complex.npy", "real part"),
+        ("complex.npy --dtype f32", "cannot be read as f32"),
         ("object.npy", "never unpickled"),
         ("structured.npy", "one field"),
         ("../main.rs", "not a .npy, .npz"),

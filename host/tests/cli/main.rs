@@ -1,6 +1,7 @@
 //! Runs the binary as a user would. `make_fixtures.py` saves the fixtures with NumPy.
 
 mod check;
+mod complex;
 mod containers;
 mod damage;
 mod files;
@@ -38,6 +39,25 @@ fn warpfold(line: &str) -> Command {
 fn safetensors(header: &Value, data: &[u8]) -> Vec<u8> {
     let header = header.to_string();
     [&(header.len() as u64).to_le_bytes(), header.as_bytes(), data].concat()
+}
+
+/// A `.npy` file whose header has this type code and shape, and whose data is in the order it says.
+fn npy(code: &str, shape: &[usize], is_fortran: bool, data: &[u8]) -> Vec<u8> {
+    let order = if is_fortran { "True" } else { "False" };
+    let shape: String = shape.iter().map(|length| format!("{length},")).collect();
+    let header = format!("{{'descr': '={code}', 'fortran_order': {order}, 'shape': ({shape})}}\n");
+    [b"\x93NUMPY\x01\0", &(header.len() as u16).to_le_bytes()[..], header.as_bytes(), data].concat()
+}
+
+/// The JSON that `line` prints for a file with these `contents`, named or else on standard input.
+#[track_caller]
+fn json_of(contents: &[u8], line: &str, is_piped: bool) -> Value {
+    let (folder, mut command) = with_file("x.npy", contents, &format!("{line} --json"));
+    if is_piped {
+        command = warpfold(&format!("{line} --json -"));
+        command.stdin(std::fs::File::open(folder.path().join("x.npy")).unwrap());
+    }
+    finish(&mut command, 0).0.parse().unwrap()
 }
 
 /// A folder that holds one file, and the command `line` run in it.

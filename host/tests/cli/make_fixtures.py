@@ -45,6 +45,9 @@ def archives():
     np.savez(FOLDER / "stored.npz", **members)
     np.savez_compressed(FOLDER / "deflated.npz", **members)
     np.savez_compressed(FOLDER / "single.npz", ROWS)
+    z = ROWS + 1j * np.array([[2, -2, 0], [0, 3, -6]])
+    members = {"c64": z.astype("<c8"), "c128": np.asfortranarray(z, ">c16"), "scalar": 3 - 4j}
+    np.savez_compressed(FOLDER / "complex.npz", **members, empty=np.zeros((2, 0), "<c8"))
 
 
 def tables():
@@ -116,7 +119,8 @@ def checkpoint():
     index = {"weight_map": {name: file for file in shards for name in shards[file]}}
     (folder / "model.safetensors.index.json").write_text(json.dumps(index) + "\n")
     tensors = {name: x.astype("f8") for s in shards.values() for name, x in s.items()}
-    tensors["total"] = np.concatenate([x.ravel() for x in tensors.values()])
+    floats = [x.ravel() for name, x in tensors.items() if name not in ("steps", "mask")]
+    tensors["total"] = np.concatenate(floats)
     return {name: statistics(x) for name, x in tensors.items()}
 
 

@@ -9,6 +9,7 @@ use warpfold::files::ReadOptions;
 use warpfold::{DType, Op, Reduction};
 
 use crate::devices::DeviceName;
+use crate::element_type::ElementType;
 
 /// Reduce tensors over any axes, on the GPU or the CPU.
 #[derive(Parser)]
@@ -19,7 +20,7 @@ use crate::devices::DeviceName;
 pub enum Command {
     /// Reduce a tensor in a file, or random data
     Reduce(Box<ReduceArgs>),
-    /// Print the range, mean, spread and non-finite count of every tensor
+    /// Print the range, mean and spread of every tensor, and find its NaNs and infinities
     Stats(StatsArgs),
     /// Describe how a GPU would run a reduction; needs no GPU
     Explain(ExplainArgs),
@@ -33,7 +34,7 @@ pub enum Command {
 #[derive(Args)]
 pub struct Request {
     /// What to compute
-    #[arg(value_parser = one_of(Op::ALL, Op::name))]
+    #[arg(value_parser = one_of(Op::ALL.to_vec(), Op::name))]
     op: Op,
     /// The axes to reduce, such as 0,-1, or none [default: all]
     #[arg(long, allow_hyphen_values = true)]
@@ -73,9 +74,9 @@ pub struct ReduceArgs {
     /// Give ties in argmin and argmax to the last index
     #[arg(long)]
     last_index: bool,
-    /// The type of a float result: f16, bf16, f32 or f64
-    #[arg(long, value_name = "T", value_parser = dtype(), hide_possible_values = true)]
-    out_dtype: Option<DType>,
+    /// The type of a float result: f16, bf16, f32 or f64; or of a complex one: c64 or c128
+    #[arg(long, value_name = "T", value_parser = element_type(), hide_possible_values = true)]
+    pub out_dtype: Option<ElementType>,
     #[command(flatten)]
     pub input: InputArgs,
     #[command(flatten)]
@@ -117,7 +118,7 @@ impl ReduceArgs {
             None => reduction,
         };
         match self.out_dtype {
-            Some(dtype) => reduction.out_dtype(dtype),
+            Some(dtype) => reduction.out_dtype(dtype.scalar),
             None => reduction,
         }
     }
@@ -132,8 +133,8 @@ pub struct InputArgs {
     #[arg(long, value_name = "NAME", conflicts_with = "random")]
     pub tensor: Option<String>,
     /// The type of random data (f32 by default), or of a file that does not name its own
-    #[arg(long, value_name = "T", value_parser = dtype())]
-    pub dtype: Option<DType>,
+    #[arg(long, value_name = "T", value_parser = element_type())]
+    pub dtype: Option<ElementType>,
     #[command(flatten)]
     pub table: TableArgs,
     /// Reduce random data of this shape, such as 400x500x256
@@ -182,7 +183,9 @@ pub struct TableArgs {
 }
 
 impl TableArgs {
-    pub fn options(&self, dtype: Option<DType>) -> ReadOptions {
+    /// A complex `dtype` is not an option of the reader: see `input::check_type`.
+    pub fn options(&self, dtype: Option<ElementType>) -> ReadOptions {
+        let dtype = dtype.and_then(ElementType::real);
         let options = ReadOptions::new().dtype(dtype).header(self.header);
         match &self.columns {
             Some(columns) => options.columns(columns.iter().map(|column| column.trim())),
@@ -216,8 +219,8 @@ pub struct StatsArgs {
     #[arg(long)]
     pub fail_on_nonfinite: bool,
     /// The type of a file that does not name its own
-    #[arg(long, value_name = "T", value_parser = dtype())]
-    pub dtype: Option<DType>,
+    #[arg(long, value_name = "T", value_parser = element_type())]
+    pub dtype: Option<ElementType>,
     #[command(flatten)]
     pub table: TableArgs,
     #[command(flatten)]
@@ -300,16 +303,20 @@ fn memory_size(text: &str) -> Result<usize, &'static str> {
 }
 
 fn yes_or_no() -> impl TypedValueParser<Value = bool> {
-    one_of(&[true, false], |yes| if yes { "yes" } else { "no" })
+    one_of(vec![true, false], |yes| if yes { "yes" } else { "no" })
 }
 
 fn dtype() -> impl TypedValueParser<Value = DType> {
-    one_of(DType::ALL, DType::name)
+    one_of(DType::ALL.to_vec(), DType::name)
+}
+
+fn element_type() -> impl TypedValueParser<Value = ElementType> {
+    one_of(ElementType::all().collect(), ElementType::name)
 }
 
 /// Accepts the names of `all`, which clap then lists in help and suggests after a typo.
-fn one_of<T: Copy + Send + Sync>(
-    all: &'static [T],
+fn one_of<T: Copy + Send + Sync + 'static>(
+    all: Vec<T>,
     name: fn(T) -> &'static str,
 ) -> impl TypedValueParser<Value = T> {
     PossibleValuesParser::new(all.iter().copied().map(name)).try_map(move |text| {

@@ -4,8 +4,9 @@ use std::fmt;
 use std::path::Path;
 
 use warpfold::files::ReadOptions;
-use warpfold::{DType, Device, Op, Reduction, Tensor};
+use warpfold::{Device, Op, Reduction, Tensor};
 
+use crate::element_type::{ElementType, shape_of};
 use crate::failure::Failure;
 use crate::float_format::FloatFormat;
 use crate::input::{open_file, pick};
@@ -15,7 +16,7 @@ use crate::value::Value;
 pub struct Theirs {
     values: Tensor,
     /// The type in the file. `values` holds an 8-bit float as f32.
-    dtype: DType,
+    dtype: ElementType,
 }
 
 impl Theirs {
@@ -27,22 +28,30 @@ impl Theirs {
             outcome => outcome,
         }?;
         let stored = pick(&file, path, None, "--check takes a file with one")?;
-        // The maximum over no axes is a copy in C order.
-        let values = stored.reduce(&Device::cpu(), &Reduction::new(Op::Max).axes([]))?;
-        Ok(Self { values, dtype: stored.dtype() })
+        // Over no axes, either is a copy in C order.
+        let copy = if stored.is_complex() { Op::Sum } else { Op::Max };
+        let values = stored.reduce(&Device::cpu(), &Reduction::new(copy).axes([]))?;
+        Ok(Self { values, dtype: ElementType::of_stored(&stored) })
     }
 
-    pub fn compare(&self, ours: &Tensor, max_ulp: u64) -> Report {
+    /// Complex values are compared part by part, as if along one more axis.
+    pub fn compare(&self, ours: &Tensor, max_ulp: u64) -> Result<Report, Failure> {
+        if ours.is_complex() != self.dtype.is_complex {
+            let (ours, theirs) = (ElementType::of_result(ours), self.dtype);
+            let problem =
+                format!("--check cannot compare a result of {ours} with a file of {theirs}");
+            return Err(Failure::Input(problem));
+        }
         let shape = ours.shape();
         if shape != self.values.shape() {
-            return Report::OtherShape {
-                ours: shape.to_vec(),
-                theirs: self.values.shape().to_vec(),
-            };
+            return Ok(Report::OtherShape {
+                ours: shape_of(ours).to_vec(),
+                theirs: shape_of(&self.values).to_vec(),
+            });
         }
         // Neither side can be blamed for digits that its type does not have.
         let unit = FloatFormat::of(ours.dtype()).map(|own| {
-            FloatFormat::of(self.dtype)
+            FloatFormat::of(self.dtype.scalar)
                 .filter(|other| other.precision < own.precision)
                 .unwrap_or(own)
         });
@@ -61,7 +70,7 @@ impl Theirs {
                     Some(Worst { index: unravel(index, shape), ours, theirs, distance });
             }
         }
-        Report::Compared(comparison)
+        Ok(Report::Compared(comparison))
     }
 }
 

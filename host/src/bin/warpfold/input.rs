@@ -7,6 +7,7 @@ use warpfold::files::{ReadOptions, StoredTensor, TensorFile};
 use warpfold::{DType, Device, Reduction, Tensor};
 
 use crate::args::InputArgs;
+use crate::element_type::ElementType;
 use crate::failure::Failure;
 use crate::groups::Index;
 use crate::progress::Progress;
@@ -32,10 +33,17 @@ impl Input {
         match (&args.file, &args.random) {
             (Some(path), _) => {
                 let file = open_file(path, &args.table.options(args.dtype), output)?;
-                pick(&file, path, args.tensor.as_deref(), "pick one with --tensor").map(Self::File)
+                let stored = pick(&file, path, args.tensor.as_deref(), "pick one with --tensor")?;
+                check_type(&stored, args.dtype, &path.display().to_string())?;
+                Ok(Self::File(stored))
             }
             (None, Some(shape)) => {
-                let dtype = args.dtype.unwrap_or(DType::F32);
+                if let Some(dtype) = args.dtype.filter(|dtype| dtype.is_complex) {
+                    let op = reduction.op();
+                    let problem = format!("{op} of {dtype} needs a file: --random makes real data");
+                    return Err(Failure::Input(problem));
+                }
+                let dtype = args.dtype.map_or(DType::F32, |dtype| dtype.scalar);
                 // Refuse a bad request before spending time and memory on its data.
                 reduction.result_dtype(dtype)?;
                 reduction.result_shape(&shape.0)?;
@@ -43,6 +51,10 @@ impl Input {
             }
             (None, None) => unreachable!("the grammar requires a file or --random"),
         }
+    }
+
+    pub fn is_complex(&self) -> bool {
+        matches!(self, Self::File(stored) if stored.is_complex())
     }
 
     pub fn column_names(&self) -> Option<&[String]> {
@@ -118,6 +130,20 @@ pub fn open_file(
     Ok(file)
 }
 
+/// Fails unless `tensor` has the type that `--dtype` has `asked` for. The message starts with `place`.
+pub fn check_type(
+    tensor: &StoredTensor,
+    asked: Option<ElementType>,
+    place: &str,
+) -> Result<(), Failure> {
+    match (ElementType::of_stored(tensor), asked) {
+        (stored, Some(asked)) if stored != asked => Err(Failure::Input(format!(
+            "{place}: elements of type {stored} cannot be read as {asked}; types are never converted"
+        ))),
+        _ => Ok(()),
+    }
+}
+
 /// The tensor called `name`, or else the only one. If there are several, the error lists them.
 pub fn pick(
     file: &TensorFile,
@@ -136,7 +162,8 @@ pub fn pick(
         None => format!("{} has {count} tensors; {advice}:", path.display()),
     };
     for (name, tensor) in file.tensors().take(LISTED) {
-        let about = tensor.map(|tensor| format!("{} {}", tensor.dtype(), tuple(tensor.shape())));
+        let about =
+            tensor.map(|it| format!("{} {}", ElementType::of_stored(&it), tuple(it.shape())));
         message +=
             &format!("\n  {}  {}", name.escape_debug(), about.as_deref().unwrap_or("unreadable"));
     }

@@ -7,6 +7,7 @@ use serde_json::json;
 use warpfold::{Op, Tensor};
 
 use crate::check::{Comparison, Report};
+use crate::element_type::{ElementType, shape_of};
 use crate::value::Value;
 
 pub fn write(
@@ -18,8 +19,8 @@ pub fn write(
     let mut serializer = serde_json::Serializer::new(&mut *out);
     let mut object = serializer.serialize_map(None)?;
     object.serialize_entry("op", op.name())?;
-    object.serialize_entry("dtype", result.dtype().name())?;
-    object.serialize_entry("shape", result.shape())?;
+    object.serialize_entry("dtype", ElementType::of_result(result).name())?;
+    object.serialize_entry("shape", shape_of(result))?;
     if !op.fields().is_empty() {
         object.serialize_entry("fields", op.fields())?;
     }

@@ -6,6 +6,7 @@ mod check;
 mod console;
 mod destination;
 mod devices;
+mod element_type;
 mod failure;
 mod float_format;
 mod groups;

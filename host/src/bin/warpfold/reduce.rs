@@ -7,6 +7,7 @@ use warpfold::files::save_npy;
 
 use crate::args::ReduceArgs;
 use crate::check::Theirs;
+use crate::element_type::{ElementType, shape_of};
 use crate::failure::Failure;
 use crate::groups::Index;
 use crate::input::Input;
@@ -25,7 +26,11 @@ pub fn run(args: &ReduceArgs) -> Result<(), Failure> {
     }
     let index = Index::open(&args.groups, output)?;
     let input = Input::open(&args.input, &reduction, output)?;
-    let (_, bytes) = input.size()?;
+    let (dtype, bytes) = input.size()?;
+    if let Some(wanted) = args.out_dtype.filter(|wanted| wanted.is_complex && !input.is_complex()) {
+        let op = reduction.op();
+        return Err(Failure::Input(format!("{op} of {dtype} cannot give {wanted}; it is real")));
+    }
     stopwatch.lap("input", |_| format!("{bytes} bytes"));
 
     let device = args.placement.device.open()?;
@@ -35,11 +40,11 @@ pub fn run(args: &ReduceArgs) -> Result<(), Failure> {
     let result = input.reduce(&device, index.as_ref(), &reduction, args.placement.memory)?;
     stopwatch.lap("reduce", |seconds| format!("{:.2} GB/s", bytes as f64 / seconds / 1e9));
 
+    let report = theirs.map(|theirs| theirs.compare(&result, args.max_ulp)).transpose()?;
     if let Some(path) = output {
         save_npy(path, &result)?;
         destination::warn_of_other_format(path);
     }
-    let report = theirs.map(|theirs| theirs.compare(&result, args.max_ulp));
     console::print(|out| {
         if args.json {
             return json::write(out, reduction.op(), &result, report.as_ref());
@@ -50,7 +55,9 @@ pub fn run(args: &ReduceArgs) -> Result<(), Failure> {
         }
         report.iter().try_for_each(|report| writeln!(out, "{report}"))
     })?;
-    stopwatch.lap("output", |_| format!("{} {}", result.dtype(), text::tuple(result.shape())));
+    stopwatch.lap("output", |_| {
+        format!("{} {}", ElementType::of_result(&result), text::tuple(shape_of(&result)))
+    });
 
     if report.is_some_and(|report| !report.passed()) { Err(Failure::Check) } else { Ok(()) }
 }

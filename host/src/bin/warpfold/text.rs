@@ -6,6 +6,7 @@ use ::console::{Alignment, measure_text_width, pad_str};
 use warpfold::{Op, Tensor};
 
 use crate::console::printable;
+use crate::element_type::shape_of;
 use crate::value::Value;
 
 // NumPy's default `threshold`, `edgeitems` and `linewidth`.
@@ -19,7 +20,7 @@ const LISTED_NAMES: usize = 50;
 pub fn write(out: &mut dyn Write, op: Op, result: &Tensor) -> io::Result<()> {
     let fields = op.fields();
     let Some((_, shape)) = result.shape().split_last().filter(|_| !fields.is_empty()) else {
-        return write_array(out, result.shape(), &|index| Value::at(result, index));
+        return write_array(out, shape_of(result), &|index| cell(result, index));
     };
     let width = fields.iter().map(|name| name.len() + 2).max().unwrap_or(0);
     for (field, &name) in fields.iter().enumerate() {
@@ -27,7 +28,7 @@ pub fn write(out: &mut dyn Write, op: Op, result: &Tensor) -> io::Result<()> {
             [] => write!(out, "{:width$}", format!("{name}:"))?,
             _ => writeln!(out, "{name}:")?,
         }
-        write_array(out, shape, &|index| field_at(op, result, index, field))?;
+        write_array(out, shape, &|index| field_at(op, result, index, field).to_string())?;
     }
     Ok(())
 }
@@ -72,6 +73,15 @@ pub fn name_list(names: &[String]) -> String {
     names.collect::<Vec<_>>().join(", ")
 }
 
+/// The value at `index`. A complex one is written as Python reads it: `1.0-2.5j`.
+fn cell(result: &Tensor, index: usize) -> String {
+    if !result.is_complex() {
+        return Value::at(result, index).to_string();
+    }
+    let [real, imaginary] = [0, 1].map(|part| Value::at(result, 2 * index + part).to_string());
+    format!("{real}{}{imaginary}j", if imaginary.starts_with('-') { "" } else { "+" })
+}
+
 /// One field of output `index`. An op that is not fused has just field 0.
 fn field_at(op: Op, result: &Tensor, index: usize, field: usize) -> Value {
     let value = Value::at(result, index * op.fields().len().max(1) + field);
@@ -82,7 +92,7 @@ fn field_at(op: Op, result: &Tensor, index: usize, field: usize) -> Value {
 fn write_array(
     out: &mut dyn Write,
     shape: &[usize],
-    at: &dyn Fn(usize) -> Value,
+    at: &dyn Fn(usize) -> String,
 ) -> io::Result<()> {
     if shape.contains(&0) {
         return writeln!(out, "[]");
@@ -92,7 +102,7 @@ fn write_array(
     let indices = shape.iter().zip(&shown).fold(vec![0], |outer, (&length, inner)| {
         outer.iter().flat_map(|o| inner.iter().flatten().map(move |i| o * length + i)).collect()
     });
-    let cells: Vec<_> = indices.iter().map(|&index| at(index).to_string()).collect();
+    let cells: Vec<_> = indices.iter().map(|&index| at(index)).collect();
     write_axes(out, &shown, 0, &mut aligned(&cells))?;
     writeln!(out)
 }

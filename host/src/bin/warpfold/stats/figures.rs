@@ -1,9 +1,5 @@
 //! The statistics of one tensor, or of several together.
 
-use warpfold::Tensor;
-
-use crate::value::Value;
-
 /// The first six are over the finite elements. NaN stands for undefined.
 #[derive(Clone, Copy)]
 pub struct Figures {
@@ -20,10 +16,9 @@ pub struct Figures {
 }
 
 impl Figures {
-    /// Reads the result of `Op::Stats` over all of a tensor's `elements`.
-    pub fn new(result: &Tensor, elements: usize) -> Self {
-        let [min, max, absmax, mean, std, l2, nan, inf, zero] =
-            std::array::from_fn(|field| Value::at(result, field).to_f64());
+    /// From the fields of `Op::Stats` over all of a tensor's `elements`.
+    pub fn new(fields: [f64; 9], elements: usize) -> Self {
+        let [min, max, absmax, mean, std, l2, nan, inf, zero] = fields;
         let [nan, inf, zero] = [nan, inf, zero].map(|count| count as u64);
         Self { min, max, absmax, mean, std, l2, nan, inf, zero, elements: elements as u64 }
     }

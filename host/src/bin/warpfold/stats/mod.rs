@@ -5,13 +5,13 @@ mod report;
 
 use std::path::Path;
 
-use warpfold::files::{FileError, StoredTensor};
-use warpfold::{Device, Op, Reduction};
+use warpfold::files::StoredTensor;
+use warpfold::{Device, Op};
 
 use self::figures::Figures;
 use crate::args::StatsArgs;
 use crate::failure::Failure;
-use crate::input::open_file;
+use crate::input::{check_type, open_file};
 use crate::progress::Progress;
 use crate::{bus_error, console};
 
@@ -31,6 +31,21 @@ impl Found<'_> {
     }
 }
 
+/// A real tensor, or one part of a complex one.
+struct Row<'a> {
+    found: &'a Found<'a>,
+    part: Option<&'static str>,
+    figures: Figures,
+    first_nonfinite: Option<Vec<usize>>,
+}
+
+/// How many tensors have a NaN or an infinity, and how many there are.
+fn count_spoiled(rows: &[Row]) -> (usize, usize) {
+    let tensors = rows.chunk_by(|a, b| std::ptr::eq(a.found, b.found));
+    let is_spoiled = |parts: &&[Row]| parts.iter().any(|row| !row.figures.is_finite());
+    (tensors.clone().filter(is_spoiled).count(), tensors.count())
+}
+
 pub fn run(args: &StatsArgs) -> Result<(), Failure> {
     let (found, mut unreadable) = find(args)?;
     if !found.is_empty() || unreadable.is_empty() {
@@ -42,9 +57,9 @@ pub fn run(args: &StatsArgs) -> Result<(), Failure> {
     }
     let count = unreadable.len();
     if found.is_empty() && count == 1 {
-        return Err(unreadable.remove(0).into());
+        return Err(unreadable.remove(0));
     }
-    unreadable.into_iter().for_each(|error| _ = Failure::from(error).report());
+    unreadable.into_iter().for_each(|failure| _ = failure.report());
     match count {
         0 => Ok(()),
         _ => Err(Failure::Input(format!(
@@ -58,23 +73,25 @@ fn measure(args: &StatsArgs, found: &[Found]) -> Result<(), Failure> {
     let device = choose(&args.placement.device.open()?, found);
     let progress =
         Progress::new(found.iter().map(|x| x.tensor.size()).fold(0, u64::saturating_add));
-    let (stats, memory) = (Reduction::new(Op::Stats), args.placement.memory);
+    let memory = args.placement.memory;
     let mut rows = Vec::new();
     for found in found {
         bus_error::blame(found.source);
-        let result = found.tensor.reduce_within(&device, &stats, memory, &|n| progress.add(n))?;
-        rows.push((found, Figures::new(&result, found.tensor.shape().iter().product())));
+        let surveys = found.tensor.survey_within(&device, memory, &|n| progress.add(n))?;
+        rows.extend(surveys.into_iter().zip(["real", "imag"]).map(|(survey, part)| Row {
+            found,
+            part: found.tensor.is_complex().then_some(part),
+            figures: Figures::new(survey.stats, found.tensor.shape().iter().product()),
+            first_nonfinite: survey.first_nonfinite,
+        }));
     }
     drop(progress);
     let write = if args.json { report::json } else { report::table };
     console::print(|out| write(out, &rows))?;
 
-    let spoiled = rows.iter().filter(|(_, figures)| !figures.is_finite()).count();
+    let (spoiled, count) = count_spoiled(&rows);
     if args.fail_on_nonfinite && spoiled > 0 {
-        console::note(&format!(
-            "check failed: NaN or infinity in {spoiled} of {} tensors",
-            rows.len()
-        ));
+        console::note(&format!("check failed: NaN or infinity in {spoiled} of {count} tensors"));
         return Err(Failure::Check);
     }
     Ok(())
@@ -82,7 +99,7 @@ fn measure(args: &StatsArgs, found: &[Found]) -> Result<(), Failure> {
 
 /// The wanted tensors, and the errors of those that cannot be read. Every header is read before
 /// any data, so that a bad file is reported at once.
-fn find(args: &StatsArgs) -> Result<(Vec<Found<'_>>, Vec<FileError>), Failure> {
+fn find(args: &StatsArgs) -> Result<(Vec<Found<'_>>, Vec<Failure>), Failure> {
     let is_wanted = |name: &str| {
         args.patterns.is_empty() || args.patterns.iter().any(|pattern| pattern.matches(name))
     };
@@ -93,6 +110,10 @@ fn find(args: &StatsArgs) -> Result<(Vec<Found<'_>>, Vec<FileError>), Failure> {
         wanted.sort_by_cached_key(|&(name, _)| natural_order(name));
         for (name, tensor) in wanted {
             let file = (args.files.len() > 1).then_some(path.as_path());
+            let tensor = tensor.map_err(Failure::from).and_then(|tensor| {
+                let place = format!("{}: tensor {name:?}", path.display());
+                check_type(&tensor, args.dtype, &place).map(|()| tensor)
+            });
             match tensor {
                 Ok(tensor) => found.push(Found { source: path, file, name: name.into(), tensor }),
                 Err(error) => unreadable.push(error),
