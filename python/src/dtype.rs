@@ -10,6 +10,8 @@ use pyo3::sync::PyOnceLock;
 use pyo3::types::PyString;
 use warpfold::DType;
 
+use crate::error::ComplexError;
+
 /// NumPy, ml_dtypes, PyTorch, CuPy and JAX agree on these names.
 const TYPES: [(DType, &str, DLDataTypeCode); 15] = [
     (DType::F32, "float32", kDLFloat),
@@ -98,6 +100,14 @@ fn row(dtype: DType) -> usize {
 }
 
 fn unsupported(name: &str) -> PyErr {
+    if matches!(name, "complex64" | "complex128") {
+        return ComplexError::new_err(format!(
+            "warpfold does not support {name} here; complex arrays have the plain functions sum, \
+             mean, sumsq, l2, var and std"
+        ));
+    }
     let known = TYPES.map(|row| row.1).join(", ");
-    PyTypeError::new_err(format!("warpfold does not support {name}; it supports {known}"))
+    PyTypeError::new_err(format!(
+        "warpfold does not support {name}; it supports {known}, complex64, complex128"
+    ))
 }

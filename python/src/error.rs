@@ -12,6 +12,12 @@ create_exception!(
     PyTypeError,
     "The op cannot give the `dtype` that was asked for."
 );
+create_exception!(
+    warpfold._native,
+    ComplexError,
+    PyTypeError,
+    "The type is complex, which only `warpfold._complex` can reduce."
+);
 
 pub fn exception(error: Error) -> PyErr {
     let message = error.to_string();

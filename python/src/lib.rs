@@ -22,7 +22,7 @@ mod _native {
     #[pymodule_export]
     use crate::dtype::dtype_named;
     #[pymodule_export]
-    use crate::error::ResultTypeError;
+    use crate::error::{ComplexError, ResultTypeError};
     #[pymodule_export]
     use crate::input::{Grouped, List, check_offsets};
     #[pymodule_export]

@@ -61,7 +61,7 @@ def test_errors(library):
     with pytest.raises(ValueError, match="no elements"):
         warpfold.max(library.put(np.ones((3, 0), np.float32)), axis=1)
     with pytest.raises(TypeError, match="complex64"):
-        warpfold.sum(library.put(np.ones(3, np.complex64)))
+        warpfold.max(library.put(np.ones(3, np.complex64)))
 
 
 def test_a_bare_producer_gets_a_producer_back_and_is_released():

@@ -168,7 +168,7 @@ def test_errors_come_while_tracing():
         (lambda x: warpfold.max(x[:0]), ValueError, "no elements"),
         (lambda x: warpfold.sum(x, 1), np.exceptions.AxisError, "out of bounds"),
         (lambda x: warpfold.sum(x, dtype="i4"), TypeError, "cannot give"),
-        (lambda x: warpfold.sum(x * 1j), TypeError, "complex64"),
+        (lambda x: warpfold.max(x * 1j), TypeError, "complex64"),
         (lambda x: warpfold.var(x, ddof=np.inf), ValueError, "ddof"),
     ]:
         with pytest.raises(error, match=message):

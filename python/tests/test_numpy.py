@@ -88,7 +88,7 @@ def test_empty_and_rank_zero():
         (lambda: warpfold.sum([1], axis=0.5), TypeError, "integer"),
         (lambda: warpfold.max([]), ValueError, "no elements"),
         (lambda: warpfold.nanargmax([np.nan]), ValueError, "NaN"),
-        (lambda: warpfold.sum([1j]), TypeError, "complex128"),
+        (lambda: warpfold.max([1j]), TypeError, "complex128"),
         (lambda: warpfold.sum(np.zeros(1, ml_dtypes.int4)), TypeError, "support int4"),
         (lambda: warpfold.sum(np.zeros(1, "m8[s]")), TypeError, "support timedelta64"),
         (lambda: warpfold.sum(np.zeros(1, "f4,f4")), TypeError, "support void64"),

@@ -273,7 +273,7 @@ def test_meta_tensors():
     with pytest.raises(IndexError, match="out of bounds"):
         warpfold.sum(x.to("meta"), 3)
     with pytest.raises(TypeError, match="complex64"):
-        warpfold.sum(x.to("meta", torch.complex64))
+        warpfold.max(x.to("meta", torch.complex64))
 
 
 def test_vmap(device):

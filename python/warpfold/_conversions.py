@@ -10,7 +10,7 @@ import numpy as np
 
 from ._groups import Groups, check_fill
 from ._native import Reduction, ResultTypeError
-from ._request import FLOATS, Request, dtype_name, is_float
+from ._request import COMPLEX, FLOATS, Request, dtype_name, is_float
 
 _IDENTITIES = {"sum": 0, "prod": 1}
 
@@ -58,6 +58,8 @@ def reduce(
 
 def result_dtype(request: Request, source: str) -> str:
     """The type that `reduce` gives for elements of type `source`."""
+    if request.dtype in COMPLEX:
+        raise TypeError(f"{request.op} of {source} cannot give {request.dtype}: the input is real")
     try:
         return Reduction(*request).result_dtype(source)
     except ResultTypeError:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from . import _native
 from ._groups import Grouping
-from ._request import FLOATS, Arguments, Axis, dtype_name, is_float
+from ._request import COMPLEX, FLOATS, Arguments, Axis, dtype_name, is_complex, is_float
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -192,6 +192,8 @@ def _result_type(a: Any, dtype: Any, out: Any) -> str | None:
         return name
     if name == "object":
         return None
+    if is_complex(a):
+        return name if name in COMPLEX else "float64"
     holds_integers = name.startswith(("int", "uint", "bool"))
     has_floats = hasattr(a, "dtype") and is_float(dtype_name(a.dtype))
     return None if holds_integers and not has_floats else "float64"

@@ -9,7 +9,7 @@ from . import _native
 from ._functions import CATALOG, Stats
 from ._kinds.host import as_array
 from ._kinds.numpy import KIND, borrow
-from ._request import Axis, dtype_name
+from ._request import Axis, dtype_name, is_complex
 
 
 class Partial:
@@ -44,6 +44,8 @@ class Partial:
         if (origin is None) != (shape is None):
             raise ValueError("origin and shape place a part together: give both or neither")
         a, dtype = as_array(a), None if dtype is None else dtype_name(dtype)
+        if is_complex(a):
+            raise TypeError(f"a Partial for {self._name} of {a.dtype.name} is not supported")
         reduction = _native.Reduction(native_op, skip_nan, axis, keepdims, dtype, ddof, last_index)
         if origin is None or shape is None:
             origin, shape = [0] * a.ndim, a.shape

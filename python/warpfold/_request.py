@@ -14,6 +14,8 @@ Arguments = tuple[str, bool, Axis, bool, str | None, float, bool]
 
 # The float types that a result can have.
 FLOATS = ("float16", "bfloat16", "float32", "float64")
+# The complex types, and the type of their parts.
+COMPLEX = {"complex64": "float32", "complex128": "float64"}
 
 
 class Request(NamedTuple):
@@ -77,6 +79,11 @@ def _dtype_name(dtype: Any) -> str:
     except TypeError:
         # As "torch.float32", or "bfloat16" before ml_dtypes has taught it to NumPy.
         return str(dtype).rpartition(".")[2]
+
+
+def is_complex(a: Any) -> bool:
+    """Whether the array, or what NumPy would make of `a`, has one of the complex types."""
+    return dtype_name(a.dtype) in COMPLEX if hasattr(a, "dtype") else bool(np.iscomplexobj(a))
 
 
 def is_float(name: str) -> bool:

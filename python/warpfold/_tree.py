@@ -8,13 +8,13 @@ import dask.array as da
 import numpy as np
 from dask.core import flatten
 
-from . import _conversions, _groups
+from . import _complex, _conversions, _groups
 from ._groups import Grouping, Groups
 from ._kinds import indices
 from ._kinds.host import as_array
-from ._kinds.numpy import borrow
+from ._kinds.numpy import KIND, borrow
 from ._native import Partial, Reduction, dtype_named
-from ._request import Arguments, Request
+from ._request import COMPLEX, Arguments, Request, is_complex
 
 
 def reduce(a: Any, arguments: Arguments, fields: int, initial: Any, grouping: Grouping) -> Any:
@@ -22,7 +22,10 @@ def reduce(a: Any, arguments: Arguments, fields: int, initial: Any, grouping: Gr
     a, request = da.asanyarray(a), Request(*arguments)
     if not isinstance(a._meta, np.ndarray):
         raise TypeError(f"warpfold.dask needs NumPy chunks, not {type(a._meta)}")
-    if groups := _groups.parse(grouping, initial):
+    groups = _groups.parse(grouping, initial)
+    if is_complex(a):
+        return _complex.reduce(_DaskArrays(), a, request, initial, groups)
+    if groups:
         groups = _place(a, request, groups)
     if fields:
         result = _run(a, request, fields, None, groups)
@@ -57,13 +60,32 @@ def _place(a: Any, request: Request, groups: Groups) -> Groups:
 
 
 class _DaskArrays:
-    """See `_conversions.Arrays`."""
+    """See `_complex.Arrays`."""
+
+    library: Any = da
 
     def astype(self, a: Any, dtype: str) -> Any:
         return a.astype(dtype_named(dtype))
 
     def run(self, a: Any, request: Request, extra: Any = None, groups: Groups | None = None) -> Any:
         return _run(a, request, 0, extra, groups)
+
+    def to_parts(self, a: Any) -> Any:
+        meta = np.empty((0,) * (a.ndim + 1), COMPLEX[a.dtype.name])
+        step = partial(_to_parts, a.dtype)
+        return da.map_blocks(step, a, new_axis=a.ndim, chunks=(*a.chunks, (2,)), meta=meta)
+
+    def from_parts(self, parts: Any) -> Any:
+        meta = np.empty((0,) * (parts.ndim - 1), f"c{2 * parts.itemsize}")
+        return da.map_blocks(_from_parts, parts, drop_axis=parts.ndim - 1, meta=meta)
+
+
+def _to_parts(declared: Any, chunk: Any) -> Any:
+    return KIND.to_parts(_read(chunk, declared))
+
+
+def _from_parts(chunk: Any) -> Any:
+    return KIND.from_parts(np.ascontiguousarray(chunk))
 
 
 def _run(a: Any, request: Request, fields: int, extra: Any, groups: Groups | None) -> Any:

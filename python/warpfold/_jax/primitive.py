@@ -13,11 +13,11 @@ import jax.extend
 import jax.numpy as jnp
 from jax.interpreters import batching, mlir, xla
 
-from .. import _conversions, _groups, _native
+from .. import _complex, _groups, _native
 from .._groups import Groups
-from .._kinds.kind import NumPyLike
 from .._request import Arguments, Request, dtype_name
 from . import enable_x64
+from .arrays import JaxArrays
 
 _TARGET = "warpfold_reduce"
 _FIELDS = {op: fields for op, _, fields in _native.ops()}
@@ -51,7 +51,7 @@ def one_by_one(function: Callable[..., Any], operands: Any, batch_axes: Any) -> 
     return jax.lax.map(lambda pair: function(*pair), (jnp.moveaxis(a, batch_axes[0], 0), indices))
 
 
-class _Lowering(NumPyLike):
+class _Lowering(JaxArrays):
     """Arrays on their way to XLA, with `x64` on."""
 
     def reduce(self, a: Any, arguments: Arguments, groups: Groups | None = None) -> Any:
@@ -89,9 +89,9 @@ def _lower(
     context: Any, *operands: Any, request: Request, cut: Any, initial: Any, dtype: Any
 ) -> Any:
     def compute(a: Any, indices: Any = None) -> Any:
-        arrays, fields = _Lowering(jnp), _FIELDS[request.op]
+        arrays, fields = _Lowering(), _FIELDS[request.op]
         groups = None if cut is None else cut._replace(indices=indices)
-        result = _conversions.reduce(arrays, a, request, initial, groups).astype(dtype)
+        result = _complex.reduce(arrays, a, request, initial, groups).astype(dtype)
         return arrays.split(result, fields) if fields else [result]
 
     with enable_x64(True):

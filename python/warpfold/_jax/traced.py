@@ -1,11 +1,12 @@
 """Calls on JAX's tracers, and their derivatives."""
 
+from functools import partial
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 
-from .. import _conversions, _gradients, _groups
+from .. import _complex, _conversions, _gradients, _groups
 from .._groups import Groups
 from .._request import Request, dtype_name, is_float
 from . import linear
@@ -33,6 +34,29 @@ def reduce_integers(a: Any, request: Request, initial: Any, groups: Groups | Non
     dtype = jax.dtypes.canonicalize_dtype(jnp.dtype(wanted))
     initial = None if initial is None else _conversions.as_element(initial, wanted)
     return bind(a, checked._replace(dtype=wanted), dtype, groups, initial)[0]
+
+
+def reduce_complex(arrays: _complex.Arrays, a: Any, request: Request, groups: Groups | None) -> Any:
+    """For var and std, whose parts are joined in 64 bits, and so inside the primitive."""
+    request = _complex.resolve(request, a.ndim, dtype_name(a.dtype), groups)
+    # This raises what the lowering would.
+    request._replace(dtype=None).resolve(a.shape, "float32")
+    return _joined(arrays, request, a)
+
+
+def _bind_joined(arrays: _complex.Arrays, request: Request, a: Any) -> Any:
+    return bind(a, request, jnp.dtype(request.dtype), None)[0]
+
+
+_joined = jax.custom_jvp(_bind_joined, nondiff_argnums=(0, 1))
+
+
+@_joined.defjvp  # type: ignore[untyped-decorator]
+def _joined_jvp(arrays: _complex.Arrays, request: Request, operands: Any, tangents: Any) -> Any:
+    """The same steps outside the primitive may have only 32 bits, which will do for a tangent."""
+    steps = partial(_complex.reduce, arrays, request=request, initial=None)
+    operands, tangents = jax.tree.map(jnp.asarray, (operands, tangents))
+    return _joined(arrays, request, *operands), jax.jvp(steps, operands, tangents)[1]
 
 
 class _Jax:

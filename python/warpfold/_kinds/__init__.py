@@ -5,7 +5,7 @@ import sys
 from typing import Any
 
 from .._groups import Grouping, parse
-from .._native import ResultTypeError
+from .._native import ComplexError, ResultTypeError
 from .._request import Arguments, Request
 from . import dlpack, numpy
 from .kind import Kind
@@ -34,6 +34,9 @@ def reduce(a: Any, arguments: Arguments, fields: int, initial: Any, grouping: Gr
         except ResultTypeError:
             if fields:
                 raise
+        except ComplexError:
+            # To ask about the type first would slow every real call.
+            pass
     return kind.reduce_with_conversions(a, Request(*arguments), initial, groups)
 
 
@@ -48,9 +51,11 @@ def reduce_list(arrays: list[Any], op: str, skip_nan: bool, dtype: str | None, e
     if len(kinds) > 1:
         names = " and ".join(f"{type(a).__module__}.{type(a).__name__}" for a in examples)
         raise TypeError(f"the arrays of a list must be of one library, not {names}")
-    return kinds.pop().reduce_list(
-        arrays, Request(op, skip_nan, None, False, dtype, 0, False), each
-    )
+    request = Request(op, skip_nan, None, False, dtype, 0, False)
+    try:
+        return kinds.pop().reduce_list(arrays, request, each)
+    except ComplexError as error:
+        raise TypeError(f"{op} of a list: {error}") from None
 
 
 def _is_in_dynamo(a: Any) -> bool:

@@ -90,8 +90,9 @@ class DLPack(Kind):
             host = a
         elif is_on_gpu(a):
             raise TypeError(
-                f"warpfold cannot convert a {type(a).__name__} on a GPU, as initial= or this "
-                "dtype needs: pass it through PyTorch's, CuPy's or JAX's from_dlpack"
+                f"warpfold cannot convert a {type(a).__name__} on a GPU, as {request.op} needs for "
+                "initial=, this dtype, or complex64 and complex128 input: pass it through "
+                "PyTorch's, CuPy's or JAX's from_dlpack"
             )
         else:
             host = np.from_dlpack(a)

@@ -6,16 +6,17 @@ from typing import Any
 import jax
 import numpy as np
 
+from .._complex import SPREADS
 from .._conversions import result_dtype
 from .._groups import Groups, check_fill
 from .._jax import enable_x64
+from .._jax.arrays import JaxArrays
 from .._native import List, Reduction
-from .._request import Arguments, Request, dtype_name, is_float
+from .._request import Arguments, Request, dtype_name, is_complex, is_float
 from . import dlpack
-from .kind import NumPyLike
 
 
-class Jax(NumPyLike):
+class Jax(JaxArrays):
     def reduce(self, a: Any, arguments: Arguments, groups: Groups | None = None) -> Any:
         request = _as_jax_allows(Request(*arguments), a)
         if _needs_xla(a, groups):
@@ -32,7 +33,10 @@ class Jax(NumPyLike):
             with jax.ensure_compile_time_eval(), enable_x64(True):
                 result = super().reduce_with_conversions(a, request, initial, groups)
             return result.astype(jax.dtypes.canonicalize_dtype(result.dtype))
-        if not is_float(dtype_name(a.dtype)):
+        if is_complex(a):
+            if request.op in SPREADS:
+                return _traced().reduce_complex(self, a, request, groups)
+        elif not is_float(dtype_name(a.dtype)):
             return _traced().reduce_integers(a, request, initial, groups)
         return super().reduce_with_conversions(a, request, initial, groups)
 
@@ -43,7 +47,7 @@ class Jax(NumPyLike):
         return jax.dlpack.from_dlpack(Reduction(*request).run_and_wait(source))
 
     def place(self, a: Any, request: Request, groups: Groups) -> Groups:
-        if groups.fill is not None:
+        if groups.fill is not None and not is_complex(a):
             # Without `x64` an integer result is narrowed, in which the fill would wrap.
             wanted = result_dtype(request, dtype_name(a.dtype))
             check_fill(groups.fill, jax.dtypes.canonicalize_dtype(jax.numpy.dtype(wanted)).name)
@@ -68,8 +72,9 @@ class Jax(NumPyLike):
 
 def _as_jax_allows(request: Request, a: Any) -> Request:
     """Without `x64`, floats are rounded straight to 32 bits, and not twice."""
-    if request.dtype == "float64" and is_float(dtype_name(a.dtype)):
-        return request._replace(dtype=jax.dtypes.canonicalize_dtype("float64").name)
+    is_wide = request.dtype in ("float64", "complex128")
+    if is_wide and (is_float(dtype_name(a.dtype)) or is_complex(a)):
+        return request._replace(dtype=jax.dtypes.canonicalize_dtype(request.dtype).name)
     return request
 
 
@@ -88,4 +93,4 @@ def _traced() -> Any:
     return traced
 
 
-KIND = Jax(jax.numpy)
+KIND = Jax()

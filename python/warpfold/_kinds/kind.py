@@ -4,7 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from typing import Any
 
-from .. import _conversions
+from .. import _complex
 from .._groups import NEEDS_NUMBER, Groups
 from .._native import Reduction
 from .._request import Arguments, Request, dtype_name
@@ -21,7 +21,7 @@ class Kind(ABC):
     def reduce_with_conversions(
         self, a: Any, request: Request, initial: Any, groups: Groups | None = None
     ) -> Any:
-        """For what the native library cannot give by itself; see `_conversions`."""
+        """For what the native library cannot give by itself; see `_conversions` and `_complex`."""
 
     @abstractmethod
     def reduce_list(self, arrays: list[Any], request: Request, each: bool) -> Any:
@@ -39,7 +39,7 @@ class Kind(ABC):
 
 
 class NumPyLike(Kind):
-    """A kind whose library has NumPy's functions, which makes it `_conversions.Arrays`."""
+    """A kind whose library has NumPy's functions, which makes it `_complex.Arrays`."""
 
     def __init__(self, library: Any) -> None:
         self.library = library
@@ -47,7 +47,7 @@ class NumPyLike(Kind):
     def reduce_with_conversions(
         self, a: Any, request: Request, initial: Any, groups: Groups | None = None
     ) -> Any:
-        return _conversions.reduce(self, a, request, initial, groups)
+        return _complex.reduce(self, a, request, initial, groups)
 
     def reduce_list(self, arrays: list[Any], request: Request, each: bool) -> Any:
         """By the plain op, which a framework can differentiate and compile."""
@@ -85,6 +85,13 @@ class NumPyLike(Kind):
 
     def astype(self, a: Any, dtype: str) -> Any:
         return a.astype(dtype, copy=False)
+
+    def to_parts(self, a: Any) -> Any:
+        # A new axis is contiguous, whatever the strides of the others.
+        return a[..., None].view(f"{a.dtype.byteorder}f{a.itemsize // 2}")
+
+    def from_parts(self, parts: Any) -> Any:
+        return parts.view(f"c{2 * parts.itemsize}")[..., 0][()]
 
     def full_like(self, a: Any, value: Any, shape: tuple[int, ...]) -> Any:
         return self.library.full_like(a, a.dtype.type(value), shape=shape)

@@ -74,6 +74,12 @@ class Torch(NumPyLike):
     def astype(self, a: Any, dtype: str) -> Any:
         return a.to(getattr(torch, dtype))
 
+    def to_parts(self, a: Any) -> Any:
+        return torch.view_as_real(a.resolve_conj())
+
+    def from_parts(self, parts: Any) -> Any:
+        return torch.view_as_complex(parts)
+
     def full_like(self, a: Any, value: Any, shape: tuple[int, ...]) -> Any:
         return a.new_full(shape, value)
 

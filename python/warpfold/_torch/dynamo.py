@@ -40,7 +40,8 @@ def reduce(a: Any, arguments: Arguments, fields: int, initial: Any, grouping: Gr
         index_type = torch.int64 if is_empty_list(groups.indices) else None
         indices = torch.as_tensor(groups.indices, dtype=index_type, device=a.device)
         groups = Groups(indices, groups.by_ids, groups.n, groups.fill)
-    if initial is None and (dtype is None or (dtype in FLOATS and a.is_floating_point())):
+    is_native = not a.is_complex() if dtype is None else dtype in FLOATS and a.is_floating_point()
+    if initial is None and is_native:
         return operators.call(a, Request(*arguments), groups)
     return _with_conversions(a, arguments, fields, initial, *(() if groups is None else groups))
 
