@@ -8,7 +8,7 @@ use warpfold_kernels::entry::{PerKernel, is_compiled};
 use warpfold_kernels::fold::{Count, Fold, Kernels, Positions, Rereadable, Table, Value, Work};
 use warpfold_kernels::kernel::groups::{carry, search, segments, sort, table};
 use warpfold_kernels::kernel::{
-    Helper, Kernel, columns, list, recompute, rows, short, small, strided,
+    Helper, Kernel, columns, list, pairs, recompute, rows, short, small, strided,
 };
 use warpfold_kernels::options::Options;
 
@@ -37,6 +37,9 @@ pub const fn launchers<F: Fold>() -> Launchers {
             one::<F, carry::Carry>(),
             one::<F, table::Table>(),
             one::<F, list::List>(),
+            one::<F, pairs::Pairs>(),
+            one::<F, pairs::PairRows>(),
+            one::<F, pairs::PairColumns>(),
         ]
     }
     [all::<F>(), all::<F::Exact>()]
@@ -131,6 +134,7 @@ impl<F: Fold> Fold for Outlined<F> {
     const WORK: Work = F::WORK;
     const TABLE: Table = F::TABLE;
     const DIGITS: u32 = F::DIGITS;
+    const IS_BINARY: bool = F::IS_BINARY;
 
     fn identity() -> F::State {
         F::identity()

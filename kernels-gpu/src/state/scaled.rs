@@ -6,6 +6,7 @@ use core::ops::{Add, Div, Mul, Neg};
 use bytemuck::{Pod, Zeroable};
 
 use super::pairs::one_by_one;
+use crate::element::MAX_BATCH;
 use crate::math::{Double, fma, pow2, rarely, split, sqrt};
 use crate::number::Number;
 
@@ -182,12 +183,36 @@ pub trait Terms<const N: usize> {
                 },
             );
         }
-        let mut totals = [Double::ZERO; N];
-        for (a, b) in a.iter().zip(b) {
+        let add = |mut total: Double, term: Double| {
+            total.accumulate(term.high);
+            Double { low: total.low + term.low, ..total }
+        };
+        let (mut totals, mut done) = ([Double::ZERO; N], 0);
+        // A long batch is summed in lanes, which a CPU takes side by side.
+        if !cfg!(target_arch = "nvptx64") && a.len() > MAX_BATCH {
+            const LANES: usize = 8;
+            let (mut highs, mut lows) = ([[0.0; LANES]; N], [[0.0; LANES]; N]);
+            for (a, b) in a.as_chunks::<LANES>().0.iter().zip(b.as_chunks::<LANES>().0) {
+                for lane in 0..LANES {
+                    let terms = self.of::<Double>(a[lane].to_f64(), b[lane].to_f64());
+                    for sum in 0..N {
+                        let (high, low) = (&mut highs[sum][lane], &mut lows[sum][lane]);
+                        Double { high: *high, low: *low } =
+                            add(Double { high: *high, low: *low }, terms[sum]);
+                    }
+                }
+                done += LANES;
+            }
+            let (highs, lows) = core::hint::black_box((highs, lows));
+            for (sum, total) in totals.iter_mut().enumerate() {
+                let lanes = highs[sum].into_iter().zip(lows[sum]);
+                *total = lanes.map(|(high, low)| Double { high, low }).fold(*total, add);
+            }
+        }
+        for (a, b) in a[done..].iter().zip(&b[done..]) {
             let terms = self.of::<Double>(a.to_f64(), b.to_f64());
             for sum in 0..N {
-                totals[sum].accumulate(terms[sum].high);
-                totals[sum].low += terms[sum].low;
+                totals[sum] = add(totals[sum], terms[sum]);
             }
         }
         for sum in 0..N {
