@@ -5,8 +5,7 @@ use warpfold_kernels::dtype::DType;
 use crate::gather::{PANEL_PITCH, PANEL_ROW, Scattered};
 use crate::isa::{Isa, LINE};
 use crate::lanes::GROUP;
-use crate::recipe::Recipe;
-use crate::widen::Stretch;
+use crate::widen::{Stretch, Widening};
 
 #[derive(Clone, Copy)]
 #[repr(C, align(64))]
@@ -28,11 +27,11 @@ pub struct Buffer {
 
 impl Buffer {
     /// Room for so many `bytes` of values. Unless it `gathers`, it can only widen.
-    pub fn new(recipe: &Recipe, dtype: DType, isa: Isa, bytes: usize, gathers: bool) -> Self {
-        let Recipe { element_size, is_native, widen, .. } = *recipe;
+    pub fn new(widening: Widening, dtype: DType, isa: Isa, bytes: usize, gathers: bool) -> Self {
+        let Widening { element_size, value_size, is_native, widen } = widening;
         let lines = |bytes: usize| vec![Line([0; LINE]); bytes.div_ceil(LINE)];
         let gathered = lines(if gathers && !is_native { bytes } else { 0 });
-        let width = PANEL_ROW / recipe.value_size;
+        let width = PANEL_ROW / value_size;
         Self { width, values: lines(bytes), gathered, element_size, is_native, widen, dtype, isa }
     }
 

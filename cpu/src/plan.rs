@@ -26,7 +26,7 @@ const MIN_DEPTH: u64 = 32;
 /// With this many rows, merging lanes costs next to nothing.
 const GOOD_DEPTH: u64 = 256;
 /// Reduced elements are split until there are this many jobs, which also bounds the saved states.
-const TARGET_JOBS: u64 = 128;
+pub const TARGET_JOBS: u64 = 128;
 /// Elements that are worth handing to another thread.
 pub const GRAIN: u64 = 1 << 17;
 
@@ -80,8 +80,8 @@ pub fn has_runs(task: &Task) -> bool {
 }
 
 /// Sorts by stride, with broadcast axes last, as a task does.
-fn memory_order(axis: &Axis) -> u64 {
-    (axis.step.data as u64).wrapping_sub(1)
+pub fn memory_order(axis: &Axis) -> u64 {
+    axis.step.data.unsigned_abs().wrapping_sub(1)
 }
 
 /// `take` of an axis's coordinates, or a few less if that fills whole sets of `lanes`.

@@ -11,7 +11,8 @@ use crate::folder::{Folder, plain_folder, vector_folder};
 use crate::isa::Isa;
 use crate::lanes::{LANES, Lanes};
 use crate::lossless::Lossless;
-use crate::widen::{Stretch, Widen, copy_all, widen_to_f64};
+use crate::pairs::Binary;
+use crate::widen::{Stretch, Widen, Widening, copy_all, widen_to_f64};
 
 /// All that a walker needs of a fold and its element.
 #[derive(Clone, Copy, Debug)]
@@ -87,17 +88,31 @@ impl Recipe {
         }
     }
 
+    /// How its elements become values.
+    pub fn values(&self) -> Widening {
+        let Self { element_size, value_size, is_native, widen, .. } = *self;
+        Widening { element_size, value_size, is_native, widen }
+    }
+
     /// As many elements as take the time that `elements` do in sets of the usual size.
     pub fn scaled(&self, elements: u64) -> u64 {
         elements * (self.lanes / LANES) as u64
     }
 }
 
+/// What runs a fold, by how many inputs it reads.
+#[derive(Clone, Copy, Debug)]
+#[expect(clippy::large_enum_variant, reason = "each is in a static")]
+pub(crate) enum Compiled {
+    /// For other inputs, and for signed integers.
+    Unary([Recipe; 2]),
+    Binary(Binary),
+}
+
 /// A fold, compiled for the CPU.
 #[derive(Clone, Copy, Debug)]
 pub struct OnCpu {
-    /// For other inputs, and for signed integers.
-    pub(crate) recipes: [Recipe; 2],
+    pub(crate) compiled: Compiled,
     /// Bytes a second that one core reduces, where that is much slower than it can upload them.
     pub slow_rate: Option<f64>,
     /// If its states can stand for exact ones.
@@ -110,7 +125,7 @@ impl OnCpu {
     }
 
     pub(crate) const fn by_sign(recipes: [Recipe; 2]) -> Self {
-        Self { recipes, slow_rate: None, lossless: None }
+        Self { compiled: Compiled::Unary(recipes), slow_rate: None, lossless: None }
     }
 
     pub(crate) const fn at_rate(self, slow_rate: Option<f64>) -> Self {
@@ -119,15 +134,23 @@ impl OnCpu {
 
     /// The fold's steps that read no input.
     pub fn algebra(&self) -> &Algebra {
-        &self.recipes[0].algebra
+        match &self.compiled {
+            Compiled::Unary([recipe, _]) => &recipe.algebra,
+            Compiled::Binary(binary) => &binary.algebra,
+        }
     }
 
     pub(crate) fn recipe(&self, input: DType) -> Recipe {
-        self.recipes[usize::from(input.is_signed_integer())]
+        let Compiled::Unary(recipes) = &self.compiled else { panic!("this fold reads two inputs") };
+        recipes[usize::from(input.is_signed_integer())]
     }
 }
 
 /// Compiles any fold, with plain lanes, in the crate that calls this.
 pub const fn plain<F: Fold<Element: Widen>>() -> OnCpu {
-    OnCpu::new(Recipe::plain::<F::Element, F>())
+    if F::IS_BINARY {
+        OnCpu { compiled: Compiled::Binary(Binary::of::<F>()), slow_rate: None, lossless: None }
+    } else {
+        OnCpu::new(Recipe::plain::<F::Element, F>())
+    }
 }

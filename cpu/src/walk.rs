@@ -193,7 +193,7 @@ impl<'a> Walker<'a> {
             job,
             folder: (job.recipe.folder)(job.task.options, job.isa),
             rows: Vec::new(),
-            buffer: Buffer::new(&job.recipe, dtype, job.isa, value_bytes, gathers),
+            buffer: Buffer::new(job.recipe.values(), dtype, job.isa, value_bytes, gathers),
             copied_run: (std::ptr::null(), 0),
         }
     }

@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use warpfold_kernels::dtype::DType;
-use warpfold_kernels::element::{BF16, Element, F8, F16, F32, F64, I8, U8, X16, X32, X64};
+use warpfold_kernels::element::{BF16, Element, F8, F16, F32, F64, I8, U8, X16, X32, X64, widen_any};
 use warpfold_kernels::number::Number;
 
 use crate::isa::Isa;
@@ -16,6 +16,54 @@ pub struct Stretch {
     pub to: *mut u8,
     /// How many.
     pub count: usize,
+}
+
+/// How elements become values.
+#[derive(Clone, Copy)]
+pub struct Widening {
+    /// Bytes in an element.
+    pub element_size: usize,
+    /// Bytes in a value.
+    pub value_size: usize,
+    /// Whether an element is its own value.
+    pub is_native: bool,
+    /// [`Widen::widen_all`].
+    pub widen: unsafe fn(Stretch, DType, Isa),
+}
+
+impl Widening {
+    /// Elements of `dtype`, as they are stored.
+    pub fn stored(dtype: DType) -> Self {
+        let size = dtype.size();
+        Self { element_size: size, value_size: size, is_native: true, widen: copy_all }
+    }
+
+    /// Elements of `dtype`, as values `V` of any class.
+    pub fn of_any<V: Number>(dtype: DType) -> Self {
+        macro_rules! by_bits {
+            ($($bits:ty: $($dtype:ident)*;)*) => {
+                match dtype {
+                    $($(DType::$dtype => |stretch, _, isa| {
+                        let widen = |bits| widen_any::<V, 1>([bits], DType::$dtype)[0];
+                        // SAFETY: the contract of `widen`.
+                        unsafe { convert::<$bits, V>(stretch, isa, widen) }
+                    },)*)*
+                    _ => unreachable!("every type is listed"),
+                }
+            };
+        }
+        let widen: unsafe fn(Stretch, DType, Isa) = match dtype {
+            DType::F16 if size_of::<V>() == 4 => F16::widen_all,
+            _ => by_bits! {
+                U8: Bool U8 I8 F8E4M3 F8E5M2;
+                X16: U16 I16 F16 BF16;
+                X32: U32 I32 F32;
+                X64: U64 I64 F64;
+            },
+        };
+        let is_native = dtype.is_float() && dtype.size() == size_of::<V>();
+        Self { element_size: dtype.size(), value_size: size_of::<V>(), is_native, widen }
+    }
 }
 
 /// An element class as the CPU reads it.

@@ -214,7 +214,9 @@ impl Device {
         work: impl FnMut(&dyn Backend) -> Result<T>,
     ) -> Result<T> {
         let bytes = problem.input_bytes().min(problem.span.len() as u64);
-        self.run((reduction, problem.computation.options.input, bytes), itself, work)
+        let Computation { options, second, .. } = problem.computation;
+        let paired = second.map(|second| reduction.beside(second));
+        self.run((paired.as_ref().unwrap_or(reduction), options.input, bytes), itself, work)
     }
 }
 

@@ -69,6 +69,8 @@ pub enum Error {
     BadPartial { problem: String },
     #[error("{problem}")]
     BadGroups { problem: String },
+    #[error("{problem}")]
+    BadSecond { problem: String },
     #[error("a result of {result} cannot hold the fill {fill}")]
     BadFill { fill: String, result: DType },
     #[error("this list cannot be reduced: {problem}")]

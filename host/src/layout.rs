@@ -96,6 +96,14 @@ impl Layout {
         Ok(())
     }
 
+    /// The same elements, repeated to fill `shape` by NumPy's rules, which must allow that.
+    pub(crate) fn broadcast(&self, shape: &[usize]) -> Result<Self> {
+        let mut strides = PerAxis::from_elem(0, shape.len() - self.shape.len());
+        let own = self.shape.iter().zip(&self.strides);
+        strides.extend(own.map(|(&extent, &stride)| if extent == 1 { 0 } else { stride }));
+        Self::new(shape, &strides, self.offset)
+    }
+
     /// How many elements the view reaches before and after element `[0, 0, ...]`.
     pub(crate) fn reach(&self) -> (usize, usize) {
         if self.is_empty() {

@@ -32,6 +32,7 @@ mod into_array;
 mod layout;
 mod list;
 mod methods;
+mod pairs;
 mod partial;
 // A build with only the CPU still explains plans, but never launches one.
 #[cfg_attr(not(any(feature = "gpu", feature = "emulator")), allow(dead_code))]
@@ -60,6 +61,7 @@ pub use list::Over;
 pub use list::Shards;
 pub use methods::{ResultTypes, Stats};
 pub use ndarray;
+pub use pairs::Second;
 pub use partial::Partial;
 pub use reduction::Reduction;
 pub use tensor::{Tensor, TensorView};

@@ -41,6 +41,26 @@ pub(crate) struct Placement<'a> {
     pub whole_shape: &'a [usize],
 }
 
+impl Placement<'_> {
+    /// Fails unless a part of this `shape` fits there.
+    pub fn check(self, shape: &[usize]) -> Result<()> {
+        let Self { origin, whole_shape } = self;
+        Layout::c_order(whole_shape)?;
+        let is_inside = |axis: usize| origin[axis].saturating_add(shape[axis]) <= whole_shape[axis];
+        if origin.len() != shape.len()
+            || whole_shape.len() != shape.len()
+            || !(0..shape.len()).all(is_inside)
+        {
+            return Err(Error::OutsideWhole {
+                shape: shape.to_vec(),
+                origin: origin.to_vec(),
+                whole_shape: whole_shape.to_vec(),
+            });
+        }
+        Ok(())
+    }
+}
+
 impl Problem {
     pub fn new(dtype: DType, layout: &Layout, reduction: &Reduction) -> Result<Self> {
         let shape = layout.shape();
@@ -62,25 +82,28 @@ impl Problem {
         reduction: &Reduction,
         placement: Placement,
     ) -> Result<Self> {
-        let (shape, Placement { origin, whole_shape }) = (layout.shape(), placement);
-        Layout::c_order(whole_shape)?;
-        let is_inside = |axis: usize| origin[axis].saturating_add(shape[axis]) <= whole_shape[axis];
-        if origin.len() != shape.len()
-            || whole_shape.len() != shape.len()
-            || !(0..shape.len()).all(is_inside)
-        {
-            return Err(Error::OutsideWhole {
-                shape: shape.to_vec(),
-                origin: origin.to_vec(),
-                whole_shape: whole_shape.to_vec(),
-            });
-        }
+        placement.check(layout.shape())?;
         let problem = Self::placed(dtype, layout, reduction, placement, 1)?;
         Ok(Self { computation: problem.computation.partial(), ..problem })
     }
 
     /// Each reduced axis leaves so many `groups` of outputs in the result: 1, unless it is cut up.
     pub fn placed(
+        dtype: DType,
+        layout: &Layout,
+        reduction: &Reduction,
+        placement: Placement,
+        groups: u64,
+    ) -> Result<Self> {
+        let mut problem = Self::as_given(dtype, layout, reduction, placement, groups)?;
+        problem.first_output = normalize(&mut problem.kept);
+        problem.first_position += normalize(&mut problem.reduced);
+        Ok(problem)
+    }
+
+    /// As [`placed`](Self::placed), but not in normal form: it has each axis longer than 1, last
+    /// first, and starts from element `[0, 0, ...]`.
+    pub fn as_given(
         dtype: DType,
         layout: &Layout,
         reduction: &Reduction,
@@ -125,16 +148,14 @@ impl Problem {
         if count == 0 {
             reduced.clear();
         }
-        let first_output = normalize(&mut kept);
-        first_position +=
-            normalize(&mut reduced) + if counts_down { whole_count as i64 - 1 } else { 0 };
+        first_position += if counts_down { whole_count as i64 - 1 } else { 0 };
 
         Ok(Self {
             computation,
             count: in_default_float_mode(|| Count::new(count)),
             kept,
             reduced,
-            first_output,
+            first_output: 0,
             first_position,
             span: layout.span(dtype.size()),
             outputs,
@@ -174,16 +195,24 @@ pub(crate) fn memory_order(axis: &Axis) -> u64 {
     axis.step.data.unsigned_abs().wrapping_sub(1)
 }
 
+/// Makes `axis` start from its other end, and returns the offset of that.
+pub(crate) fn flip(axis: &mut Axis) -> Offset {
+    let last = axis.step.times(axis.extent - 1);
+    axis.step = Offset { data: -axis.step.data, index: -axis.step.index };
+    last
+}
+
+/// Whether `outer` goes on where `inner` ends, so that the two are one axis.
+pub(crate) fn continues(inner: &Axis, outer: &Axis) -> bool {
+    inner.step.times(inner.extent) == outer.step
+}
+
 /// Flips, sorts and merges `axes`. Returns the index of the coordinate that is now first.
 fn normalize(axes: &mut Vec<Axis>) -> i64 {
-    let mut first = 0;
-    for axis in axes.iter_mut().filter(|axis| axis.step.data < 0) {
-        first += axis.step.times(axis.extent - 1).index;
-        axis.step = Offset { data: -axis.step.data, index: -axis.step.index };
-    }
+    let first = axes.iter_mut().filter(|axis| axis.step.data < 0).map(|it| flip(it).index).sum();
     axes.sort_by_key(memory_order);
     axes.dedup_by(|outer, inner| {
-        let continues = inner.step.times(inner.extent) == outer.step;
+        let continues = continues(inner, outer);
         if continues {
             inner.extent *= outer.extent;
         }
@@ -195,11 +224,7 @@ fn normalize(axes: &mut Vec<Axis>) -> i64 {
 /// Flips and sorts `axes` so that counting through them goes up by index. Returns the offset in the data
 /// of the coordinate that is now first.
 pub(crate) fn in_index_order(axes: &mut [Axis]) -> i64 {
-    let mut first = 0;
-    for axis in axes.iter_mut().filter(|axis| axis.step.index < 0) {
-        first += axis.step.times(axis.extent - 1).data;
-        axis.step = Offset { data: -axis.step.data, index: -axis.step.index };
-    }
+    let first = axes.iter_mut().filter(|axis| axis.step.index < 0).map(|it| flip(it).data).sum();
     axes.sort_by_key(|axis| axis.step.index);
     first
 }

@@ -5,7 +5,7 @@ use warpfold_kernels::operation::Operation;
 use crate::custom::CustomOp;
 use crate::groups::Fill;
 use crate::layout::PerAxis;
-use crate::{DType, Element, Error, Op, Result};
+use crate::{DType, Element, Error, Op, Result, Second};
 
 /// An op, the axes it runs over, and its options. Options that do not concern the op are ignored.
 ///
@@ -30,6 +30,9 @@ pub struct Reduction {
     pub(crate) last_index: bool,
     pub(crate) out_dtype: Option<DType>,
     pub(crate) fill: Option<Fill>,
+    pub(crate) ord: f64,
+    /// The type of the second input, once it is known.
+    pub(crate) second: Option<Second<DType>>,
 }
 
 impl Reduction {
@@ -46,6 +49,8 @@ impl Reduction {
             last_index: false,
             out_dtype: None,
             fill: None,
+            ord: 2.0,
+            second: None,
         }
     }
 
@@ -55,7 +60,7 @@ impl Reduction {
     }
 
     /// Gives an op of your own up to four numbers, which it finds in its
-    /// [`Request`](crate::custom::Request).
+    /// [`Request`](crate::custom::Request). [`Op::Diff`] takes its absolute and relative tolerance.
     pub fn arguments<const N: usize>(self, arguments: [f64; N]) -> Self {
         const { assert!(N <= 4, "an op takes at most four arguments") };
         Self {
@@ -81,6 +86,11 @@ impl Reduction {
         Self { ddof, ..self }
     }
 
+    /// Makes a distance the norm of this order: 1, 2 or infinity. It is 2 unless told.
+    pub fn ord(self, ord: f64) -> Self {
+        Self { ord, ..self }
+    }
+
     /// Leaves NaNs out, where they would otherwise propagate.
     pub fn skip_nan(self, skip_nan: bool) -> Self {
         Self { skip_nan, ..self }
@@ -96,8 +106,8 @@ impl Reduction {
         Self { out_dtype: Some(dtype), ..self }
     }
 
-    /// Gives `value`, in every field, for any of the [`Groups`](crate::Groups) that has no elements.
-    /// A float result rounds it, and any other must hold it exactly.
+    /// Gives `value`, in every field, for any of the [`Groups`](crate::Groups) that has no elements,
+    /// or any output that a [mask](Second::mask) leaves none. A float result rounds it, and any other must hold it exactly.
     pub fn fill<T: Element>(self, value: T) -> Self {
         let value = [value];
         Self { fill: Some(Fill::of(T::DTYPE, crate::TensorView::from(&value).element(0))), ..self }
@@ -145,7 +155,7 @@ impl Reduction {
 
     /// The type of the result for an input of type `input`.
     pub fn result_dtype(&self, input: DType) -> Result<DType> {
-        let operation = self.operation()?;
+        let (operation, input) = (self.operation()?, self.common_type(input)?);
         let natural = (operation.result)(input);
         let may_change = natural.is_float() && !operation.has_fixed_options;
         match self.out_dtype {

@@ -5,7 +5,7 @@ use crate::groups::{Grouped, Index};
 use crate::plan::{Chip, Explanation, Plan, ZEROED_BYTES};
 pub use crate::plan::{Kernel, Strategy, Tuning, Weights};
 use crate::problem::{Placement, Problem};
-use crate::{DType, Device, Groups, Layout, Over, Partial, Reduction, Result, Tensor, TensorView};
+use crate::{DType, Device, Groups, Layout, Over, Partial, Reduction, Result, Second, Tensor, TensorView};
 
 /// As [`Device::reduce`], following `strategy`.
 pub fn reduce_traced<'a>(
@@ -55,6 +55,28 @@ pub fn groups_streamed(
     memory: usize,
 ) -> Result<Tensor> {
     device.stream_groups(input, groups, reduction, memory)
+}
+
+/// As [`Device::reduce_pairs`], following `strategy`.
+pub fn pairs_traced(
+    device: &Device,
+    input: &TensorView,
+    second: &Second<TensorView>,
+    reduction: &Reduction,
+    strategy: Strategy,
+) -> Result<(Tensor, Trace)> {
+    device.reduce_pairs_with(input, second, reduction, &strategy)
+}
+
+/// As [`Device::reduce_pairs`] on a GPU that has only about `memory` bytes free.
+pub fn pairs_streamed(
+    device: &Device,
+    input: &TensorView,
+    second: &Second<TensorView>,
+    reduction: &Reduction,
+    memory: usize,
+) -> Result<Tensor> {
+    device.stream_pairs(input, second, reduction, memory)
 }
 
 /// As [`Device::reduce_list`], following `strategy`.

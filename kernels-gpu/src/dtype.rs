@@ -68,12 +68,21 @@ impl DType {
     /// Bytes in one element.
     #[inline]
     pub const fn size(self) -> usize {
-        match self {
-            Self::Bool | Self::U8 | Self::I8 | Self::F8E4M3 | Self::F8E5M2 => 1,
-            Self::U16 | Self::I16 | Self::F16 | Self::BF16 => 2,
-            Self::U32 | Self::I32 | Self::F32 => 4,
-            Self::U64 | Self::I64 | Self::F64 => 8,
-        }
+        // Four bits for each type. A `match` would become a table in memory, which a kernel cannot have.
+        const SIZES: u64 = {
+            let (mut sizes, mut index) = (0, 0);
+            while index < DType::ALL.len() {
+                let size = match DType::ALL[index] {
+                    DType::Bool | DType::U8 | DType::I8 | DType::F8E4M3 | DType::F8E5M2 => 1,
+                    DType::U16 | DType::I16 | DType::F16 | DType::BF16 => 2,
+                    DType::U32 | DType::I32 | DType::F32 => 4,
+                    DType::U64 | DType::I64 | DType::F64 => 8,
+                };
+                (sizes, index) = (sizes | size << (4 * index), index + 1);
+            }
+            sizes
+        };
+        (SIZES >> (4 * self as u32)) as usize & 15
     }
 
     /// Whether this is a floating-point type.

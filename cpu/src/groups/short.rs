@@ -150,7 +150,7 @@ impl<'a> Worker<'a> {
             window,
             feeder: Feeder::new(job, recipe),
             folder: (recipe.folder)(options, job.isa),
-            buffer: Buffer::new(&recipe, options.input, job.isa, GROUP * PANEL_PITCH, true),
+            buffer: Buffer::new(recipe.values(), options.input, job.isa, GROUP * PANEL_PITCH, true),
             inputs: Vec::new(),
             outputs: Vec::new(),
             map: LaneMap { elements: Table::new(), slots: Table::new(), is_one_to_one: true },

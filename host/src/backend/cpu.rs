@@ -10,6 +10,7 @@ use super::{Backend, Trace};
 use crate::computation::Computation;
 use crate::groups::Grouped;
 use crate::list::Listed;
+use crate::pairs::Paired;
 use crate::plan::Strategy;
 use crate::problem::Problem;
 use crate::{Error, Result, TensorView};
@@ -31,13 +32,7 @@ impl Backend for Cpu {
         strategy.require(strategy.kernel.is_none(), || "the CPU has no kernels".into())?;
         let computation @ Computation { fold, options, .. } = &problem.computation;
         if problem.input_bytes() == 0 {
-            let mut output = vec![0; computation.state_size()];
-            (fold.on_cpu.algebra().identity)(&mut output);
-            if !options.keeps_state.is_on() {
-                let nothing = std::mem::replace(&mut output, vec![0; computation.result_size()]);
-                computation.finish(&nothing, 0, &mut output);
-            }
-            outputs.chunks_exact_mut(output.len()).for_each(|each| each.copy_from_slice(&output));
+            computation.write_empty(outputs)?;
             return Ok(Trace::default());
         }
         let distinct = problem.kept.iter().take_while(|axis| axis.step.data != 0).count();
@@ -101,6 +96,17 @@ impl Backend for Cpu {
         // elements and each of the outputs once, and it has checked the index's type and length.
         let recomputed = unsafe { warpfold_cpu::reduce_groups(folds, &task, outputs) };
         Ok(Trace { recomputed: recomputed.or(Err(Error::Interrupted))?, ..Trace::default() })
+    }
+
+    fn solve_pairs(
+        &self,
+        inputs: [&TensorView; 2],
+        problem: &Paired,
+        strategy: &Strategy,
+        outputs: &mut [u8],
+    ) -> Result<Trace> {
+        strategy.require(strategy.kernel.is_none(), || "the CPU has no kernels".into())?;
+        self.reduce_pairs(problem.in_order(inputs), problem, strategy, outputs)
     }
 
     fn solve_list(

@@ -12,6 +12,7 @@ use warpfold_kernels::simt::Address;
 use super::{Backend, Trace};
 use crate::groups::Grouped;
 use crate::list::Listed;
+use crate::pairs::Paired;
 use crate::plan::{Buffers, Chip, MAX_SHARED_BYTES, Plan, Strategy, TALLY_OFFSET, ZEROED_BYTES};
 use crate::problem::Problem;
 use crate::span::Span;
@@ -42,6 +43,18 @@ impl Backend for Emulator {
     ) -> Result<Trace> {
         run(&inputs, result, |lowest| {
             Ok((Plan::grouped(problem, CHIP, strategy, [lowest[0], lowest[1]])?, 0))
+        })
+    }
+
+    fn solve_pairs(
+        &self,
+        inputs: [&TensorView; 2],
+        problem: &Paired,
+        strategy: &Strategy,
+        result: &mut [u8],
+    ) -> Result<Trace> {
+        run(&inputs, result, |lowest| {
+            Ok((Plan::paired(problem, CHIP, strategy, [lowest[0], lowest[1]])?, 0))
         })
     }
 

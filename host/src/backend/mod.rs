@@ -2,6 +2,7 @@
 
 mod cpu;
 mod cpu_list;
+mod cpu_pairs;
 #[cfg(feature = "emulator")]
 mod emulator;
 
@@ -12,6 +13,7 @@ pub(crate) use self::cpu::Cpu;
 pub(crate) use self::emulator::Emulator;
 use crate::groups::Grouped;
 use crate::list::Listed;
+use crate::pairs::Paired;
 use crate::plan::Strategy;
 use crate::problem::Problem;
 use crate::{Result, TensorView};
@@ -35,6 +37,15 @@ pub(crate) trait Backend: fmt::Display + Sync {
         &self,
         inputs: [&TensorView; 2],
         problem: &Grouped,
+        strategy: &Strategy,
+        outputs: &mut [u8],
+    ) -> Result<Trace>;
+
+    /// As [`solve`](Self::solve), for an input and a second one.
+    fn solve_pairs(
+        &self,
+        inputs: [&TensorView; 2],
+        problem: &Paired,
         strategy: &Strategy,
         outputs: &mut [u8],
     ) -> Result<Trace>;

@@ -149,6 +149,10 @@ pub(super) enum Cause {
     ComplexResult { op: Op, input: &'static str, requested: DType, allowed: &'static str },
     #[error("{op} of {input} is not supported in segments or groups")]
     ComplexGroups { op: Op, input: &'static str },
+    #[error("{op} with a second input is not supported for {input}")]
+    ComplexPairs { op: Op, input: &'static str },
+    #[error("a mask must hold only 0 and 1, but it has {0}")]
+    MaskValue(f64),
     #[error("a table can be read as f64, f32 or i64, not as {0}")]
     TableType(DType),
     #[error(transparent)]

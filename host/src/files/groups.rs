@@ -1,19 +1,12 @@
 //! Groups of a stored tensor, whose offsets or ids are stored too.
 
-use std::io::Write;
-
-use tempfile::SpooledTempFile;
-
 use super::complex;
 use super::encoding::Encoding;
 use super::error::{Cause, FileError};
-use super::stored::{Storage, StoredTensor};
+use super::stored::StoredTensor;
 use crate::groups::{Cut, Index};
-use crate::stream::{self, Source};
+use crate::stream;
 use crate::{DType, Device, Groups, Layout, Reduction, Tensor};
-
-/// Bytes of an index that are copied at once, and that a copy may keep in memory.
-const PIECE: usize = 256 << 10;
 
 impl StoredTensor {
     /// As [`Device::reduce_groups`], and in `memory` bytes as [`reduce_within`](Self::reduce_within) is.
@@ -72,20 +65,11 @@ impl StoredTensor {
         if self.can_seek() && index.dtype == *dtype {
             return Ok((self.clone(), index));
         }
-        let (mut copy, size) = (SpooledTempFile::new(PIECE), self.size() as usize);
-        self.with_elements(&|_| (), |elements| {
-            (0..size).step_by(PIECE).try_for_each(|offset| {
-                let mut bytes = vec![0; PIECE.min(size - offset)];
-                elements.read(offset, &mut bytes)?;
-                if dtype.is_float() {
-                    bytes = whole_numbers(&bytes, *dtype, offset / dtype.size(), cut)?;
-                }
-                copy.write_all(&bytes).map_err(Cause::Spill)
-            })
-        })?;
-        let encoding = Encoding::new(index.dtype, index.layout.clone(), false)?;
-        let storage = Storage::Table { numbers: copy.into_inner(), names: None };
-        Ok((Self::new(self.place.clone(), encoding, storage), index))
+        let convert = |first: usize, bytes: Vec<u8>| match dtype.is_float() {
+            true => whole_numbers(&bytes, *dtype, first, cut),
+            false => Ok(bytes),
+        };
+        Ok((self.copied(Encoding::new(index.dtype, index.layout.clone(), false)?, convert)?, index))
     }
 }
 

@@ -25,6 +25,7 @@ mod npy;
 mod npz;
 mod open;
 mod options;
+mod pairs;
 mod safetensors;
 mod source;
 mod stored;

@@ -2,11 +2,11 @@
 
 use std::fmt;
 use std::fs::File;
-use std::io::Read;
+use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use tempfile::SpooledData;
+use tempfile::{SpooledData, SpooledTempFile};
 
 use super::encoding::Encoding;
 use super::error::{Cause, FileError, Place};
@@ -15,6 +15,9 @@ use super::source::{Access, Elements};
 use crate::backend::Backend;
 use crate::stream::{self, DEFAULT_MEMORY, Source};
 use crate::{DType, Device, Reduction, Tensor};
+
+/// Bytes of a tensor that are copied at once, and that a copy may keep in memory.
+const PIECE: usize = 256 << 10;
 
 /// Where a tensor's data is. A file is opened again for each reduction, so that any number of
 /// them can be waiting.
@@ -139,6 +142,25 @@ impl StoredTensor {
             |cause| if let Cause::Tensor(error) = cause { Some(error) } else { None },
             work,
         )
+    }
+
+    /// A temporary tensor with this `encoding`, which can be read in any order. Its bytes are what `convert`
+    /// makes of this one's, given some at a time with the number of the first.
+    pub(super) fn copied(
+        &self,
+        encoding: Encoding,
+        convert: impl Fn(usize, Vec<u8>) -> Result<Vec<u8>, Cause>,
+    ) -> Result<Self, FileError> {
+        let (mut copy, size) = (SpooledTempFile::new(PIECE), self.size() as usize);
+        self.with_elements(&|_| (), |elements| {
+            (0..size).step_by(PIECE).try_for_each(|offset| {
+                let mut bytes = vec![0; PIECE.min(size - offset)];
+                elements.read(offset, &mut bytes)?;
+                copy.write_all(&convert(offset / self.dtype().size(), bytes)?).map_err(Cause::Spill)
+            })
+        })?;
+        let storage = Storage::Table { numbers: copy.into_inner(), names: None };
+        Ok(Self::new(self.place.clone(), encoding, storage))
     }
 
     /// Lets `work` read the elements, and keeps its outcome only if the file is sound.

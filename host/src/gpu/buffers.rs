@@ -8,7 +8,7 @@ use cust::memory::{DeviceCopy, DeviceSlice};
 use crate::computation::Computation;
 use crate::problem::Problem;
 use crate::span::Footprint;
-use crate::{DType, Error, Op, Result};
+use crate::{DType, Error, Layout, Op, Result};
 
 /// The addresses of `input` and `output`, if they suit `problem`.
 pub(super) fn addresses<T: DeviceCopy, U: DeviceCopy>(
@@ -54,8 +54,21 @@ pub(super) fn input<T: DeviceCopy>(
     result: &Range<u64>,
 ) -> Result<u64> {
     let start = check_size("input", problem.span.end, input)?;
-    // A `DeviceSlice` is `Copy`, so `&mut` does not rule this out.
-    if overlaps(problem, start, result) { Err(Error::Overlap) } else { Ok(start) }
+    let axes = problem.kept.iter().chain(&problem.reduced);
+    let axes = axes.map(|axis| (axis.extent as usize, axis.step.data as usize));
+    check_elements(start, &problem.span, (problem.element_size() as usize, axes), result)
+}
+
+/// As [`input`], for a tensor that an error calls `name`.
+pub(super) fn tensor<T: DeviceCopy>(
+    name: &'static str,
+    (input, dtype, layout): (&DeviceSlice<T>, DType, &Layout),
+    result: &Range<u64>,
+) -> Result<u64> {
+    let (size, span) = (dtype.size(), layout.span(dtype.size()));
+    let strides = layout.strides().iter().map(|stride| stride.unsigned_abs().wrapping_mul(size));
+    let axes = layout.shape().iter().copied().zip(strides);
+    check_elements(check_size(name, span.end, input)?, &span, (size, axes), result)
 }
 
 /// Fails if the `result` would be written over any of `input`.
@@ -79,17 +92,19 @@ fn is_bools<T>() -> bool {
     words.all(|word| word == "bool" || word.bytes().all(|byte| byte.is_ascii_digit()))
 }
 
-/// Whether the result would be written over an element of the input.
-fn overlaps(problem: &Problem, input: u64, result: &Range<u64>) -> bool {
-    let first = input + problem.span.start as u64;
-    let offset = |address: u64| (address.saturating_sub(first) as usize).min(problem.span.len());
-    let window = offset(result.start)..offset(result.end);
-    if window.is_empty() {
-        return false;
+/// `start`, unless the result would be written over an element of the buffer there. A `DeviceSlice` is
+/// `Copy`, so `&mut` does not rule that out. `size` and `axes` are as [`Footprint::new`] takes them.
+fn check_elements(
+    start: u64,
+    span: &Range<usize>,
+    (size, axes): (usize, impl Iterator<Item = (usize, usize)>),
+    result: &Range<u64>,
+) -> Result<u64> {
+    let first = start + span.start as u64;
+    let offset = |address: u64| (address.saturating_sub(first) as usize).min(span.len());
+    let (window, mut is_hit) = (offset(result.start)..offset(result.end), false);
+    if !window.is_empty() {
+        Footprint::new(size, axes).visit(&window, &mut |_| is_hit = true);
     }
-    let axes = problem.kept.iter().chain(&problem.reduced);
-    let axes = axes.map(|axis| (axis.extent as usize, axis.step.data as usize));
-    let mut is_hit = false;
-    Footprint::new(problem.element_size() as usize, axes).visit(&window, &mut |_| is_hit = true);
-    is_hit
+    if is_hit { Err(Error::Overlap) } else { Ok(start) }
 }

@@ -120,6 +120,8 @@ impl Plans {
             arguments,
             op,
             fill: _,
+            ord: _,
+            second: _,
         } = reduction;
         let custom = (custom.map(std::ptr::from_ref), arguments.map(f64::to_bits));
         let options = (keepdims, ddof.to_bits(), skip_nan, last_index, out_dtype);

@@ -1,4 +1,4 @@
-//! Reductions of device memory that have several inputs: groups with their index, and lists.
+//! Reductions of device memory that have several inputs: groups with their index, pairs, and lists.
 
 use cust::memory::{DeviceCopy, DeviceSlice};
 use cust::stream::Stream;
@@ -8,8 +8,9 @@ use super::program::{Program, check_aligned};
 use super::{Gpu, buffers};
 use crate::groups::{Grouped, Index};
 use crate::list::{Listed, Shards};
+use crate::pairs::Paired;
 use crate::plan::{Plan, Strategy};
-use crate::{DType, Element, Groups, Layout, Over, Reduction, Result};
+use crate::{DType, Element, Groups, Layout, Over, Reduction, Result, Second};
 
 /// A tensor in a GPU's memory: the start of a buffer, the type of its elements, and where they are.
 pub type RawTensor<'a> = (u64, DType, &'a Layout);
@@ -75,6 +76,67 @@ impl Gpu {
             index + layout.span(dtype.size()).start as u64,
         ];
         let plan = Plan::grouped(problem, self.chip(), &Strategy::default(), lowest)?;
+        let _entered = self.visit()?;
+        // SAFETY: the caller's contract.
+        unsafe { Program::load(self, plan)?.launch(0, output, stream) }
+    }
+
+    /// As [`reduce`](Self::reduce), together with a `second` input. The result has the shape and the
+    /// type that [`Reduction::paired_shape`] and [`Reduction::paired_dtype`] give.
+    pub fn reduce_pairs<T: DeviceCopy, S: DeviceCopy, U: DeviceCopy>(
+        &self,
+        (input, dtype, layout): (&DeviceSlice<T>, DType, &Layout),
+        second: Second<(&DeviceSlice<S>, DType, &Layout)>,
+        reduction: &Reduction,
+        output: &mut DeviceSlice<U>,
+        stream: &Stream,
+    ) -> Result<()> {
+        let (other, other_dtype, other_layout) = second.input;
+        let problem = Paired::new((dtype, layout), second.with((other_dtype, other_layout)), reduction)?;
+        let result = buffers::output(&problem.first.computation, problem.first.result_bytes(), output)?;
+        let inputs = [
+            buffers::tensor("input", (input, dtype, layout), &result)?,
+            buffers::tensor("second input", (other, other_dtype, other_layout), &result)?,
+        ];
+        // SAFETY: the buffers suit the problem, and freeing one waits for the work that uses it.
+        unsafe { self.launch_pairs(&problem, inputs, result.start, stream.as_inner()) }
+    }
+
+    /// As [`reduce_pairs`](Self::reduce_pairs), on addresses and a stream that something else owns.
+    ///
+    /// # Safety
+    /// As [`reduce_raw`](Self::reduce_raw), for both inputs.
+    pub unsafe fn reduce_pairs_raw(
+        &self,
+        (input, dtype, layout): RawTensor,
+        second: Second<RawTensor>,
+        reduction: &Reduction,
+        output: u64,
+        stream: CUstream,
+    ) -> Result<()> {
+        let (other, other_dtype, other_layout) = second.input;
+        let problem = Paired::new((dtype, layout), second.with((other_dtype, other_layout)), reduction)?;
+        // SAFETY: the caller's contract.
+        unsafe { self.launch_pairs(&problem, [input, other], output, stream) }
+    }
+
+    /// # Safety
+    /// As [`reduce_pairs_raw`](Self::reduce_pairs_raw).
+    unsafe fn launch_pairs(
+        &self,
+        problem: &Paired,
+        starts: [u64; 2],
+        output: u64,
+        stream: CUstream,
+    ) -> Result<()> {
+        let Paired { first, second, .. } = problem;
+        let options = &first.computation.options;
+        let [a, b] = problem.in_order([(options.input, &first.span), (second.dtype, &second.span)]);
+        check_aligned("input", starts[0], a.0)?;
+        check_aligned("second input", starts[1], b.0)?;
+        check_aligned("output", output, options.result)?;
+        let lowest = [starts[0] + a.1.start as u64, starts[1] + b.1.start as u64];
+        let plan = Plan::paired(problem, self.chip(), &Strategy::default(), lowest)?;
         let _entered = self.visit()?;
         // SAFETY: the caller's contract.
         unsafe { Program::load(self, plan)?.launch(0, output, stream) }

@@ -13,6 +13,7 @@ use super::{Gpu, Workspace};
 use crate::backend::{Backend, Feed, Inbox, PIECE, Trace};
 use crate::groups::Grouped;
 use crate::list::Listed;
+use crate::pairs::Paired;
 use crate::plan::{Plan, Strategy};
 use crate::problem::Problem;
 use crate::span::Span;
@@ -164,6 +165,18 @@ impl Backend for Gpu {
         let _entered = self.enter()?;
         let (mut inbox, lowest) = GpuInbox::holding(self, inputs.into_iter())?;
         inbox.run(Plan::grouped(problem, self.chip(), strategy, [lowest[0], lowest[1]])?, 0, result)
+    }
+
+    fn solve_pairs(
+        &self,
+        inputs: [&TensorView; 2],
+        problem: &Paired,
+        strategy: &Strategy,
+        result: &mut [u8],
+    ) -> Result<Trace> {
+        let _entered = self.enter()?;
+        let (mut inbox, lowest) = GpuInbox::holding(self, inputs.into_iter())?;
+        inbox.run(Plan::paired(problem, self.chip(), strategy, [lowest[0], lowest[1]])?, 0, result)
     }
 
     fn solve_list(

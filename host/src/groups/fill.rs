@@ -41,6 +41,24 @@ impl Fill {
         }
     }
 
+    /// A form for sending to another process.
+    pub fn to_words(fill: Option<Self>) -> [u64; 3] {
+        match fill {
+            None => [0; 3],
+            Some(Self::Integer(value)) => [1, value as u64, (value >> 64) as u64],
+            Some(Self::Float(bits)) => [2, bits, 0],
+        }
+    }
+
+    /// Reads what [`to_words`](Self::to_words) gave.
+    pub fn from_words([kind, low, high]: [u64; 3]) -> Option<Self> {
+        match kind {
+            0 => None,
+            1 => Some(Self::Integer(i128::from(high as i64) << 64 | i128::from(low))),
+            _ => Some(Self::Float(low)),
+        }
+    }
+
     /// Its bits in `dtype`. A float type rounds it, and any other must hold it.
     fn bits(self, dtype: DType) -> Result<u64> {
         let (float, whole) = match self {

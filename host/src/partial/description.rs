@@ -3,8 +3,10 @@
 use bytemuck::{CheckedBitPattern, NoUninit};
 
 use crate::computation::Computation;
+use crate::groups::Fill;
+use crate::pairs::Role;
 use crate::problem::Problem;
-use crate::{DType, Error, Layout, Op, Reduction, Result};
+use crate::{DType, Error, Layout, Op, Reduction, Result, Second};
 
 #[derive(Clone)]
 pub(crate) struct Description {
@@ -31,13 +33,30 @@ pub(crate) struct Header {
     /// A reduced axis of length 0, if no element has been seen.
     pub empty_axis: u64,
     rank: u64,
+    /// 0 with no second input, or else 1 more than its role's place among [`ROLES`].
+    role: u32,
+    second: DType,
+    /// For the ops of two inputs.
+    ord: f64,
+    tolerances: [f64; 2],
+    /// For a mask.
+    fill: [u64; 3],
 }
+
+const ROLES: [Role; 3] = [Role::Mask, Role::Weights, Role::Other];
 
 impl Header {
     /// The reduction, but for its axes.
     pub fn reduction(&self) -> Reduction {
         let reduction = Reduction::new(self.op).out_dtype(self.result).ddof(self.ddof);
-        reduction.skip_nan(self.skip_nan != 0).last_index(self.last_index != 0)
+        let role = (self.role as usize).checked_sub(1).and_then(|place| ROLES.get(place));
+        Reduction {
+            second: role.map(|&role| Second { input: self.second, role }),
+            fill: Fill::from_words(self.fill),
+            skip_nan: self.skip_nan != 0,
+            last_index: self.last_index != 0,
+            ..reduction.ord(self.ord).arguments(self.tolerances)
+        }
     }
 }
 
@@ -65,6 +84,11 @@ impl Description {
             },
             empty_axis: problem.empty_axis.unwrap_or(0) as u64,
             rank: result_shape.len() as u64,
+            role: computation.second.map_or(0, |second| second.role as u32 + 1),
+            second: computation.second.map_or(DType::Bool, |second| second.input),
+            ord: reduction.ord,
+            tolerances: [reduction.arguments[0], reduction.arguments[1]],
+            fill: Fill::to_words(reduction.fill.filter(|_| computation.is_masked())),
         };
         Self { header, computation, result_shape: result_shape.clone() }
     }
@@ -78,7 +102,9 @@ impl Description {
             let [ours, theirs] =
                 [ours, theirs].map(kind).map(|(_, name, input)| format!("{name} of {input}"));
             format!("one is {ours}, the other {theirs}")
-        } else if ours.options != theirs.options || !std::ptr::eq(ours.fold, theirs.fold) {
+        } else if (ours.options, ours.second, ours.fill) != (theirs.options, theirs.second, theirs.fill)
+            || !std::ptr::eq(ours.fold, theirs.fold)
+        {
             "their reductions have different options".into()
         } else if self.result_shape != other.result_shape {
             format!(

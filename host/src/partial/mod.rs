@@ -12,9 +12,10 @@ pub(crate) use self::description::Description;
 use self::description::Header;
 pub(crate) use self::store::Store;
 use crate::backend::Trace;
+use crate::pairs::Paired;
 use crate::plan::Strategy;
 use crate::problem::{Placement, Problem};
-use crate::{Device, Reduction, Result, Tensor, TensorView};
+use crate::{Device, Reduction, Result, Second, Tensor, TensorView};
 
 /// What a reduction has learned from some of each output's elements. Partials of parts that share
 /// their kept axes merge in any order and grouping.
@@ -69,6 +70,25 @@ impl Device {
     ) -> Result<Partial> {
         let placement = Placement { origin, whole_shape };
         Ok(Partial::new(self, &input.into(), reduction, placement, &Strategy::default())?.0)
+    }
+
+    /// As [`partial_at`](Self::partial_at), with the part of a `second` input that goes with it.
+    #[doc(hidden)]
+    pub fn partial_of_pairs(
+        &self,
+        input: &TensorView,
+        second: &Second<TensorView>,
+        reduction: &Reduction,
+        (origin, whole_shape): (&[usize], &[usize]),
+    ) -> Result<Partial> {
+        let (first, placement) = ((input.dtype(), input.layout()), Placement { origin, whole_shape });
+        let problem = Paired::partial(first, second.typed(), reduction, placement)?;
+        let description = Description::new(reduction, &problem.first);
+        let store = self.run_problem(reduction, &problem.first, |backend| {
+            let (inputs, kept) = ([input, &second.input], description.output_shape());
+            Store::of_pairs(backend, inputs, (reduction, &problem), kept)
+        })?;
+        Ok(Partial { description, store })
     }
 }
 

@@ -12,6 +12,7 @@ use super::slabs::Slabs;
 use super::states::{Folds, States};
 use crate::backend::{Backend, Cpu, Trace};
 use crate::computation::Computation;
+use crate::pairs::Paired;
 use crate::plan::Strategy;
 use crate::problem::{Placement, Problem};
 use crate::tensor::allocate;
@@ -79,6 +80,19 @@ impl Store {
             let trace = device.solve(input, &problem, strategy, &mut states)?;
             Ok((store.with_states(&states)?, trace))
         }
+    }
+
+    /// For two `inputs`, which a partial `problem` describes. Their elements are never kept.
+    pub fn of_pairs(
+        device: &dyn Backend,
+        inputs: [&TensorView; 2],
+        (reduction, problem): (&Reduction, &Paired),
+        kept: &[usize],
+    ) -> Result<Self> {
+        let Computation { options, second, .. } = problem.first.computation;
+        let mut states = allocate(problem.first.result_bytes())?;
+        device.solve_pairs(inputs, problem, &Strategy::default(), &mut states)?;
+        Self::empty(&Reduction { second, ..reduction.clone() }, options.input, kept)?.with_states(&states)
     }
 
     /// An empty store, given an exact state for each output.

@@ -49,6 +49,7 @@ impl Explanation<'_> {
             | Params::Carry(_)
             | Params::Table(_)
             | Params::List(_)
+            | Params::Pairs(_)
             | Params::Search { .. }
             | Params::Sort(_) => {}
             Params::Small(params) => {

@@ -31,6 +31,7 @@ pub(crate) enum Params {
     Walk(kernel::walk::Params),
     Boxes(kernel::boxes::Params),
     Small(kernel::small::Params),
+    Pairs(kernel::pairs::Params),
     Segments {
         params: groups::segments::Params,
         /// Where they are in the scratch memory, unless they go to the result.
@@ -52,6 +53,7 @@ macro_rules! job {
     ($params:expr) => {
         match $params {
             Params::Walk(kernel::walk::Params { job, .. })
+            | Params::Pairs(kernel::pairs::Params { walk: kernel::walk::Params { job, .. }, .. })
             | Params::Boxes(kernel::boxes::Params { job, .. })
             | Params::Small(kernel::small::Params { job, .. })
             | Params::List(kernel::list::Params { job, .. })
@@ -72,6 +74,7 @@ impl Params {
             Self::Walk(params) => bytemuck::bytes_of(params),
             Self::Boxes(params) => bytemuck::bytes_of(params),
             Self::Small(params) => bytemuck::bytes_of(params),
+            Self::Pairs(params) => bytemuck::bytes_of(params),
             Self::Segments { params, .. } => bytemuck::bytes_of(params),
             Self::Carry(params) => bytemuck::bytes_of(params),
             Self::Table(params) => bytemuck::bytes_of(params),

@@ -10,6 +10,7 @@ mod geometry;
 mod groups;
 mod launch;
 mod list;
+mod pairs;
 mod per_thread;
 mod recompute;
 mod search;
@@ -30,9 +31,11 @@ use warpfold_kernels::collective::{Split, Team};
 use warpfold_kernels::entry::Entry;
 use warpfold_kernels::fold::Count;
 use warpfold_kernels::index::{Axis, Divisor, MAX_AXES};
+use warpfold_kernels::kernel::vacancy::Vacancy;
 use warpfold_kernels::kernel::{Doubts, Job, Kind};
 use warpfold_kernels::options::Options;
 
+use crate::computation::Computation;
 use crate::problem::{Problem, memory_order};
 use crate::{Error, Result};
 
@@ -174,6 +177,15 @@ fn lone_job(options: Options, count: Count) -> Job {
         team: Team::zeroed(),
         split: Split::zeroed(),
         doubts: Doubts::zeroed(),
+    }
+}
+
+/// What outputs with counts of their own give, where `fill` is for the empty ones.
+fn vacancy(computation: &Computation, fill: Option<[u64; 2]>) -> Vacancy {
+    Vacancy {
+        fill: fill.unwrap_or_default(),
+        fills: (fill.is_some() && !computation.options.keeps_state.is_on()).into(),
+        counts_all: computation.operation.gives_an_index.into(),
     }
 }
 

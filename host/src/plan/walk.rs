@@ -16,8 +16,12 @@ const SMOOTH_WAVES: u64 = 4;
 
 impl Planner<'_> {
     pub(super) fn rows(&self) -> Result<Launch> {
+        self.rows_of((self.problem.reduced[0].extent * self.problem.element_size()).div_ceil(VECTOR))
+    }
+
+    /// For runs that take so many `loads` each.
+    pub(super) fn rows_of(&self, loads: u64) -> Result<Launch> {
         let run = self.problem.reduced[0];
-        let loads = (run.extent * self.problem.element_size()).div_ceil(VECTOR);
         // Up to a cache line's worth of lanes read together, and at least a sector's.
         let least = floor_power_of_two(loads / LOADS)
             .clamp(floor_power_of_two(loads).min(SECTOR / VECTOR), 8);
@@ -26,15 +30,20 @@ impl Planner<'_> {
         self.walk(run, &self.problem.reduced[1..], loads, lanes_first(members), least)
     }
 
+    /// The reduced axis that [`strided`](Self::strided) takes as its run, if there are any.
+    pub(super) fn strided_run(&self) -> Option<usize> {
+        let axes = &self.problem.reduced;
+        // Lanes follow memory, unless its innermost axis is too short for one trip.
+        let follows_memory = !is_columnar(self.problem) && axes.first()?.extent >= LOADS;
+        let longest = (0..axes.len()).rev().max_by_key(|&index| axes[index].extent);
+        if follows_memory { Some(0) } else { longest }
+    }
+
     pub(super) fn strided(&self) -> Result<Launch> {
         let mut others = self.problem.reduced.clone();
         let is_columnar = is_columnar(self.problem);
-        // Lanes follow memory, unless its innermost axis is too short for one trip.
-        let follows_memory =
-            !is_columnar && others.first().is_some_and(|axis| axis.extent >= LOADS);
-        let longest = (0..others.len()).rev().max_by_key(|&index| others[index].extent);
-        let run = match longest {
-            Some(longest) => others.remove(if follows_memory { 0 } else { longest }),
+        let run = match self.strided_run() {
+            Some(index) => others.remove(index),
             None => Axis { extent: self.problem.count.elements, ..Axis::UNIT },
         };
         let members = self.members(run.extent, &others, self.strategy.tuning.loads_per_thread);

@@ -4,6 +4,7 @@
 pub(crate) mod groups;
 mod nonfinite;
 mod outputs;
+pub(crate) mod pairs;
 mod runs;
 mod stage;
 mod tiling;

@@ -93,7 +93,7 @@ impl<'a> Host<'a> {
         Self { device, buffer: Vec::new(), lent: None }
     }
 
-    pub fn load<S: Source>(&mut self, source: &'a S, runs: &Runs) -> Result<(), S::Error> {
+    pub fn load<S: Source + ?Sized>(&mut self, source: &'a S, runs: &Runs) -> Result<(), S::Error> {
         let Self { buffer, lent, .. } = self;
         *lent = runs.adjacent().and_then(|range| source.lend(range));
         if lent.is_some() {
@@ -116,13 +116,17 @@ impl<'a> Host<'a> {
         packed: Layout,
         work: impl FnOnce(&dyn Backend, &TensorView) -> Result<T>,
     ) -> Result<T> {
-        let bytes = self.lent.as_deref().map_or(&self.buffer[..], AsRef::as_ref);
-        work(self.device, &TensorView::new(bytes, problem.computation.options.input, packed)?)
+        work(self.device, &self.view(problem.computation.options.input, packed)?)
+    }
+
+    /// The loaded chunk.
+    pub fn view(&self, dtype: DType, packed: Layout) -> Result<TensorView<'_>> {
+        TensorView::new(self.lent.as_deref().map_or(&self.buffer[..], AsRef::as_ref), dtype, packed)
     }
 }
 
 /// Grows `buffer` only as data arrives, since nothing else shows that a pipe's header is true.
-fn read_in_order<S: Source>(source: &S, runs: &Runs, buffer: &mut Vec<u8>) -> Result<(), S::Error> {
+fn read_in_order<S: Source + ?Sized>(source: &S, runs: &Runs, buffer: &mut Vec<u8>) -> Result<(), S::Error> {
     for from in (0..runs.len()).step_by(PIECE) {
         let end = runs.len().min(from + PIECE);
         if buffer.len() < end {

@@ -15,13 +15,15 @@ use crate::element_type::ElementType;
 #[derive(Parser)]
 #[command(name = "warpfold", version)]
 #[command(
-    after_help = "Exit status: 0 done, 1 a check failed, 2 bad input or usage, 3 device failure."
+    after_help = "Exit status: 0 done, 1 a check failed or files differ, 2 bad input or usage, 3 device failure."
 )]
 pub enum Command {
     /// Reduce a tensor in a file, or random data
     Reduce(Box<ReduceArgs>),
     /// Print the range, mean and spread of every tensor, and find its NaNs and infinities
     Stats(StatsArgs),
+    /// Compare two files, tensor by tensor
+    Diff(DiffArgs),
     /// Describe how a GPU would run a reduction; needs no GPU
     Explain(ExplainArgs),
     /// List what --device can name on this machine
@@ -34,7 +36,7 @@ pub enum Command {
 #[derive(Args)]
 pub struct Request {
     /// What to compute
-    #[arg(value_parser = one_of(Op::ALL.to_vec(), Op::name))]
+    #[arg(value_parser = one_of([Op::ALL, &[Op::Dot, Op::Cosine, Op::Distance]].concat(), Op::name))]
     op: Op,
     /// The axes to reduce, such as 0,-1, or none [default: all]
     #[arg(long, allow_hyphen_values = true)]
@@ -58,6 +60,7 @@ impl Request {
 
 #[derive(Args)]
 #[command(group(ArgGroup::new("source").required(true).args(["file", "random"])))]
+#[command(group(ArgGroup::new("may_be_empty").args(["offsets", "by", "mask"])))]
 #[command(override_usage = "warpfold reduce <OP> <FILE|--random <SHAPE>> [OPTIONS]")]
 pub struct ReduceArgs {
     #[command(flatten)]
@@ -81,6 +84,11 @@ pub struct ReduceArgs {
     pub input: InputArgs,
     #[command(flatten)]
     pub groups: GroupArgs,
+    #[command(flatten)]
+    pub second: SecondArgs,
+    /// What a segment, a group or an output gives if it has no elements left
+    #[arg(long, value_name = "X", requires = "may_be_empty", allow_hyphen_values = true)]
+    fill: Option<Fill>,
     #[command(flatten)]
     pub placement: Placement,
     /// Also save the result; bf16 is saved as f32
@@ -110,8 +118,9 @@ impl ReduceArgs {
             .keepdims(self.keepdims)
             .ddof(self.ddof)
             .skip_nan(self.skip_nan)
-            .last_index(self.last_index);
-        let reduction = match self.groups.fill {
+            .last_index(self.last_index)
+            .ord(self.second.ord);
+        let reduction = match self.fill {
             Some(Fill::Signed(value)) => reduction.fill(value),
             Some(Fill::Unsigned(value)) => reduction.fill(value),
             Some(Fill::Float(value)) => reduction.fill(value),
@@ -157,9 +166,6 @@ pub struct GroupArgs {
     /// How many groups --by makes; other ids are left out [default: the greatest id plus one]
     #[arg(long, value_name = "N", requires = "by", conflicts_with_all = ["offsets", "random"])]
     pub groups: Option<usize>,
-    /// What an empty segment or group gives
-    #[arg(long, value_name = "X", requires = "index", allow_hyphen_values = true)]
-    fill: Option<Fill>,
     /// Which tensor holds the offsets or ids, if their file has several
     #[arg(long, value_name = "NAME", requires = "index")]
     pub index_tensor: Option<String>,
@@ -169,6 +175,35 @@ impl GroupArgs {
     /// The file of offsets or ids.
     pub fn path(&self) -> Option<&Path> {
         self.offsets.as_deref().or(self.by.as_deref())
+    }
+}
+
+#[derive(Args)]
+#[command(group(
+    ArgGroup::new("second").args(["mask", "weights", "with"]).conflicts_with_all(["random", "offsets", "by"])
+))]
+pub struct SecondArgs {
+    /// Reduce only the elements where this mask is true
+    #[arg(long = "where", value_name = "FILE")]
+    pub mask: Option<PathBuf>,
+    /// A weight for each element, in sum, mean, var, std or logsumexp
+    #[arg(long, value_name = "FILE")]
+    pub weights: Option<PathBuf>,
+    /// The second input of dot, cosine or distance
+    #[arg(long, value_name = "FILE")]
+    pub with: Option<PathBuf>,
+    /// Which tensor is the mask, the weights or the second input, if their file has several
+    #[arg(long, value_name = "NAME", requires = "second")]
+    pub second_tensor: Option<String>,
+    /// The norm that distance takes: 1, 2 or inf
+    #[arg(long, value_name = "N", default_value = "2", requires = "with")]
+    ord: f64,
+}
+
+impl SecondArgs {
+    /// The file of the second input.
+    pub fn path(&self) -> Option<&Path> {
+        self.mask.as_deref().or(self.weights.as_deref()).or(self.with.as_deref())
     }
 }
 
@@ -209,22 +244,50 @@ pub struct StatsArgs {
     /// Files or checkpoint folders, of any format that reduce takes
     #[arg(value_name = "FILE", required = true)]
     pub files: Vec<PathBuf>,
-    /// Only the tensors whose name matches, such as '*.bias'; may be repeated
-    #[arg(long = "match", value_name = "GLOB")]
-    pub patterns: Vec<glob::Pattern>,
+    #[command(flatten)]
+    pub selection: Selection,
     /// Print a JSON array with one object for each tensor
     #[arg(long)]
     pub json: bool,
     /// Exit with status 1 if there is a NaN or an infinity
     #[arg(long)]
     pub fail_on_nonfinite: bool,
+    #[command(flatten)]
+    pub placement: Placement,
+}
+
+#[derive(Args)]
+pub struct DiffArgs {
+    /// A file or checkpoint folder, of any format that reduce takes
+    pub a: PathBuf,
+    /// Another, which relative figures are measured against
+    pub b: PathBuf,
+    #[command(flatten)]
+    pub selection: Selection,
+    /// Elements differ if |a - b| is more than this, plus --rtol times |b|
+    #[arg(long, value_name = "X", default_value = "0", value_parser = tolerance, allow_negative_numbers = true)]
+    pub atol: f64,
+    /// The tolerance that grows with |b|
+    #[arg(long, value_name = "X", default_value = "0", value_parser = tolerance, allow_negative_numbers = true)]
+    pub rtol: f64,
+    /// Print a JSON array with one object for each tensor
+    #[arg(long)]
+    pub json: bool,
+    #[command(flatten)]
+    pub placement: Placement,
+}
+
+/// Which tensors of a file to read, and how.
+#[derive(Args)]
+pub struct Selection {
+    /// Only the tensors whose name matches, such as '*.bias'; may be repeated
+    #[arg(long = "match", value_name = "GLOB")]
+    pub patterns: Vec<glob::Pattern>,
     /// The type of a file that does not name its own
     #[arg(long, value_name = "T", value_parser = element_type())]
     pub dtype: Option<ElementType>,
     #[command(flatten)]
     pub table: TableArgs,
-    #[command(flatten)]
-    pub placement: Placement,
 }
 
 #[derive(Args)]
@@ -300,6 +363,11 @@ fn memory_size(text: &str) -> Result<usize, &'static str> {
     let bytes = parse_size::Config::new().with_binary().parse_size(text).ok();
     (bytes.and_then(|bytes| bytes.try_into().ok()).filter(|&bytes| bytes >= 1 << 10))
         .ok_or("expected a size of at least 1K, such as 256M or 2G")
+}
+
+fn tolerance(text: &str) -> Result<f64, &'static str> {
+    let value = text.parse().ok().filter(|value| (0.0..f64::INFINITY).contains(value));
+    value.ok_or("expected a finite number that is not negative")
 }
 
 fn yes_or_no() -> impl TypedValueParser<Value = bool> {

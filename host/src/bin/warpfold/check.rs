@@ -82,7 +82,8 @@ fn distance(unit: Option<FloatFormat>, ours: Value, theirs: Value) -> Option<u64
     }
 }
 
-fn unravel(mut flat: usize, shape: &[usize]) -> Vec<usize> {
+/// The coordinates of element number `flat` in C order.
+pub fn unravel(mut flat: usize, shape: &[usize]) -> Vec<usize> {
     let mut index = vec![0; shape.len()];
     for (coordinate, length) in index.iter_mut().zip(shape).rev() {
         (flat, *coordinate) = (flat / length, flat % length);

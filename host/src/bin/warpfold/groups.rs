@@ -3,11 +3,11 @@
 use std::path::Path;
 
 use warpfold::Groups;
-use warpfold::files::{ReadOptions, StoredTensor};
+use warpfold::files::StoredTensor;
 
 use crate::args::GroupArgs;
 use crate::failure::Failure;
-use crate::input::{open_file, pick};
+use crate::input::{open_beside, pick};
 
 pub struct Index {
     stored: StoredTensor,
@@ -19,12 +19,7 @@ impl Index {
     /// `None` if there are no groups. `output` is where the result will be saved.
     pub fn open(args: &GroupArgs, output: Option<&Path>) -> Result<Option<Self>, Failure> {
         let Some(path) = args.path() else { return Ok(None) };
-        let open = |header| open_file(path, &ReadOptions::new().header(header), output);
-        // `--header` speaks of the input. Here a first row of 0 is data, as offsets nearly always have.
-        let file = match path.is_file() {
-            true => open(Some(false)).or_else(|_| open(None)),
-            false => open(None),
-        }?;
+        let file = open_beside(path, output)?;
         let stored =
             pick(&file, path, args.index_tensor.as_deref(), "pick one with --index-tensor")?;
         Ok(Some(Self { stored, is_by_ids: args.by.is_some(), count: args.groups }))

@@ -12,6 +12,7 @@ use crate::failure::Failure;
 use crate::groups::Index;
 use crate::progress::Progress;
 use crate::random::RandomTensor;
+use crate::second::SecondInput;
 use crate::text::tuple;
 use crate::{bus_error, console, destination};
 
@@ -85,7 +86,7 @@ impl Input {
     pub fn reduce(
         &self,
         device: &Device,
-        index: Option<&Index>,
+        (index, second): (Option<&Index>, Option<&SecondInput>),
         reduction: &Reduction,
         memory: usize,
     ) -> Result<Tensor, Failure> {
@@ -93,11 +94,14 @@ impl Input {
             Self::File(stored) => {
                 let progress = Progress::new(stored.size());
                 let add = &|bytes| progress.add(bytes);
-                Ok(match index.map(Index::groups) {
-                    Some(groups) => {
+                Ok(match (index.map(Index::groups), second.map(SecondInput::second)) {
+                    (Some(groups), _) => {
                         stored.reduce_groups_within(device, groups, reduction, memory, add)
                     }
-                    None => stored.reduce_within(device, reduction, memory, add),
+                    (_, Some(second)) => {
+                        stored.reduce_pairs_within(device, second, reduction, memory, add)
+                    }
+                    (None, None) => stored.reduce_within(device, reduction, memory, add),
                 }?)
             }
             Self::Random(random) => Ok(device.reduce_within(random.view()?, reduction, memory)?),
@@ -128,6 +132,16 @@ pub fn open_file(
     }
     file.notes().for_each(|note| console::note(&format!("note: {note}")));
     Ok(file)
+}
+
+/// Opens a file of numbers that go with the input's: offsets, ids, a mask or weights.
+pub fn open_beside(path: &Path, output: Option<&Path>) -> Result<TensorFile, Failure> {
+    let open = |header| open_file(path, &ReadOptions::new().header(header), output);
+    // `--header` speaks of the input. Here a first row of 0 is data, as offsets nearly always have.
+    match path.is_file() {
+        true => open(Some(false)).or_else(|_| open(None)),
+        false => open(None),
+    }
 }
 
 /// Fails unless `tensor` has the type that `--dtype` has `asked` for. The message starts with `place`.

@@ -6,6 +6,7 @@ mod check;
 mod console;
 mod destination;
 mod devices;
+mod diff;
 mod element_type;
 mod failure;
 mod float_format;
@@ -15,6 +16,9 @@ mod json;
 mod progress;
 mod random;
 mod reduce;
+mod rows;
+mod second;
+mod selection;
 mod stats;
 mod text;
 mod value;
@@ -31,6 +35,7 @@ fn main() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Reduce(args) => reduce::run(&args),
         Command::Stats(args) => stats::run(&args),
+        Command::Diff(args) => diff::run(&args),
         Command::Explain(args) => explain(&args),
         Command::Devices => devices::list(),
         Command::Completions { shell } => completions(shell),

@@ -11,6 +11,7 @@ use crate::element_type::{ElementType, shape_of};
 use crate::failure::Failure;
 use crate::groups::Index;
 use crate::input::Input;
+use crate::second::SecondInput;
 use crate::{console, destination, json, text};
 
 pub fn run(args: &ReduceArgs) -> Result<(), Failure> {
@@ -20,10 +21,12 @@ pub fn run(args: &ReduceArgs) -> Result<(), Failure> {
     // Every file is opened before the work starts, so that a bad one leaves no output behind.
     let output = args.output.as_deref();
     let theirs = args.check.as_deref().map(|path| Theirs::read(path, output)).transpose()?;
-    if [args.input.file.as_deref(), args.groups.path()] == [Some(Path::new("-")); 2] {
-        let problem = "standard input cannot hold both the data and its offsets or ids";
-        return Err(Failure::Input(problem.into()));
+    for (path, what) in [(args.groups.path(), "its offsets or ids"), (args.second.path(), "a second input")] {
+        if [args.input.file.as_deref(), path] == [Some(Path::new("-")); 2] {
+            return Err(Failure::Input(format!("standard input cannot hold both the data and {what}")));
+        }
     }
+    let second = SecondInput::open(args, reduction.op())?;
     let index = Index::open(&args.groups, output)?;
     let input = Input::open(&args.input, &reduction, output)?;
     let (dtype, bytes) = input.size()?;
@@ -37,7 +40,8 @@ pub fn run(args: &ReduceArgs) -> Result<(), Failure> {
     let chosen = input.choose(&device, &reduction)?;
     stopwatch.lap("device", |_| chosen.to_string());
 
-    let result = input.reduce(&device, index.as_ref(), &reduction, args.placement.memory)?;
+    let beside = (index.as_ref(), second.as_ref());
+    let result = input.reduce(&device, beside, &reduction, args.placement.memory)?;
     stopwatch.lap("reduce", |seconds| format!("{:.2} GB/s", bytes as f64 / seconds / 1e9));
 
     let report = theirs.map(|theirs| theirs.compare(&result, args.max_ulp)).transpose()?;

@@ -201,7 +201,7 @@ impl Planner<'_> {
         });
         sheet.columns = Axes::new(&packed.collect::<Vec<_>>());
         (sheet.group_step, sheet.job.first_output) = (columns, 0);
-        (sheet.job.options.keeps_state, sheet.fills) = (Flag::ON, false.into());
+        (sheet.job.options.keeps_state, sheet.vacancy.fills) = (Flag::ON, false.into());
         sheet
     }
 }

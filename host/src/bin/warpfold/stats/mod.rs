@@ -11,8 +11,8 @@ use warpfold::{Device, Op};
 use self::figures::Figures;
 use crate::args::StatsArgs;
 use crate::failure::Failure;
-use crate::input::{check_type, open_file};
 use crate::progress::Progress;
+use crate::selection::with_unreadable;
 use crate::{bus_error, console};
 
 struct Found<'a> {
@@ -47,26 +47,8 @@ fn count_spoiled(rows: &[Row]) -> (usize, usize) {
 }
 
 pub fn run(args: &StatsArgs) -> Result<(), Failure> {
-    let (found, mut unreadable) = find(args)?;
-    if !found.is_empty() || unreadable.is_empty() {
-        match measure(args, &found) {
-            // Status 2 outranks a failed check.
-            Err(Failure::Check) if !unreadable.is_empty() => {}
-            outcome => outcome?,
-        }
-    }
-    let count = unreadable.len();
-    if found.is_empty() && count == 1 {
-        return Err(unreadable.remove(0));
-    }
-    unreadable.into_iter().for_each(|failure| _ = failure.report());
-    match count {
-        0 => Ok(()),
-        _ => Err(Failure::Input(format!(
-            "{count} of {} tensors cannot be read; --match picks the tensors to read",
-            count + found.len()
-        ))),
-    }
+    let (found, unreadable) = find(args)?;
+    with_unreadable(found.len(), unreadable, || measure(args, &found))
 }
 
 fn measure(args: &StatsArgs, found: &[Found]) -> Result<(), Failure> {
@@ -100,38 +82,18 @@ fn measure(args: &StatsArgs, found: &[Found]) -> Result<(), Failure> {
 /// The wanted tensors, and the errors of those that cannot be read. Every header is read before
 /// any data, so that a bad file is reported at once.
 fn find(args: &StatsArgs) -> Result<(Vec<Found<'_>>, Vec<Failure>), Failure> {
-    let is_wanted = |name: &str| {
-        args.patterns.is_empty() || args.patterns.iter().any(|pattern| pattern.matches(name))
-    };
     let (mut found, mut unreadable) = (Vec::new(), Vec::new());
     for path in &args.files {
-        let file = open_file(path, &args.table.options(args.dtype), None)?;
-        let mut wanted: Vec<_> = file.tensors().filter(|(name, _)| is_wanted(name)).collect();
-        wanted.sort_by_cached_key(|&(name, _)| natural_order(name));
-        for (name, tensor) in wanted {
-            let file = (args.files.len() > 1).then_some(path.as_path());
-            let tensor = tensor.map_err(Failure::from).and_then(|tensor| {
-                let place = format!("{}: tensor {name:?}", path.display());
-                check_type(&tensor, args.dtype, &place).map(|()| tensor)
-            });
+        let file = (args.files.len() > 1).then_some(path.as_path());
+        for (name, tensor) in args.selection.open(path)?.0 {
             match tensor {
-                Ok(tensor) => found.push(Found { source: path, file, name: name.into(), tensor }),
+                Ok(tensor) => found.push(Found { source: path, file, name, tensor }),
                 Err(error) => unreadable.push(error),
             }
         }
     }
-    // Otherwise a mistyped pattern would pass --fail-on-nonfinite.
-    if found.is_empty() && unreadable.is_empty() && !args.patterns.is_empty() {
-        let message = "no tensor's name matches; a pattern covers the whole name, as '*.bias' does";
-        return Err(Failure::Input(message.into()));
-    }
+    args.selection.check_found(found.len() + unreadable.len())?;
     Ok((found, unreadable))
-}
-
-/// A key that puts `layer.2` before `layer.10`.
-fn natural_order(name: &str) -> Vec<(usize, &[u8])> {
-    let runs = name.as_bytes().chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit());
-    runs.map(|run| (if run[0].is_ascii_digit() { run.len() } else { usize::MAX }, run)).collect()
 }
 
 /// One device for all the tensors, since a GPU is started only once.
