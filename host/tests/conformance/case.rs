@@ -162,7 +162,16 @@ impl Case {
         got: &[u8],
         expected: &[Allowed],
     ) -> Result<(), (Option<usize>, String)> {
-        let dtype = self.request.result_dtype(self.dtype);
+        self.first_wrong_as(self.request.result_dtype(self.dtype), got, expected)
+    }
+
+    /// As [`first_wrong`](Self::first_wrong), for a result of type `dtype`.
+    pub fn first_wrong_as(
+        &self,
+        dtype: DType,
+        got: &[u8],
+        expected: &[Allowed],
+    ) -> Result<(), (Option<usize>, String)> {
         if got.len() != expected.len() * dtype.size() {
             return Err((None, format!("got {} bytes for {} outputs", got.len(), expected.len())));
         }
@@ -182,7 +191,7 @@ impl Case {
         Err((Some(index / self.request.fields().unwrap_or(1)), why))
     }
 
-    fn list_elements(&self, output: usize) -> String {
+    pub fn list_elements(&self, output: usize) -> String {
         if self.view.shape.iter().product::<usize>() > 1 << 24 {
             return "too many elements to list".into();
         }

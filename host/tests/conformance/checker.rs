@@ -117,7 +117,9 @@ impl Checker {
     pub fn require_entries(&mut self, class: &str, kernels: &[&str]) {
         let is_wanted = |name: &&str| {
             (class.is_empty() || name.contains(&format!("_{class}_")))
-                && kernels.iter().any(|kernel| name.ends_with(kernel))
+                && kernels.iter().any(|kernel| {
+                    name.strip_suffix(kernel).is_some_and(|rest| !rest.ends_with("_pair_"))
+                })
         };
         for name in entry_names().into_iter().filter(is_wanted) {
             let ran = self.target == Target::Cpu || self.entries.contains(name);

@@ -3,14 +3,14 @@
 
 use fastrand::Rng;
 use warpfold::testing::{Strategy, Trace, groups_traced};
-use warpfold::{DType, Groups, Layout, Op, Reduction, Tensor, TensorView};
+use warpfold::{DType, Groups, Layout, Reduction, Tensor, TensorView};
 
 use crate::case::Case;
 use crate::checker::Checker;
 use crate::data::Flavour;
 use crate::reference::accuracy::Allowed;
-use crate::reference::format::{Format, Value, is_signed, mask};
-use crate::reference::{self, NO_INDEX};
+use crate::reference::format::{Value, mask};
+use crate::reference;
 use crate::request::{Request, pick};
 use crate::view::View;
 
@@ -157,33 +157,12 @@ impl Grouped {
         shape.into_iter().chain(self.case.request.fields()).collect()
     }
 
-    /// What each field of an empty group is.
-    fn of_nothing(&self) -> Vec<Allowed> {
-        let Case { request, dtype, .. } = &self.case;
-        let result = request.result_dtype(*dtype);
-        let greatest =
-            if result == DType::Bool { 1 } else { mask(result) >> u8::from(is_signed(result)) };
-        let least = if is_signed(result) { greatest + 1 } else { 0 };
-        let limits = match (self.fill, request.op) {
-            (Some(fill), _) => {
-                let bits =
-                    Format::of(result).map_or(fill.into(), |format| format.truncate(fill.into()));
-                vec![bits; request.fields().unwrap_or(1)]
-            }
-            (None, Op::Min) if !result.is_float() => vec![greatest],
-            (None, Op::Max) if !result.is_float() => vec![least],
-            (None, Op::MinMax) if !result.is_float() => vec![greatest, least],
-            _ => return reference::fields(request, *dtype, Vec::new()),
-        };
-        limits.into_iter().map(Allowed::Bits).collect()
-    }
-
     pub fn expected(&self) -> Vec<Allowed> {
         let Case { request, dtype, view, .. } = &self.case;
         let ((columns, rows), axis) = (view.groups(request), self.axis());
         let (groups, inner) =
             (self.cut.members(rows.len()), view.shape[axis + 1..].iter().product::<usize>());
-        let (mut expected, nothing) = (Vec::new(), self.of_nothing());
+        let mut expected = Vec::new();
         for (columns, group) in columns
             .chunks(inner.max(1))
             .flat_map(|columns| groups.iter().map(move |group| (columns, group)))
@@ -191,19 +170,7 @@ impl Grouped {
             for first in columns {
                 let values: Vec<_> =
                     group.iter().map(|&row| self.case.value(first + rows[row])).collect();
-                let mut fields = if values.is_empty() {
-                    nothing.clone()
-                } else {
-                    reference::fields(request, *dtype, values)
-                };
-                if let (Op::ArgMin | Op::ArgMax, Allowed::Bits(index)) =
-                    (request.op, &mut fields[0])
-                    && !group.is_empty()
-                    && *index != NO_INDEX
-                {
-                    *index = group[*index as usize] as u64;
-                }
-                expected.extend(fields);
+                expected.extend(reference::selected(request, *dtype, (group, values), self.fill));
             }
         }
         expected

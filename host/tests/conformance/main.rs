@@ -14,6 +14,8 @@ mod grouped;
 mod groups;
 mod large;
 mod lists;
+mod paired;
+mod pairs;
 mod partials;
 mod reference;
 mod repeatability;
@@ -37,7 +39,8 @@ macro_rules! tests {
         fn $name() {
             #[allow(unused_imports, reason = "each test needs only some")]
             use {
-                crate::{asynchronous::*, edge_cases::*, errors::*, large::*, partials::*},
+                crate::{asynchronous::*, edge_cases::*, errors::*, large::*, pairs::*, partials::*},
+                crate::paired::Role::*,
                 crate::{groups::*, lists::*, repeatability::*, rounding::*, slow_path::*, sweeps::*},
                 warpfold::{DType::*, Op::*, testing::Kernel::*},
             };
@@ -169,6 +172,27 @@ macro_rules! suite {
                 sharded: sharded_lists(),
                 by_hand: lists_by_hand(),
             }
+            pairs {
+                u8_and_bool: every_op_with_a_second("U8", &[U8, Bool]),
+                i8: every_op_with_a_second("I8", &[I8]),
+                x16: every_op_with_a_second("X16", &[U16, I16]),
+                x32: every_op_with_a_second("X32", &[U32, I32]),
+                x64: every_op_with_a_second("X64", &[U64, I64]),
+                f8: every_op_with_a_second("F8", &[F8E4M3, F8E5M2]),
+                f16: every_op_with_a_second("F16", &[F16]),
+                bf16: every_op_with_a_second("BF16", &[BF16]),
+                f32: every_op_with_a_second("F32", &[F32]),
+                f64: every_op_with_a_second("F64", &[F64]),
+                masks: hard_pairs(Mask),
+                weights: hard_pairs(Weights),
+                operands: hard_pairs(Other),
+                random: random_pairs(),
+                in_pieces: pairs_in_pieces(),
+                shapes: pair_shapes(),
+                in_doubt: pairs_in_doubt(),
+                by_hand: pairs_by_hand(),
+                refused: bad_pairs(),
+            }
             edge_cases {
                 long_columns: long_constant_columns(),
                 narrow_floats: narrow_floats_accumulate_wide(),
@@ -223,6 +247,7 @@ mod gpu {
             channels: default_plans(&[16, 20, 56, 56], &[0, 2, 3]),
             alternate_axes: default_plans(&[12, 31, 32, 9, 10], &[1, 3]),
             groups: large_groups(),
+            pairs: large_pairs(),
             groups_in_parts: sort_in_parts(),
         }
         asynchronous {
@@ -234,6 +259,7 @@ mod gpu {
             no_index: all_nan_gives_minus_one(),
             graph: graphs_replay(),
             groups_and_lists: several_inputs(),
+            pairs: second_inputs(),
             larger_than_the_gpu: an_input_larger_than_the_gpu_streams(),
         }
         sanitizer {
@@ -245,6 +271,7 @@ mod gpu {
             partials: partial_family(),
             groups: groups_family(),
             lists: lists_in_doubt(),
+            pairs: pairs_family(),
         }
     }
 }

@@ -18,13 +18,13 @@ use crate::view::{ARRANGEMENTS, View};
 
 /// A box of a case's elements.
 #[derive(Clone, Debug)]
-struct Piece {
-    origin: Vec<usize>,
-    view: View,
+pub struct Piece {
+    pub origin: Vec<usize>,
+    pub view: View,
 }
 
 /// Cuts `case` up to `cuts` times across reduced axes. Now and then one more piece is empty.
-fn cut(case: &Case, cuts: usize, rng: &mut Rng) -> Vec<Piece> {
+pub fn cut(case: &Case, cuts: usize, rng: &mut Rng) -> Vec<Piece> {
     let rank = case.view.shape.len();
     let mut pieces = vec![Piece { origin: vec![0; rank], view: case.view.clone() }];
     for _ in 0..cuts {
@@ -53,9 +53,22 @@ fn cut(case: &Case, cuts: usize, rng: &mut Rng) -> Vec<Piece> {
     pieces
 }
 
+/// Merges as a random tree, and sends some through bytes.
+pub fn merge_at_random(mut partials: Vec<Partial>, rng: &mut Rng) -> Result<Tensor> {
+    loop {
+        let mut partial = partials.swap_remove(rng.usize(..partials.len()));
+        if rng.bool() {
+            partial = Partial::from_bytes(&partial.to_bytes())?;
+        }
+        match rng.choice(&mut partials) {
+            Some(other) => other.merge(&partial)?,
+            None => return partial.finish(),
+        }
+    }
+}
+
 impl Checker {
-    /// Reduces each piece here or, now and then, on the CPU; sends some through bytes; and merges
-    /// them as a random tree.
+    /// Reduces each piece here or, now and then, on the CPU, and merges them.
     fn merged(
         &mut self,
         case: &Case,
@@ -73,16 +86,7 @@ impl Checker {
             self.entries.extend(trace.entries);
             partials.push(partial);
         }
-        loop {
-            let mut partial = partials.swap_remove(rng.usize(..partials.len()));
-            if rng.bool() {
-                partial = Partial::from_bytes(&partial.to_bytes())?;
-            }
-            match rng.choice(&mut partials) {
-                Some(other) => other.merge(&partial)?,
-                None => return partial.finish(),
-            }
-        }
+        merge_at_random(partials, rng)
     }
 
     /// Holds the merged partials of `case`, cut up to `cuts` times, to the reference.

@@ -83,6 +83,7 @@ impl Request {
     pub fn fields(&self) -> Option<usize> {
         match self.op {
             Op::MinMax | Op::MeanVar => Some(2),
+            Op::Diff => Some(5),
             Op::Stats => Some(9),
             _ => None,
         }

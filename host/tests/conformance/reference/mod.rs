@@ -4,6 +4,7 @@ pub mod accuracy;
 pub mod exact;
 pub mod format;
 mod fused;
+pub mod pairs;
 
 use accuracy::{Accuracy, Allowed, signed_order};
 use exact::{Exact, FRACTION, fixed_exp_neg};
@@ -19,7 +20,7 @@ pub const NO_INDEX: u64 = -1_i64 as u64;
 /// The result's type when none is asked for.
 pub fn natural_dtype(op: Op, input: DType) -> DType {
     match (op, input) {
-        (Op::Stats, _) => DType::F64,
+        (Op::Stats | Op::Diff, _) => DType::F64,
         (Op::Any | Op::All, _) => DType::Bool,
         (Op::ArgMin | Op::ArgMax | Op::CountNonzero, _) => DType::I64,
         (_, DType::F8E4M3 | DType::F8E5M2) => DType::F32,
@@ -29,7 +30,7 @@ pub fn natural_dtype(op: Op, input: DType) -> DType {
         (Op::AbsMax, DType::I32) => DType::U32,
         (Op::AbsMax, DType::I64) => DType::U64,
         (Op::Min | Op::Max | Op::MinMax | Op::AbsMax, _) => input,
-        (Op::Sum | Op::Prod | Op::L1 | Op::SumSq, _) => {
+        (Op::Sum | Op::Prod | Op::L1 | Op::SumSq | Op::Dot, _) => {
             if is_signed(input) || input == DType::Bool { DType::I64 } else { DType::U64 }
         }
         _ => DType::F64,
@@ -38,7 +39,7 @@ pub fn natural_dtype(op: Op, input: DType) -> DType {
 
 /// Whether the result may be asked for in another float type.
 pub fn takes_any_float(op: Op, input: DType) -> bool {
-    op != Op::Stats && natural_dtype(op, input).is_float()
+    !matches!(op, Op::Stats | Op::Diff) && natural_dtype(op, input).is_float()
 }
 
 /// What one output may be, given its elements in C order. Ops that need an element have one.
@@ -72,7 +73,7 @@ fn reduce(request: &Request, input: DType, mut values: Vec<Value>) -> Allowed {
         Op::L2 => accuracy.total(&sum_of_squares(&values).root()),
         Op::Var | Op::Std => spread(request, &values, accuracy),
         Op::Prod => product(&values, accuracy),
-        Op::LogSumExp => log_sum_exp(&values, accuracy),
+        Op::LogSumExp => log_sum_exp(&values, |_| Exact::whole(1), accuracy),
         _ => panic!("the reference has no float {op}"),
     }
 }
@@ -191,7 +192,8 @@ fn product(values: &[Value], accuracy: Accuracy) -> Allowed {
     }
 }
 
-fn log_sum_exp(values: &[Value], accuracy: Accuracy) -> Allowed {
+/// Each value has the positive `weight` of its index.
+fn log_sum_exp(values: &[Value], weight: impl Fn(usize) -> Exact, accuracy: Accuracy) -> Allowed {
     let peak = match extreme(Op::Max, values) {
         None => return accuracy.infinity(true),
         Some(peak) if peak.class == Class::Infinite => return accuracy.infinity(peak.negative),
@@ -207,7 +209,48 @@ fn log_sum_exp(values: &[Value], accuracy: Accuracy) -> Allowed {
         if value.negative { magnitude.wrapping_neg() } else { magnitude }
     };
     let (rough_peak, fixed_peak) = (peak.to_f64(), fixed(&peak));
-    let near = values.iter().filter(|value| rough_peak - value.to_f64() < 1e6);
-    let terms: u128 = near.map(|value| fixed_exp_neg(fixed_peak.wrapping_sub(fixed(value)))).sum();
-    accuracy.log_sum_exp(&(&peak.exact() + &Exact::new(terms, -FRACTION).ln()))
+    let near = values.iter().enumerate().filter(|(_, value)| rough_peak - value.to_f64() < 1e6);
+    let terms = near.fold(Exact::whole(0), |terms, (index, value)| {
+        let term = Exact::new(fixed_exp_neg(fixed_peak.wrapping_sub(fixed(value))), -FRACTION);
+        &terms + &(&term * &weight(index))
+    });
+    accuracy.log_sum_exp(&(&peak.exact() + &terms.ln()))
+}
+
+/// What each field may be for the elements of a group, or of a mask, with their indices among all.
+pub fn selected(
+    request: &Request,
+    input: DType,
+    (indices, values): (&[usize], Vec<Value>),
+    fill: Option<u8>,
+) -> Vec<Allowed> {
+    if values.is_empty() {
+        return of_nothing(request, input, fill);
+    }
+    let mut fields = fields(request, input, values);
+    if let (Op::ArgMin | Op::ArgMax, Allowed::Bits(index)) = (request.op, &mut fields[0])
+        && *index != NO_INDEX
+    {
+        *index = indices[*index as usize] as u64;
+    }
+    fields
+}
+
+fn of_nothing(request: &Request, input: DType, fill: Option<u8>) -> Vec<Allowed> {
+    let result = request.result_dtype(input);
+    let greatest =
+        if result == DType::Bool { 1 } else { mask(result) >> u8::from(is_signed(result)) };
+    let least = if is_signed(result) { greatest + 1 } else { 0 };
+    let limits = match (fill, request.op) {
+        (Some(fill), _) => {
+            let bits =
+                Format::of(result).map_or(fill.into(), |format| format.truncate(fill.into()));
+            vec![bits; request.fields().unwrap_or(1)]
+        }
+        (None, Op::Min) if !result.is_float() => vec![greatest],
+        (None, Op::Max) if !result.is_float() => vec![least],
+        (None, Op::MinMax) if !result.is_float() => vec![greatest, least],
+        _ => return fields(request, input, Vec::new()),
+    };
+    limits.into_iter().map(Allowed::Bits).collect()
 }
