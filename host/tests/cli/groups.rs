@@ -9,56 +9,21 @@ use tempfile::TempDir;
 use warpfold::files::{TensorFile, save_npy};
 use warpfold::{DType, Device, Element, Error, Groups, Op, Reduction, Tensor, TensorView};
 
+use crate::folder::Folder;
 use crate::{assert_refused, finish, safetensors, warpfold};
 
-struct Folder(TempDir);
-
-impl Folder {
-    /// With a vector `x.npy`, and `ids.npy` and `offsets.npy` for it.
-    fn new() -> Self {
-        let folder = Self(tempfile::tempdir().unwrap());
-        folder.save("x.npy", &[1.0_f32, 2.0, 4.0, 8.0, 16.0], &[5]);
-        folder.save("ids.npy", &[2_i8, 0, 2, -1, 3], &[5]);
-        folder.save("offsets.npy", &[1_u64, 3, 3, 4], &[4]);
-        folder
-    }
-
-    fn save<T: Element + bytemuck::Pod>(&self, name: &str, values: &[T], shape: &[usize]) {
-        let (bytes, dtype) = (bytemuck::cast_slice(values), TensorView::from(values).dtype());
-        let tensor = Tensor::new(bytes.to_vec(), dtype, shape.to_vec()).unwrap();
-        save_npy(self.0.path().join(name), &tensor).unwrap();
-    }
-
-    fn write(&self, name: &str, contents: impl AsRef<[u8]>) {
-        std::fs::write(self.0.path().join(name), contents).unwrap();
-    }
-
-    /// `reduce` and the words of `line`, which may end in `< FILE`.
-    fn command(&self, line: &str) -> Command {
-        let (line, stdin) = line.split_once(" < ").map_or((line, None), |(a, b)| (a, Some(b)));
-        let mut command = warpfold(&format!("reduce {line}"));
-        command.current_dir(self.0.path());
-        if let Some(name) = stdin {
-            command.stdin(File::open(self.0.path().join(name)).unwrap());
-        }
-        command
-    }
-
-    /// It must print no note.
-    #[track_caller]
-    fn assert_prints(&self, line: &str, expected: &str) {
-        let (stdout, stderr) = finish(&mut self.command(line), 0);
-        let words: Vec<_> = stdout.split_whitespace().collect();
-        assert_eq!(
-            (&*words.join(" ").replace("[ ", "[").replace(" ]", "]"), &*stderr),
-            (expected, "")
-        );
-    }
+/// With a vector `x.npy`, and `ids.npy` and `offsets.npy` for it.
+fn with_groups() -> Folder {
+    let folder = Folder::empty();
+    folder.save("x.npy", &[1.0_f32, 2.0, 4.0, 8.0, 16.0], &[5]);
+    folder.save("ids.npy", &[2_i8, 0, 2, -1, 3], &[5]);
+    folder.save("offsets.npy", &[1_u64, 3, 3, 4], &[4]);
+    folder
 }
 
 #[test]
 fn segments_and_groups_are_reduced_on_each_device() {
-    let folder = Folder::new();
+    let folder = with_groups();
     for device in
         ["cpu", "auto"].into_iter().chain(cfg!(feature = "emulator").then_some("emulator"))
     {
@@ -77,7 +42,7 @@ fn segments_and_groups_are_reduced_on_each_device() {
 
 #[test]
 fn the_index_may_be_in_any_format() {
-    let folder = Folder::new();
+    let folder = with_groups();
     folder.write("plain.txt", "0\n2\n5\n");
     folder.write("named.csv", "start\n0\n2\n5\n");
     folder.write("savetxt.txt", "0.000e+00\n2.000e+00\n5.000e+00\n");
@@ -101,7 +66,7 @@ fn the_index_may_be_in_any_format() {
 
 #[test]
 fn a_table_keeps_its_names_and_a_result_can_be_saved_and_checked() {
-    let folder = Folder::new();
+    let folder = with_groups();
     folder.write("t.csv", "a,b\n1,2\n3,4\n5,6\n7,8\n9,10\n");
     let line = "sum t.csv --axes 0 --offsets offsets.npy";
     folder.assert_prints(
@@ -114,7 +79,7 @@ fn a_table_keeps_its_names_and_a_result_can_be_saved_and_checked() {
 
 #[test]
 fn bad_requests_are_refused_by_name() {
-    let folder = Folder::new();
+    let folder = with_groups();
     folder.save("falling.npy", &[0, 3, 2], &[3]);
     folder.save("long.npy", &[0, 6], &[2]);
     folder.save("none.npy", &[0; 0], &[0]);
@@ -165,7 +130,7 @@ fn bad_requests_are_refused_by_name() {
 
 /// Files and pipes, along any axis, at limits that cut them in every way.
 fn check_streaming(device: &Device, rounds: usize) {
-    let (folder, mut random) = (Folder::new(), fastrand::Rng::with_seed(9));
+    let (folder, mut random) = (with_groups(), fastrand::Rng::with_seed(9));
     let open = |name: &str, is_piped: bool| {
         let path = folder.0.path().join(format!("{name}.npy"));
         let file = match is_piped {
