@@ -102,7 +102,6 @@ impl Recipe {
 
 /// What runs a fold, by how many inputs it reads.
 #[derive(Clone, Copy, Debug)]
-#[expect(clippy::large_enum_variant, reason = "each is in a static")]
 pub(crate) enum Compiled {
     /// For other inputs, and for signed integers.
     Unary([Recipe; 2]),

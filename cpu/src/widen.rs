@@ -3,7 +3,9 @@
 use std::sync::LazyLock;
 
 use warpfold_kernels::dtype::DType;
-use warpfold_kernels::element::{BF16, Element, F8, F16, F32, F64, I8, U8, X16, X32, X64, widen_any};
+use warpfold_kernels::element::{
+    BF16, Element, F8, F16, F32, F64, I8, U8, X16, X32, X64, widen_any,
+};
 use warpfold_kernels::number::Number;
 
 use crate::isa::Isa;

@@ -5,7 +5,9 @@ use crate::groups::{Grouped, Index};
 use crate::plan::{Chip, Explanation, Plan, ZEROED_BYTES};
 pub use crate::plan::{Kernel, Strategy, Tuning, Weights};
 use crate::problem::{Placement, Problem};
-use crate::{DType, Device, Groups, Layout, Over, Partial, Reduction, Result, Second, Tensor, TensorView};
+use crate::{
+    DType, Device, Groups, Layout, Over, Partial, Reduction, Result, Second, Tensor, TensorView,
+};
 
 /// As [`Device::reduce`], following `strategy`.
 pub fn reduce_traced<'a>(

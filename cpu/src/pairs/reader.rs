@@ -91,7 +91,9 @@ impl<'a> Reader<'a> {
         } else {
             let ahead = rows[0].wrapping_add(2 * LINE);
             // SAFETY: as above.
-            rows = unsafe { self.buffer.gather(Scattered { rows: &rows[..distinct], offsets, ahead }) };
+            rows = unsafe {
+                self.buffer.gather(Scattered { rows: &rows[..distinct], offsets, ahead })
+            };
         }
         if is_shared { [rows[0]; GROUP] } else { rows }
     }

@@ -95,10 +95,13 @@ impl<'a> Job<'a> {
 
     /// The states of some `outputs`. Their parts merge in order, whichever threads folded them.
     fn states(&self, folder: &mut PairFolder, outputs: Range<u64>) -> Result<Vec<u8>> {
-        let boundary = |part| (u128::from(self.count) * u128::from(part) / u128::from(self.parts)) as u64;
+        let boundary =
+            |part| (u128::from(self.count) * u128::from(part) / u128::from(self.parts)) as u64;
         let fold = |folder: &mut PairFolder, part: u64| {
-            in_default_float_mode(|| folder.fold(outputs.clone(), boundary(part)..boundary(part + 1)))
-                .or(Err(Error::Interrupted))
+            in_default_float_mode(|| {
+                folder.fold(outputs.clone(), boundary(part)..boundary(part + 1))
+            })
+            .or(Err(Error::Interrupted))
         };
         if self.parts == 1 {
             return fold(folder, 0);

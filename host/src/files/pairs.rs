@@ -5,8 +5,8 @@ use super::encoding::Encoding;
 use super::error::{Cause, FileError};
 use super::stored::StoredTensor;
 use crate::pairs::Role;
-use crate::stream::pairs::{self, Layouts};
 use crate::stream::Source;
+use crate::stream::pairs::{self, Layouts};
 use crate::{DType, Device, Layout, Op, Reduction, Second, Tensor, TensorView};
 
 impl StoredTensor {
@@ -40,18 +40,21 @@ impl StoredTensor {
         if second.role == Role::Mask && (b.dtype().size() > 1 || b.dtype().is_float()) {
             b = b.as_mask()?;
         }
-        let readable = |tensor: Self, input: usize| match tensor.can_seek() || layouts.reads_in_order(input) {
-            true => Ok(tensor),
-            false => tensor.copied(tensor.native(tensor.dtype())?, |_, bytes| Ok(bytes)),
-        };
+        let readable =
+            |tensor: Self, input: usize| match tensor.can_seek() || layouts.reads_in_order(input) {
+                true => Ok(tensor),
+                false => tensor.copied(tensor.native(tensor.dtype())?, |_, bytes| Ok(bytes)),
+            };
         let (a, b) = (readable(a, 0)?, readable(b, 1)?);
-        let tensors = ((a.dtype(), &a.encoding.layout), second.with((b.dtype(), &b.encoding.layout)));
+        let tensors =
+            ((a.dtype(), &a.encoding.layout), second.with((b.dtype(), &b.encoding.layout)));
         a.with_elements(progress, |first| {
             Ok(b.with_elements(&|_| (), |other| {
                 let sources: [&dyn Source<Error = Cause>; 2] = [first, other];
                 Ok(a.run(device, &reduction.beside(second.with(b.dtype())), |backend| {
                     pairs::reduce(backend, sources, tensors, reduction, memory)
-                }).map_err(blame))
+                })
+                .map_err(blame))
             })??)
         })
     }

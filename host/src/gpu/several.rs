@@ -92,8 +92,10 @@ impl Gpu {
         stream: &Stream,
     ) -> Result<()> {
         let (other, other_dtype, other_layout) = second.input;
-        let problem = Paired::new((dtype, layout), second.with((other_dtype, other_layout)), reduction)?;
-        let result = buffers::output(&problem.first.computation, problem.first.result_bytes(), output)?;
+        let problem =
+            Paired::new((dtype, layout), second.with((other_dtype, other_layout)), reduction)?;
+        let result =
+            buffers::output(&problem.first.computation, problem.first.result_bytes(), output)?;
         let inputs = [
             buffers::tensor("input", (input, dtype, layout), &result)?,
             buffers::tensor("second input", (other, other_dtype, other_layout), &result)?,
@@ -115,7 +117,8 @@ impl Gpu {
         stream: CUstream,
     ) -> Result<()> {
         let (other, other_dtype, other_layout) = second.input;
-        let problem = Paired::new((dtype, layout), second.with((other_dtype, other_layout)), reduction)?;
+        let problem =
+            Paired::new((dtype, layout), second.with((other_dtype, other_layout)), reduction)?;
         // SAFETY: the caller's contract.
         unsafe { self.launch_pairs(&problem, [input, other], output, stream) }
     }

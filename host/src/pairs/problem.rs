@@ -73,8 +73,9 @@ impl Paired {
         let strides = |reduced: bool| {
             let (is_reduced, layout) = (&is_reduced, &layout);
             let axes = (0..shape.len()).rev().filter(move |&axis| is_reduced[axis] == reduced);
-            (axes.filter(|&axis| shape[axis] > 1))
-                .map(move |axis| if layout.is_empty() { 0 } else { layout.strides()[axis] as i64 * size })
+            (axes.filter(|&axis| shape[axis] > 1)).map(move |axis| {
+                if layout.is_empty() { 0 } else { layout.strides()[axis] as i64 * size }
+            })
         };
         let (kept, output) = normalize(&mut first.kept, strides(false));
         let (reduced, position) = normalize(&mut first.reduced, strides(true));
@@ -104,8 +105,10 @@ impl Paired {
 /// Flips, sorts and merges `axes`, along which the second input has these `strides`. Returns the second's
 /// axes, and its offset of the coordinate that is now first.
 fn normalize(axes: &mut Vec<Axis>, strides: impl Iterator<Item = i64>) -> (Vec<Axis>, Offset) {
-    let beside = |(&axis, data): (&Axis, i64)| [axis, Axis { step: Offset { data, ..axis.step }, ..axis }];
-    let (mut both, mut first): (Vec<_>, _) = (axes.iter().zip(strides).map(beside).collect(), Offset::default());
+    let beside =
+        |(&axis, data): (&Axis, i64)| [axis, Axis { step: Offset { data, ..axis.step }, ..axis }];
+    let (mut both, mut first): (Vec<_>, _) =
+        (axes.iter().zip(strides).map(beside).collect(), Offset::default());
     for [a, b] in both.iter_mut().filter(|[a, b]| (a.step.data, b.step.data) < (0, 0)) {
         flip(a);
         first = first + flip(b);

@@ -101,7 +101,9 @@ impl Second<&[usize]> {
         let what = match (common.collect::<Option<Vec<_>>>(), self.role) {
             (Some(common), role) if role == Role::Other || common == shape => return Ok(common),
             (_, Role::Other) => {
-                return refuse(format!("shapes {shape:?} and {second:?} cannot be broadcast together"));
+                return refuse(format!(
+                    "shapes {shape:?} and {second:?} cannot be broadcast together"
+                ));
             }
             (_, Role::Mask) => "a mask",
             (_, Role::Weights) => "weights",

@@ -102,7 +102,8 @@ impl Description {
             let [ours, theirs] =
                 [ours, theirs].map(kind).map(|(_, name, input)| format!("{name} of {input}"));
             format!("one is {ours}, the other {theirs}")
-        } else if (ours.options, ours.second, ours.fill) != (theirs.options, theirs.second, theirs.fill)
+        } else if (ours.options, ours.second, ours.fill)
+            != (theirs.options, theirs.second, theirs.fill)
             || !std::ptr::eq(ours.fold, theirs.fold)
         {
             "their reductions have different options".into()

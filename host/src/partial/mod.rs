@@ -81,7 +81,8 @@ impl Device {
         reduction: &Reduction,
         (origin, whole_shape): (&[usize], &[usize]),
     ) -> Result<Partial> {
-        let (first, placement) = ((input.dtype(), input.layout()), Placement { origin, whole_shape });
+        let (first, placement) =
+            ((input.dtype(), input.layout()), Placement { origin, whole_shape });
         let problem = Paired::partial(first, second.typed(), reduction, placement)?;
         let description = Description::new(reduction, &problem.first);
         let store = self.run_problem(reduction, &problem.first, |backend| {

@@ -92,7 +92,8 @@ impl Store {
         let Computation { options, second, .. } = problem.first.computation;
         let mut states = allocate(problem.first.result_bytes())?;
         device.solve_pairs(inputs, problem, &Strategy::default(), &mut states)?;
-        Self::empty(&Reduction { second, ..reduction.clone() }, options.input, kept)?.with_states(&states)
+        Self::empty(&Reduction { second, ..reduction.clone() }, options.input, kept)?
+            .with_states(&states)
     }
 
     /// An empty store, given an exact state for each output.

@@ -53,7 +53,9 @@ macro_rules! job {
     ($params:expr) => {
         match $params {
             Params::Walk(kernel::walk::Params { job, .. })
-            | Params::Pairs(kernel::pairs::Params { walk: kernel::walk::Params { job, .. }, .. })
+            | Params::Pairs(kernel::pairs::Params {
+                walk: kernel::walk::Params { job, .. }, ..
+            })
             | Params::Boxes(kernel::boxes::Params { job, .. })
             | Params::Small(kernel::small::Params { job, .. })
             | Params::List(kernel::list::Params { job, .. })

@@ -38,7 +38,8 @@ impl Plan {
             let is_wanted = strategy.kernel.is_none_or(|forced| forced == kernel);
             is_wanted.then(|| Packed::tuned(problem, kind, lowest)).flatten()
         };
-        let fast = tuned(Kernel::Rows, Kind::PairRows).or_else(|| tuned(Kernel::Boxes, Kind::PairColumns));
+        let fast =
+            tuned(Kernel::Rows, Kind::PairRows).or_else(|| tuned(Kernel::Boxes, Kind::PairColumns));
         strategy.require(
             strategy.kernel.is_none_or(|kernel| fast.is_some() || kernel == Kernel::Strided),
             || format!("kernel {:?} does not take these layouts, or this fold", strategy.kernel),
@@ -46,7 +47,9 @@ impl Plan {
         let packed = fast.unwrap_or_else(|| Packed::general(problem.clone(), lowest));
         let planner = packed.planner(chip, strategy);
         let mut first = match packed.entry.kind {
-            Kind::PairRows => packed.launch(planner.rows_of(planner.problem.reduced[0].extent)?, Some(0)),
+            Kind::PairRows => {
+                packed.launch(planner.rows_of(planner.problem.reduced[0].extent)?, Some(0))
+            }
             _ => packed.launch(planner.strided()?, planner.strided_run()),
         };
         strategy.check_split(&first.params.job().split)?;
@@ -77,7 +80,10 @@ impl Packed {
         let computation = &problem.first.computation;
         let (entry, dtype) = (computation.fold.entry(kind)?, computation.options.input);
         let is_alike = computation.is_masked() || problem.second.dtype == dtype;
-        if !is_alike || !computation.fold.traits.inputs.contains(&dtype) || problem.first.input_bytes() == 0 {
+        if !is_alike
+            || !computation.fold.traits.inputs.contains(&dtype)
+            || problem.first.input_bytes() == 0
+        {
             return None;
         }
         let (mut problem, is_rows) = (problem.clone(), kind == Kind::PairRows);

@@ -16,7 +16,9 @@ const SMOOTH_WAVES: u64 = 4;
 
 impl Planner<'_> {
     pub(super) fn rows(&self) -> Result<Launch> {
-        self.rows_of((self.problem.reduced[0].extent * self.problem.element_size()).div_ceil(VECTOR))
+        self.rows_of(
+            (self.problem.reduced[0].extent * self.problem.element_size()).div_ceil(VECTOR),
+        )
     }
 
     /// For runs that take so many `loads` each.

@@ -30,7 +30,7 @@ pub(crate) const DEFAULT_MEMORY: usize = 1 << 30;
 const ROOMY_STATE: usize = 64;
 
 /// Bytes that can be used where they lie.
-pub(crate) type Lent<'a> = Box<dyn AsRef<[u8]> + Send + 'a>;
+pub(crate) type Lent<'a> = Box<dyn AsRef<[u8]> + Send + Sync + 'a>;
 
 /// The buffer of a tensor, wherever it is.
 pub(crate) trait Source: Sync {

@@ -28,7 +28,10 @@ impl Layouts {
     }
 
     /// Whether a dense input can be read from its start to its end, once, if it must be.
-    #[cfg_attr(not(feature = "files"), expect(dead_code, reason = "memory can be read in any order"))]
+    #[cfg_attr(
+        not(feature = "files"),
+        expect(dead_code, reason = "memory can be read in any order")
+    )]
     pub fn reads_in_order(&self, input: usize) -> bool {
         let (layout, lead) = (&self.both[input], &self.both[self.lead]);
         let moving = |layout: &Layout| {
@@ -36,7 +39,9 @@ impl Layouts {
             order.retain(|&axis| layout.shape()[axis] > 1);
             order
         };
-        !layout.is_empty() && moving(layout) == moving(lead) && moving(layout).iter().all(|&axis| layout.strides()[axis] != 0)
+        !layout.is_empty()
+            && moving(layout) == moving(lead)
+            && moving(layout).iter().all(|&axis| layout.strides()[axis] != 0)
     }
 
     /// The box of an input that `chunk` needs.
@@ -59,7 +64,8 @@ pub(crate) fn reduce<'a, S: Source + ?Sized>(
     memory: usize,
 ) -> Result<Tensor, S::Error> {
     let whole = Paired::new(first, second, reduction)?.first;
-    let (types, layouts) = ([first.0, second.input.0], Layouts::new(first.1, second.map(|it| it.1))?);
+    let (types, layouts) =
+        ([first.0, second.input.0], Layouts::new(first.1, second.map(|it| it.1))?);
     let layout = &layouts.both[layouts.lead];
     let is_reduced = reduction.reduced_axes(layout.shape().len())?;
     let (memory, exact) = (device.usable(memory)?, whole.computation.partial());
@@ -77,7 +83,10 @@ pub(crate) fn reduce<'a, S: Source + ?Sized>(
     let load = |[a, b]: &mut [Host<'a>; 2], chunk: &Chunk| {
         let load = |stage: &mut Host<'a>, input: usize| {
             let (layout, part) = (&layouts.both[input], layouts.part(input, chunk));
-            stage.load(sources[input], &Runs::new(layout, types[input].size(), &part, &orders[input]))
+            stage.load(
+                sources[input],
+                &Runs::new(layout, types[input].size(), &part, &orders[input]),
+            )
         };
         let (a, b) = rayon::join(|| load(a, 0), || load(b, 1));
         a.and(b)
@@ -93,7 +102,8 @@ pub(crate) fn reduce<'a, S: Source + ?Sized>(
         if tiling.needs_partials() {
             let placement = Placement { origin: &chunk.origin, whole_shape: layout.shape() };
             let problem = Paired::partial(first, b.typed(), reduction, placement)?;
-            let store = Store::of_pairs(device, inputs, (reduction, &problem), &outputs.shape_of(chunk))?;
+            let store =
+                Store::of_pairs(device, inputs, (reduction, &problem), &outputs.shape_of(chunk))?;
             outputs.take_part(chunk, store)
         } else {
             let problem = Paired::new(first, b.typed(), reduction)?;

@@ -62,7 +62,12 @@ impl Runs {
     }
 
     /// Fills `out` with the packed copy's bytes from `from` on.
-    pub fn read<S: Source + ?Sized>(&self, source: &S, from: usize, out: &mut [u8]) -> Result<(), S::Error> {
+    pub fn read<S: Source + ?Sized>(
+        &self,
+        source: &S,
+        from: usize,
+        out: &mut [u8],
+    ) -> Result<(), S::Error> {
         self.parts(from..from + out.len()).try_for_each(|(offset, part)| {
             source.read(offset, &mut out[part.start - from..part.end - from])
         })

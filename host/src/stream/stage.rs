@@ -126,7 +126,11 @@ impl<'a> Host<'a> {
 }
 
 /// Grows `buffer` only as data arrives, since nothing else shows that a pipe's header is true.
-fn read_in_order<S: Source + ?Sized>(source: &S, runs: &Runs, buffer: &mut Vec<u8>) -> Result<(), S::Error> {
+fn read_in_order<S: Source + ?Sized>(
+    source: &S,
+    runs: &Runs,
+    buffer: &mut Vec<u8>,
+) -> Result<(), S::Error> {
     for from in (0..runs.len()).step_by(PIECE) {
         let end = runs.len().min(from + PIECE);
         if buffer.len() < end {

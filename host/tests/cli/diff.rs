@@ -28,8 +28,10 @@ fn a_bf16_copy_differs_as_f64_arithmetic_says() {
     let a: Vec<f32> = (0..6000).map(|_| rng.f32() - 0.5).collect();
     let b: Vec<bf16> = a.iter().map(|&value| bf16::from_f32(value)).collect();
     let folder = Folder::empty();
-    folder.write("a.safetensors", checkpoint(&[("w", "F32", &[60, 100], bytemuck::cast_slice(&a))]));
-    folder.write("b.safetensors", checkpoint(&[("w", "BF16", &[60, 100], bytemuck::cast_slice(&b))]));
+    folder
+        .write("a.safetensors", checkpoint(&[("w", "F32", &[60, 100], bytemuck::cast_slice(&a))]));
+    folder
+        .write("b.safetensors", checkpoint(&[("w", "BF16", &[60, 100], bytemuck::cast_slice(&b))]));
     let pairs = || a.iter().zip(&b).map(|(&a, b)| (f64::from(a), b.to_f64()));
     let sum = |term: fn((f64, f64)) -> f64| pairs().map(term).sum::<f64>();
     let peak = pairs().map(|(a, b)| (a - b).abs()).fold(0.0, f64::max);
@@ -44,7 +46,10 @@ fn a_bf16_copy_differs_as_f64_arithmetic_says() {
         assert_eq!((&row["name"], &row["at"]), (&json!("w"), &json!([at / 100, at % 100])));
         assert_eq!(row["differing"], differing);
         for (field, expected) in [("max_abs", peak), ("rel_l2", rel_l2), ("cosine", cosine)] {
-            assert!((row[field].as_f64().unwrap() / expected - 1.0).abs() < 1e-13, "{field}: {row}");
+            assert!(
+                (row[field].as_f64().unwrap() / expected - 1.0).abs() < 1e-13,
+                "{field}: {row}"
+            );
         }
     }
     assert_eq!(rows(&folder, "a.safetensors b.safetensors --rtol 0.004", 0)[0]["differing"], 0);
@@ -67,7 +72,10 @@ fn nan_equals_nan_and_an_infinity_only_itself() {
 fn integers_are_compared_exactly_and_in_any_order() {
     let (folder, big) = (Folder::empty(), 1_i64 << 60);
     folder.save("a.npy", &[big, 1, 2, big, 4, 5], &[2, 3]);
-    folder.write("b.npy", npy("i8", &[2, 3], true, bytemuck::cast_slice(&[big, big + 1, 1, 4, 2, 5])));
+    folder.write(
+        "b.npy",
+        npy("i8", &[2, 3], true, bytemuck::cast_slice(&[big, big + 1, 1, 4, 2, 5])),
+    );
     let row = &rows(&folder, "a.npy - < b.npy", 1)[0];
     assert_eq!(json!([row["max_abs"], row["at"], row["differing"]]), json!([1.0, [1, 0], 1]));
 }
@@ -76,7 +84,10 @@ fn integers_are_compared_exactly_and_in_any_order() {
 fn tensors_that_cannot_be_paired_are_listed() {
     let (folder, ones) = (Folder::empty(), bytemuck::cast_slice(&[1.0_f32; 4]));
     let same = ("same", "F32", &[4][..], ones);
-    folder.write("a.safetensors", checkpoint(&[same, ("old", "F32", &[4], ones), ("w", "F32", &[4], ones)]));
+    folder.write(
+        "a.safetensors",
+        checkpoint(&[same, ("old", "F32", &[4], ones), ("w", "F32", &[4], ones)]),
+    );
     folder.write("b.safetensors", checkpoint(&[same, ("w", "F32", &[2, 2], ones)]));
     let text = finish(&mut folder.run("diff a.safetensors b.safetensors"), 1).0;
     for line in [
@@ -87,9 +98,15 @@ fn tensors_that_cannot_be_paired_are_listed() {
         assert!(text.contains(line), "{text}");
     }
     let listed = rows(&folder, "a.safetensors b.safetensors", 1);
-    assert_eq!(json!([listed[0]["name"], listed[0]["b"], listed[0]["max_abs"]]), json!(["old", null, null]));
+    assert_eq!(
+        json!([listed[0]["name"], listed[0]["b"], listed[0]["max_abs"]]),
+        json!(["old", null, null])
+    );
     assert_eq!(listed[2]["b"]["shape"], json!([2, 2]));
-    assert_eq!(rows(&folder, "a.safetensors b.safetensors --match s*", 0).as_array().unwrap().len(), 1);
+    assert_eq!(
+        rows(&folder, "a.safetensors b.safetensors --match s*", 0).as_array().unwrap().len(),
+        1
+    );
 }
 
 #[test]

@@ -1,16 +1,13 @@
 //! `--offsets` and `--by`.
 
-use std::fs::File;
 use std::io::Cursor;
-use std::process::Command;
 
 use serde_json::json;
-use tempfile::TempDir;
-use warpfold::files::{TensorFile, save_npy};
-use warpfold::{DType, Device, Element, Error, Groups, Op, Reduction, Tensor, TensorView};
+use warpfold::files::TensorFile;
+use warpfold::{DType, Device, Error, Groups, Op, Reduction, Tensor};
 
 use crate::folder::Folder;
-use crate::{assert_refused, finish, safetensors, warpfold};
+use crate::{assert_refused, finish, safetensors};
 
 /// With a vector `x.npy`, and `ids.npy` and `offsets.npy` for it.
 fn with_groups() -> Folder {

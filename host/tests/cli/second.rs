@@ -21,7 +21,9 @@ fn with_seconds() -> Folder {
 #[test]
 fn each_second_input_works_on_each_device() {
     let folder = with_seconds();
-    for device in ["cpu", "auto"].into_iter().chain(cfg!(feature = "emulator").then_some("emulator")) {
+    for device in
+        ["cpu", "auto"].into_iter().chain(cfg!(feature = "emulator").then_some("emulator"))
+    {
         for (line, expected) in [
             ("mean x.npy --axes 1 --where mask.npy", "[2.0 7.0]"),
             ("var x.npy --axes 1 --where mask.csv", "[1.0 4.0]"),
@@ -43,10 +45,14 @@ fn each_second_input_works_on_each_device() {
 #[test]
 fn a_second_tensor_is_picked_by_name() {
     let folder = with_seconds();
-    let about = |start: usize| json!({ "dtype": "F32", "shape": [2], "data_offsets": [start, start + 8] });
+    let about =
+        |start: usize| json!({ "dtype": "F32", "shape": [2], "data_offsets": [start, start + 8] });
     let data = bytemuck::cast_slice(&[1.0_f32, 2.0, 10.0, 100.0]);
     folder.write("two.safetensors", safetensors(&json!({ "p": about(0), "q": about(8) }), data));
-    folder.assert_prints("dot two.safetensors --tensor p --with two.safetensors --second-tensor q", "210.0");
+    folder.assert_prints(
+        "dot two.safetensors --tensor p --with two.safetensors --second-tensor q",
+        "210.0",
+    );
     assert_refused(&mut folder.command("dot a.npy --with two.safetensors"), 2, "--second-tensor");
 }
 
@@ -55,13 +61,17 @@ fn files_in_either_order_give_the_same_in_any_memory() {
     let (folder, [rows, columns]) = (Folder::empty(), [300, 70]);
     let value = |index: usize| (index * 37 % 101) as f32 - 50.0;
     let values: Vec<f32> = (0..rows * columns).map(value).collect();
-    let turned: Vec<f32> = (0..rows * columns).map(|at| value(at % rows * columns + at / rows)).collect();
+    let turned: Vec<f32> =
+        (0..rows * columns).map(|at| value(at % rows * columns + at / rows)).collect();
     folder.save("c.npy", &values, &[rows, columns]);
     folder.write("f.npy", npy("f4", &[rows, columns], true, bytemuck::cast_slice(&turned)));
     folder.save("row.npy", &values[..columns], &[columns]);
     let printed = |line: &str| finish(&mut folder.command(&format!("{line} --json")), 0).0;
-    let values_of = |line: &str| printed(line).parse::<serde_json::Value>().unwrap()["values"].take();
-    for (axes, memory) in ["0", "1", "all"].into_iter().flat_map(|axes| [(axes, "8K"), (axes, "1G")]) {
+    let values_of =
+        |line: &str| printed(line).parse::<serde_json::Value>().unwrap()["values"].take();
+    for (axes, memory) in
+        ["0", "1", "all"].into_iter().flat_map(|axes| [(axes, "8K"), (axes, "1G")])
+    {
         let squares = values_of(&format!("sumsq c.npy --axes {axes}"));
         for [a, b] in [["c", "c"], ["c", "f"], ["f", "c"], ["f", "f"]] {
             let line = format!("dot {a}.npy --with {b}.npy --axes {axes} --memory {memory}");
@@ -71,7 +81,8 @@ fn files_in_either_order_give_the_same_in_any_memory() {
     let dot = |row: &[f32]| row.iter().zip(&values).map(|(a, b)| a * b).sum::<f32>();
     let dots = json!(values.chunks(columns).map(dot).collect::<Vec<_>>());
     for line in ["f.npy --with row.npy", "row.npy --with c.npy", "- --with row.npy"] {
-        let mut command = folder.command(&format!("dot {line} --axes 1 --memory 8K --json < c.npy"));
+        let mut command =
+            folder.command(&format!("dot {line} --axes 1 --memory 8K --json < c.npy"));
         let printed: serde_json::Value = finish(&mut command, 0).0.parse().unwrap();
         assert_eq!(printed["values"], dots, "{line}");
     }

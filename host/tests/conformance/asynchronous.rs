@@ -317,14 +317,36 @@ pub fn several_inputs(checker: &mut Checker, rng: &mut Rng) {
 
 pub fn second_inputs(checker: &mut Checker, rng: &mut Rng) {
     let (gpu, stream) = (current_gpu(), new_stream());
-    for (role, op, dtype) in [(Role::Mask, Op::Sum, DType::Bool), (Role::Weights, Op::Var, DType::F16), (Role::Other, Op::Dot, DType::F32)] {
+    for (role, op, dtype) in [
+        (Role::Mask, Op::Sum, DType::Bool),
+        (Role::Weights, Op::Var, DType::F16),
+        (Role::Other, Op::Dot, DType::F32),
+    ] {
         for arrangement in [Arrangement::Dense, Arrangement::Reversed, Arrangement::Broadcast] {
             let views = [View::dense(&[5, 4000]), View::arranged(&[5, 4000], arrangement, rng)];
-            let job = Paired::new(role, [DType::F32, dtype], views, Request::over(op, &[1]), Flavour::Doubtful, rng);
-            let [a, b] = [&job.first, &job.second].map(|case| DeviceBuffer::from_slice(case.bytes()).unwrap());
-            let (layouts, mut output) = ([job.first.view.layout(), job.second_layout()], DeviceBuffer::<u8>::zeroed(5 * 4).unwrap());
+            let job = Paired::new(
+                role,
+                [DType::F32, dtype],
+                views,
+                Request::over(op, &[1]),
+                Flavour::Doubtful,
+                rng,
+            );
+            let [a, b] = [&job.first, &job.second]
+                .map(|case| DeviceBuffer::from_slice(case.bytes()).unwrap());
+            let (layouts, mut output) = (
+                [job.first.view.layout(), job.second_layout()],
+                DeviceBuffer::<u8>::zeroed(5 * 4).unwrap(),
+            );
             let second = job.in_role((&*b, dtype, &layouts[1]));
-            gpu.reduce_pairs((&*a, DType::F32, &layouts[0]), second, &job.reduction(), &mut output, &stream).unwrap();
+            gpu.reduce_pairs(
+                (&*a, DType::F32, &layouts[0]),
+                second,
+                &job.reduction(),
+                &mut output,
+                &stream,
+            )
+            .unwrap();
             stream.synchronize().unwrap();
             let verdict = job.judge_values(&output.as_host_vec().unwrap(), &job.expected());
             checker.record(format!("{op} with {role:?}"), verdict);

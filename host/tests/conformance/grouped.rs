@@ -8,9 +8,9 @@ use warpfold::{DType, Groups, Layout, Reduction, Tensor, TensorView};
 use crate::case::Case;
 use crate::checker::Checker;
 use crate::data::Flavour;
+use crate::reference;
 use crate::reference::accuracy::Allowed;
 use crate::reference::format::{Value, mask};
-use crate::reference;
 use crate::request::{Request, pick};
 use crate::view::View;
 

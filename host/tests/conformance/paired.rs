@@ -38,10 +38,18 @@ impl Role {
     }
 
     /// Elements of a second input, to go with `first`.
-    fn elements(self, first: &Case, dtype: DType, flavour: Flavour, count: usize, rng: &mut Rng) -> Vec<u64> {
+    fn elements(
+        self,
+        first: &Case,
+        dtype: DType,
+        flavour: Flavour,
+        count: usize,
+        rng: &mut Rng,
+    ) -> Vec<u64> {
         let (op, share) = (first.request.op, pick(&[0.0, 0.03, 0.5, 0.5, 0.9, 0.9, 1.0, 1.0], rng));
         let is_wide = first.request.result_dtype(self.common_type([first.dtype, dtype])).size() > 4
-            || first.dtype.size().max(dtype.size()) > 2 && (first.dtype, dtype) != (DType::F32, DType::F32);
+            || first.dtype.size().max(dtype.size()) > 2
+                && (first.dtype, dtype) != (DType::F32, DType::F32);
         let values = match (self, op) {
             (Self::Other, _) => return flavour.generate(dtype, count, rng),
             (Self::Mask, _) if dtype == DType::Bool => vec![1; count],
@@ -73,10 +81,12 @@ impl Paired {
         let flavour = if request.op == Op::Diff { Flavour::Ties } else { flavour };
         let first = Case::generated(dtypes[0], view, request.clone(), flavour, rng);
         let other = if request.op == Op::Diff || rng.bool() { flavour } else { Flavour::Plain };
-        let elements = |_, count, rng: &mut Rng| role.elements(&first, dtypes[1], other, count, rng);
+        let elements =
+            |_, count, rng: &mut Rng| role.elements(&first, dtypes[1], other, count, rng);
         let second = Case::built(dtypes[1], beside, request, &other, rng, elements);
         let (ord, fill) = (pick(&[1.0, 2.0, f64::INFINITY], rng), (rng.u8(..4) == 0).then_some(1));
-        let mut paired = Self { first, second, role, ord, fill: fill.filter(|_| role == Role::Mask) };
+        let mut paired =
+            Self { first, second, role, ord, fill: fill.filter(|_| role == Role::Mask) };
         paired.adjust(rng);
         paired
     }
@@ -84,7 +94,8 @@ impl Paired {
     /// Spoils hidden elements, and keeps those of a diff finite.
     fn adjust(&mut self, rng: &mut Rng) {
         let is_diff = self.first.request.op == Op::Diff;
-        let spoiler = Format::of(self.first.dtype).filter(|_| self.role != Role::Other && rng.bool());
+        let spoiler =
+            Format::of(self.first.dtype).filter(|_| self.role != Role::Other && rng.bool());
         for [a, b] in self.places().into_iter().flatten() {
             if let Some(format) = spoiler.filter(|_| self.second.value(b).is_zero()) {
                 self.first.set(a as usize, pick(&[format.nan(), format.max()], rng));
@@ -106,7 +117,9 @@ impl Paired {
     }
 
     pub fn result_dtype(&self) -> DType {
-        self.first.request.result_dtype(self.role.common_type([self.first.dtype, self.second.dtype]))
+        self.first
+            .request
+            .result_dtype(self.role.common_type([self.first.dtype, self.second.dtype]))
     }
 
     pub fn reduction(&self) -> Reduction {
@@ -125,7 +138,8 @@ impl Paired {
     /// The second input's layout, before it is broadcast.
     pub fn second_layout(&self) -> Layout {
         let View { shape, strides, offset } = &self.second.view;
-        let extent = |(&extent, &stride): (&usize, &isize)| if stride == 0 { extent.min(1) } else { extent };
+        let extent =
+            |(&extent, &stride): (&usize, &isize)| if stride == 0 { extent.min(1) } else { extent };
         let shape: Vec<usize> = shape.iter().zip(strides).map(extent).collect();
         let skipped = shape.iter().take_while(|&&extent| extent == 1).count();
         Layout::new(&shape[skipped..], &strides[skipped..], *offset).unwrap()
@@ -170,7 +184,8 @@ impl Paired {
             }
             Ok(got) => self.judge_values(got.bytes(), expected),
         };
-        let beside = format!("{role:?} {} {:?}, ord {ord}, fill {fill:?}", second.dtype, second.view);
+        let beside =
+            format!("{role:?} {} {:?}, ord {ord}, fill {fill:?}", second.dtype, second.view);
         verdict.map_err(|why| format!("{why}\n  {first}\n  {beside}"))
     }
 
@@ -196,14 +211,16 @@ impl Checker {
     /// As if only `memory` bytes were free.
     pub fn check_pairs_streamed(&mut self, paired: &Paired, memory: usize) {
         let (first, second) = (paired.first.tensor(), paired.second());
-        let outcome = pairs_streamed(&self.target.device(), &first, &second, &paired.reduction(), memory);
+        let outcome =
+            pairs_streamed(&self.target.device(), &first, &second, &paired.reduction(), memory);
         self.record(paired.kind("streamed"), paired.judge(outcome, &paired.expected()));
     }
 
     pub fn check_pairs_in_pieces(&mut self, paired: &Paired, cuts: usize, rng: &mut Rng) {
         let Paired { first, second, .. } = paired;
         let partial = |Piece { origin, view }: Piece| {
-            let moved = origin.iter().zip(&second.view.strides).map(|(&at, stride)| at as isize * stride);
+            let moved =
+                origin.iter().zip(&second.view.strides).map(|(&at, stride)| at as isize * stride);
             let offset = second.view.offset.strict_add_signed(moved.sum());
             let beside = Layout::new(&view.shape, &second.view.strides, offset)?;
             self.target.device().partial_of_pairs(

@@ -47,14 +47,21 @@ fn dense(shape: &[usize], repeated: &[usize]) -> [View; 2] {
 
 /// Every use of a second input with `dtypes`, to each class of result and under each kernel.
 pub fn every_op_with_a_second(checker: &mut Checker, rng: &mut Rng, class: &str, dtypes: &[DType]) {
-    for (&dtype, (role, op)) in dtypes.iter().flat_map(|dtype| every_use().map(move |it| (dtype, it))) {
+    for (&dtype, (role, op)) in
+        dtypes.iter().flat_map(|dtype| every_use().map(move |it| (dtype, it)))
+    {
         let mut results = vec![None];
         if takes_any_float(op, dtype) {
-            results.push(Some(if dtype.size() == 8 || !dtype.is_float() { DType::F32 } else { DType::F64 }));
+            results.push(Some(if dtype.size() == 8 || !dtype.is_float() {
+                DType::F32
+            } else {
+                DType::F64
+            }));
         }
-        for (out_dtype, (axis, kernel)) in results.into_iter().flat_map(|result| {
-            [(1, Kernel::Rows), (0, Kernel::Boxes)].map(|walk| (result, walk))
-        }) {
+        for (out_dtype, (axis, kernel)) in results
+            .into_iter()
+            .flat_map(|result| [(1, Kernel::Rows), (0, Kernel::Boxes)].map(|walk| (result, walk)))
+        {
             let request = Request::over(op, &[axis]).with_random_options(dtype, rng);
             let shape = if axis == 1 { [3, 16 * rng.usize(5..20)] } else { [rng.usize(20..50), 8] };
             let views = dense(&shape, pick(&[&[][..], &[], &[0], &[1]], rng));
@@ -62,7 +69,8 @@ pub fn every_op_with_a_second(checker: &mut Checker, rng: &mut Rng, class: &str,
             let request = Request { out_dtype, ..request };
             let paired = Paired::new(role, role.alike(dtype), views, request, flavour, rng);
             let parts = rng.u32(1..=2);
-            checker.check_pairs(&paired, &[forced(kernel, parts), forced(Kernel::Strided, 3 - parts)]);
+            checker
+                .check_pairs(&paired, &[forced(kernel, parts), forced(Kernel::Strided, 3 - parts)]);
             if axis == 1 {
                 checker.check_pairs_in_pieces(&paired, 1, rng);
             }
@@ -81,7 +89,10 @@ pub fn hard_pairs(checker: &mut Checker, rng: &mut Rng, role: Role) {
             let request = Request::over(op, &[axis]).with_random_options(dtype, rng);
             let views = dense(&shape, pick(&[&[][..], &[], &[], &[0], &[1]], rng));
             let paired = Paired::new(role, role.alike(dtype), views, request, flavour, rng);
-            checker.check_pairs(&paired, &[pick(&[planned(), forced(KERNELS[rng.usize(..3)], 2)], rng)]);
+            checker.check_pairs(
+                &paired,
+                &[pick(&[planned(), forced(KERNELS[rng.usize(..3)], 2)], rng)],
+            );
         }
     }
 }
@@ -127,29 +138,46 @@ pub fn pairs_in_pieces(checker: &mut Checker, rng: &mut Rng) {
 pub fn pair_shapes(checker: &mut Checker, rng: &mut Rng) {
     let scale = if checker.target == Target::Emulator { 1 } else { 8 };
     for _ in 0..checker.rounds(60) {
-        let (role, op) = pick(&[(Role::Mask, Op::Mean), (Role::Mask, Op::ArgMax), (Role::Weights, Op::Mean), (Role::Other, Op::Dot)], rng);
+        let (role, op) = pick(
+            &[
+                (Role::Mask, Op::Mean),
+                (Role::Mask, Op::ArgMax),
+                (Role::Weights, Op::Mean),
+                (Role::Other, Op::Dot),
+            ],
+            rng,
+        );
         let mut shape = [rng.usize(1..4), rng.usize(1..40), 8 * rng.usize(1..20)];
         shape[rng.usize(..3)] *= pick(&[1, scale], rng);
         let axes = pick(&[&[2][..], &[1], &[0], &[1, 2], &[0, 1], &[0, 2], &[0, 1, 2]], rng);
         let repeated: Vec<usize> = (0..3).filter(|_| rng.u8(..3) == 0).collect();
         let (dtypes, views) = (role.alike(pick(&FLOATS[..3], rng)), dense(&shape, &repeated));
         let paired = Paired::new(role, dtypes, views, Request::over(op, axes), Flavour::Plain, rng);
-        checker.check_pairs(&paired, &[planned(), Strategy { kernel: None, ..random_strategy(rng) }]);
+        checker
+            .check_pairs(&paired, &[planned(), Strategy { kernel: None, ..random_strategy(rng) }]);
     }
 }
 
 /// Sums that `f64` cannot round, with the second input all ones.
 pub fn pairs_in_doubt(checker: &mut Checker, rng: &mut Rng) {
-    for (role, op) in [(Role::Mask, Op::Sum), (Role::Weights, Op::Mean), (Role::Other, Op::Dot), (Role::Other, Op::Cosine)] {
+    for (role, op) in [
+        (Role::Mask, Op::Sum),
+        (Role::Weights, Op::Mean),
+        (Role::Other, Op::Dot),
+        (Role::Other, Op::Cosine),
+    ] {
         for (shape, axis) in [([3, 1024], 1), ([300, 8], 0), ([1, 9001], 1)] {
             let (dtypes, request) = (role.alike(DType::F32), Request::over(op, &[axis]));
-            let mut paired = Paired::new(role, dtypes, dense(&shape, &[]), request.clone(), Flavour::Plain, rng);
+            let mut paired =
+                Paired::new(role, dtypes, dense(&shape, &[]), request.clone(), Flavour::Plain, rng);
             let view = View::dense(&shape);
-            paired.first = crate::case::Case::generated(DType::F32, view, request, Flavour::Doubtful, rng);
+            paired.first =
+                crate::case::Case::generated(DType::F32, view, request, Flavour::Doubtful, rng);
             paired.second.fill(if role == Role::Mask { 1 } else { 1_f32.to_bits().into() });
             for strategy in [planned(), forced(pick(&KERNELS, rng), 3)] {
                 let what = format!("{op} of {shape:?} with {role:?}");
-                checker.takes(Path::Slow, what, |checker| checker.check_pairs(&paired, &[strategy]));
+                checker
+                    .takes(Path::Slow, what, |checker| checker.check_pairs(&paired, &[strategy]));
             }
         }
     }
@@ -176,17 +204,30 @@ pub fn large_pairs(checker: &mut Checker, rng: &mut Rng) {
 
 /// Each kernel for two inputs, whole and split.
 pub fn pairs_family(checker: &mut Checker, rng: &mut Rng) {
-    for (role, op, dtype) in [(Role::Mask, Op::Mean, DType::F32), (Role::Mask, Op::ArgMax, DType::BF16), (Role::Other, Op::Cosine, DType::F16)] {
+    for (role, op, dtype) in [
+        (Role::Mask, Op::Mean, DType::F32),
+        (Role::Mask, Op::ArgMax, DType::BF16),
+        (Role::Other, Op::Cosine, DType::F16),
+    ] {
         for (axis, repeated) in [(1, &[][..]), (1, &[1]), (0, &[]), (0, &[1])] {
             let (views, request) = (dense(&[67, 264], repeated), Request::over(op, &[axis]));
-            let paired = Paired::new(role, role.alike(dtype), views, request, Flavour::Doubtful, rng);
-            checker.check_pairs(&paired, &[planned(), Strategy { kernel: None, ..forced(Kernel::Rows, 5) }, forced(Kernel::Strided, 2)]);
+            let paired =
+                Paired::new(role, role.alike(dtype), views, request, Flavour::Doubtful, rng);
+            checker.check_pairs(
+                &paired,
+                &[
+                    planned(),
+                    Strategy { kernel: None, ..forced(Kernel::Rows, 5) },
+                    forced(Kernel::Strided, 2),
+                ],
+            );
         }
     }
 }
 
 fn matrix<'a>(values: &'a [f32], shape: &[usize]) -> TensorView<'a> {
-    TensorView::new(bytemuck::cast_slice(values), DType::F32, Layout::contiguous(shape).unwrap()).unwrap()
+    TensorView::new(bytemuck::cast_slice(values), DType::F32, Layout::c_order(shape).unwrap())
+        .unwrap()
 }
 
 pub fn pairs_by_hand(checker: &mut Checker, _: &mut Rng) {
@@ -199,21 +240,46 @@ pub fn pairs_by_hand(checker: &mut Checker, _: &mut Rng) {
     let of = Reduction::new;
     let (rows, shown) = ([1.0, inf, 3.0, nan, 5.0, 1e30, 9.0, 0.0], [true, false, true, false]);
     for (op, expected) in [(Op::Mean, [2.0, 7.0]), (Op::Var, [1.0, 4.0])] {
-        gives(device.reduce_pairs(matrix(&rows, &[2, 4]), Second::mask(&shown), &of(op).axes([1])), &expected);
+        gives(
+            device.reduce_pairs(matrix(&rows, &[2, 4]), Second::mask(&shown), &of(op).axes([1])),
+            &expected,
+        );
     }
-    gives(device.reduce_pairs(&[inf, 2.0, 5.0], Second::weights(&[0.0_f32, 1.0, 2.0]), &of(Op::Mean)), &[4.0]);
+    gives(
+        device.reduce_pairs(&[inf, 2.0, 5.0], Second::weights(&[0.0_f32, 1.0, 2.0]), &of(Op::Mean)),
+        &[4.0],
+    );
     let nanmean = of(Op::Mean).skip_nan(true);
-    gives(device.reduce_pairs(&[nan, 2.0, 5.0], Second::weights(&[7.0_f32, 1.0, 2.0]), &nanmean), &[4.0]);
-    gives(device.reduce_pairs(&[1.0_f32, 2.0], Second::weights(&[1.0_f32, -1.0]), &of(Op::Mean)), &[nan]);
+    gives(
+        device.reduce_pairs(&[nan, 2.0, 5.0], Second::weights(&[7.0_f32, 1.0, 2.0]), &nanmean),
+        &[4.0],
+    );
+    gives(
+        device.reduce_pairs(&[1.0_f32, 2.0], Second::weights(&[1.0_f32, -1.0]), &of(Op::Mean)),
+        &[nan],
+    );
     for scale in [1.0, 2_f32.powi(100), 2_f32.powi(-140)] {
         let x = [scale, scale, 4.0 * scale];
         gives(device.reduce_pairs(&x, Second::other(&x), &of(Op::Cosine)), &[1.0]);
     }
-    gives(device.reduce_pairs(&[3e5_f32, 4e5], Second::other(&[300_003_f32, 400_004.0]), &of(Op::Distance)), &[5.0]);
-    gives(device.reduce_pairs(&[4097_f32, -4096.0], Second::other(&[4097_f32, 4098.0]), &of(Op::Dot)), &[1.0]);
+    gives(
+        device.reduce_pairs(
+            &[3e5_f32, 4e5],
+            Second::other(&[300_003_f32, 400_004.0]),
+            &of(Op::Distance),
+        ),
+        &[5.0],
+    );
+    gives(
+        device.reduce_pairs(&[4097_f32, -4096.0], Second::other(&[4097_f32, 4098.0]), &of(Op::Dot)),
+        &[1.0],
+    );
     // Each side is broadcast along one axis.
     let (column, row) = (matrix(&[1.0, 2.0], &[2, 1]), [10_f32, 20.0, 30.0]);
-    gives(device.reduce_pairs(column, Second::other(&row), &of(Op::Dot).axes([0])), &[30.0, 60.0, 90.0]);
+    gives(
+        device.reduce_pairs(column, Second::other(&row), &of(Op::Dot).axes([0])),
+        &[30.0, 60.0, 90.0],
+    );
 }
 
 pub fn bad_pairs(checker: &mut Checker, _: &mut Rng) {

@@ -110,6 +110,7 @@ impl<E: Element<Value = f64>> Fold for WeightedVariance<E> {
     fn merge(a: WeightedMoments, b: WeightedMoments) -> WeightedMoments {
         let (mut heavy, light) = if a.heaviest >= b.heaviest { (a, b) } else { (b, a) };
         let more = light.around(heavy.pivot);
+        #[allow(clippy::needless_range_loop, reason = "an iterator may put them in local memory")]
         for sum in 0..3 {
             heavy.sums[sum] = heavy.sums[sum] + more[sum];
         }

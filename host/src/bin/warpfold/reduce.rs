@@ -21,9 +21,13 @@ pub fn run(args: &ReduceArgs) -> Result<(), Failure> {
     // Every file is opened before the work starts, so that a bad one leaves no output behind.
     let output = args.output.as_deref();
     let theirs = args.check.as_deref().map(|path| Theirs::read(path, output)).transpose()?;
-    for (path, what) in [(args.groups.path(), "its offsets or ids"), (args.second.path(), "a second input")] {
+    for (path, what) in
+        [(args.groups.path(), "its offsets or ids"), (args.second.path(), "a second input")]
+    {
         if [args.input.file.as_deref(), path] == [Some(Path::new("-")); 2] {
-            return Err(Failure::Input(format!("standard input cannot hold both the data and {what}")));
+            return Err(Failure::Input(format!(
+                "standard input cannot hold both the data and {what}"
+            )));
         }
     }
     let second = SecondInput::open(args, reduction.op())?;

@@ -52,7 +52,8 @@ pub fn json(
 ) -> io::Result<()> {
     write!(out, "[")?;
     for (index, members) in objects.enumerate() {
-        let members: Vec<_> = members.iter().map(|(key, value)| format!("\"{key}\":{value}")).collect();
+        let members: Vec<_> =
+            members.iter().map(|(key, value)| format!("\"{key}\":{value}")).collect();
         // JSON itself escapes only the first 32 control characters.
         let escape = |c| if is_unsafe(c) { format!("\\u{:04x}", c as u32) } else { c.into() };
         let members: String = members.join(",").chars().map(escape).collect();

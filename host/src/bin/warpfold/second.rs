@@ -24,7 +24,9 @@ impl SecondInput {
             // The options for the input suit a second one of its kind, and are refused by another.
             let alike = open_file(path, &args.input.table.options(args.input.dtype), output);
             let file = match alike {
-                Err(error) if path.is_file() => open_file(path, &ReadOptions::new(), output).or(Err(error)),
+                Err(error) if path.is_file() => {
+                    open_file(path, &ReadOptions::new(), output).or(Err(error))
+                }
                 outcome => outcome,
             };
             (Second::other(()), file?)

@@ -31,7 +31,11 @@ impl Selection {
     /// Fails if patterns have left no tensor, since a mistyped one would then pass any check.
     pub fn check_found(&self, tensors: usize) -> Result<(), Failure> {
         let message = "no tensor's name matches; a pattern covers the whole name, as '*.bias' does";
-        if tensors == 0 && !self.patterns.is_empty() { Err(Failure::Input(message.into())) } else { Ok(()) }
+        if tensors == 0 && !self.patterns.is_empty() {
+            Err(Failure::Input(message.into()))
+        } else {
+            Ok(())
+        }
     }
 }
 

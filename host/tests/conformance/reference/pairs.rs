@@ -34,7 +34,12 @@ struct Pairs {
 }
 
 /// What each field of one output may be. Ops of one input take the second of each pair as a weight.
-pub fn fields(request: &Request, ord: f64, common: DType, mut pairs: Vec<[Value; 2]>) -> Vec<Allowed> {
+pub fn fields(
+    request: &Request,
+    ord: f64,
+    common: DType,
+    mut pairs: Vec<[Value; 2]>,
+) -> Vec<Allowed> {
     let (op, result) = (request.op, request.result_dtype(common));
     if op == Op::Diff {
         return differences(common, &pairs);
@@ -52,7 +57,9 @@ pub fn fields(request: &Request, ord: f64, common: DType, mut pairs: Vec<[Value;
     let accuracy = Accuracy { result: format, is_narrow, is_integer: false, count: pairs.len() };
     let pairs = Pairs::new(&pairs, accuracy);
     vec![match op {
-        _ if pairs.a.iter().chain(&pairs.b).any(|value| value.class == Class::Nan) => accuracy.nan(),
+        _ if pairs.a.iter().chain(&pairs.b).any(|value| value.class == Class::Nan) => {
+            accuracy.nan()
+        }
         Op::Sum | Op::Dot => pairs.dot(),
         Op::Mean => pairs.mean(),
         Op::Var | Op::Std => pairs.spread(request),

@@ -221,6 +221,10 @@ unsafe fn deposit<F: Fold, S: Machine>(simt: &S, params: &Params) {
                     from_fn(|turn| (deposits[turn].0 * (groups + 1) + ids[turn], deposits[turn].1));
                 if is_crowded {
                     rarely();
+                    #[allow(
+                        clippy::needless_range_loop,
+                        reason = "an iterator may put them in local memory"
+                    )]
                     for turn in 0..LOADS {
                         deposits[turn].1 =
                             thin_out::<F, S>(simt, deposits[turn].0, deposits[turn].1);

@@ -95,11 +95,12 @@ impl Packets<'_> {
                 _ => Number::HIGHEST,
             })
         };
-        from_fn(|load| {
-            [
-                E::unpack(a[load], first),
-                if is_mask { flags(b[load]) } else { E::unpack(b[load], first) },
-            ]
-        })
+        // A loop, since a call of `from_fn` this large may not be inlined.
+        let mut values = [[[Number::ZERO; MAX_BATCH]; 2]; N];
+        for load in 0..N {
+            let beside = if is_mask { flags(b[load]) } else { E::unpack(b[load], first) };
+            values[load] = [E::unpack(a[load], first), beside];
+        }
+        values
     }
 }

@@ -133,6 +133,10 @@ unsafe fn pass<
                     });
                     absorb(batch.as_flattened_mut().as_flattened_mut(), position, step);
                 } else {
+                    #[allow(
+                        clippy::needless_range_loop,
+                        reason = "an iterator may put them in local memory"
+                    )]
                     for load in 0..LOADS {
                         let mut batch: [[_; WIDTH]; 2] = core::array::from_fn(|input| {
                             core::array::from_fn(|element| loaded[load][input][element])
@@ -164,6 +168,10 @@ unsafe fn pass<
             return false;
         }
         if let Some(origin) = walker.locate(walk, pass).filter(|_| seat.member == 0) {
+            #[allow(
+                clippy::needless_range_loop,
+                reason = "an iterator may put them in local memory"
+            )]
             for output in 0..OUTPUTS {
                 let index = job.first_output + origin.index + params.output_step * output as i64;
                 let count = G::own_count(&states[output]).unwrap_or(job.count.elements);

@@ -56,7 +56,8 @@ pub fn run(args: &DiffArgs) -> Result<(), Failure> {
         let sizes = rows.iter().filter_map(Row::pair).map(|[a, _]| a.size());
         let progress = Progress::new(sizes.fold(0, u64::saturating_add));
         for row in &mut rows {
-            row.figures = row.pair().map(|pair| compare(pair, &device, args, &progress)).transpose()?;
+            row.figures =
+                row.pair().map(|pair| compare(pair, &device, args, &progress)).transpose()?;
         }
         drop(progress);
         console::print(|out| match args.json {
@@ -98,9 +99,12 @@ fn compare(
     args: &DiffArgs,
     progress: &Progress,
 ) -> Result<Figures, Failure> {
-    let (diff, memory) = (Reduction::new(Op::Diff).arguments([args.atol, args.rtol]), args.placement.memory);
-    let fields = a.reduce_pairs_within(device, Second::other(b), &diff, memory, &|n| progress.add(n))?;
-    let [max_abs, at, rel_l2, cosine, differing]: [f64; 5] = bytemuck::pod_read_unaligned(fields.bytes());
+    let (diff, memory) =
+        (Reduction::new(Op::Diff).arguments([args.atol, args.rtol]), args.placement.memory);
+    let fields =
+        a.reduce_pairs_within(device, Second::other(b), &diff, memory, &|n| progress.add(n))?;
+    let [max_abs, at, rel_l2, cosine, differing]: [f64; 5] =
+        bytemuck::pod_read_unaligned(fields.bytes());
     let shape = [a.shape(), if a.is_complex() { &[2] } else { &[] }].concat();
     let at = (max_abs != 0.0).then(|| unravel(at as usize, &shape));
     Ok(Figures { max_abs, at, rel_l2, cosine, differing: differing as u64 })

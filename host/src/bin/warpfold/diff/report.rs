@@ -44,7 +44,8 @@ pub(super) fn table(out: &mut dyn Write, rows: &[Row], paths: [&Path; 2]) -> io:
         format!("{dtype} {shape} in {}", paths[side].display())
     };
     for Row { name, tensors, .. } in rows.iter().filter(|row| row.figures.is_none()) {
-        let sides = tensors.iter().zip(0..).filter_map(|(it, side)| Some(about(it.as_ref()?, side)));
+        let sides =
+            tensors.iter().zip(0..).filter_map(|(it, side)| Some(about(it.as_ref()?, side)));
         let text = match &sides.collect::<Vec<_>>()[..] {
             [only] => format!("{name}: {only} only"),
             both => format!("{name}: {}", both.join(", but ")),
@@ -58,7 +59,8 @@ pub(super) fn table(out: &mut dyn Write, rows: &[Row], paths: [&Path; 2]) -> io:
 pub(super) fn json(out: &mut dyn Write, rows: &[Row]) -> io::Result<()> {
     let objects = rows.iter().map(|Row { name, tensors, figures }| {
         let [a, b] = tensors.each_ref().map(|tensor| {
-            let about = |it| json!({ "dtype": ElementType::of_stored(it).name(), "shape": it.shape() });
+            let about =
+                |it| json!({ "dtype": ElementType::of_stored(it).name(), "shape": it.shape() });
             json!(tensor.as_ref().map(about))
         });
         let values = figures.as_ref().map_or_else(Default::default, |figures| {
