@@ -1,4 +1,4 @@
-//! What the caller wants for a group with no elements.
+//! What the caller wants for an output with no elements.
 
 use std::num::ParseFloatError;
 use std::str::FromStr;

@@ -1,61 +1,66 @@
-//! What a reduction reads: an array, an array that is cut into groups, or a list of arrays.
+//! What a reduction reads: an array, an array with a companion, or a list of arrays.
 
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
-use warpfold::gpu::Gpu;
 use warpfold::gpu::cust::sys::CUstream;
+use warpfold::gpu::{Gpu, RawTensor};
 use warpfold::{DType, Groups, Over, Reduction, TensorView};
 
 use crate::array::Array;
+use crate::companion::Role;
 use crate::cpu;
 use crate::error::exception;
 use crate::fill::Fill;
 
-/// An array, and the ids or offsets that cut it into groups.
+/// An array and its companion, with the options that only a companion brings.
 #[pyclass(frozen, module = "warpfold._native")]
-pub struct Grouped {
-    values: Py<Array>,
-    index: Py<Array>,
-    by_ids: bool,
-    count: usize,
+pub struct Joined {
+    arrays: [Py<Array>; 2],
+    pub role: Role,
     fill: Option<Fill>,
+    ord: f64,
 }
 
 #[pymethods]
-impl Grouped {
-    /// Only offsets may go without a `count`.
+impl Joined {
     #[new]
+    #[pyo3(signature = (values, companion, role, fill, *, count = None, ord = 2.0))]
     fn new(
         values: Py<Array>,
-        index: Py<Array>,
-        by_ids: bool,
-        count: Option<usize>,
+        companion: Py<Array>,
+        role: &str,
         fill: Option<Fill>,
+        count: Option<usize>,
+        ord: f64,
     ) -> PyResult<Self> {
-        if values.get().gpu != index.get().gpu {
-            let (values, index) = (place(values.get()), place(index.get()));
+        let segments = (role == "offsets").then(|| companion.get().layout.len().saturating_sub(1));
+        let role = Role::named(role, count.or(segments)).ok_or_else(|| {
+            PyValueError::new_err(format!("{role} is not a role, or needs groups="))
+        })?;
+        if values.get().gpu != companion.get().gpu {
+            let (values, companion) = (place(values.get()), place(companion.get()));
+            let name = if matches!(role, Role::Cut(_)) { "index" } else { "second input" };
             return Err(PyValueError::new_err(format!(
-                "the array is on {values}, but its index is on {index}"
+                "the array is on {values}, but its {name} is on {companion}"
             )));
         }
-        let segments = (!by_ids).then(|| index.get().layout.len().saturating_sub(1));
-        let count = count.or(segments).ok_or_else(|| PyValueError::new_err("ids need groups="))?;
-        Ok(Self { values, index, by_ids, count, fill })
+        Ok(Self { arrays: [values, companion], role, fill, ord })
     }
 }
 
-impl Grouped {
-    fn groups<I>(&self, index: I) -> Groups<I> {
-        if self.by_ids { Groups::ids(index) } else { Groups::offsets(index) }.count(self.count)
+impl Joined {
+    /// `reduction`, with the companion's options.
+    pub fn complete(&self, reduction: &Reduction) -> Reduction {
+        Fill::give(self.fill, reduction.clone().ord(self.ord))
     }
 
-    pub fn filled(&self, reduction: &Reduction) -> Reduction {
-        Fill::give(self.fill, reduction.clone())
+    /// The arrays, if they are in host memory.
+    pub fn views(&self) -> PyResult<[TensorView<'_>; 2]> {
+        Ok([self.arrays[0].get().view()?, self.arrays[1].get().view()?])
     }
 
-    /// The values and their groups, if they are in host memory.
-    pub fn views(&self) -> PyResult<(TensorView<'_>, Groups<TensorView<'_>>)> {
-        Ok((self.values.get().view()?, self.groups(self.index.get().view()?)))
+    fn raw(&self) -> [RawTensor<'_>; 2] {
+        self.arrays.each_ref().map(|array| array.get().raw())
     }
 }
 
@@ -111,7 +116,7 @@ impl List {
         self.members.iter().map(Array::view).collect()
     }
 
-    pub fn raw(&self) -> Vec<warpfold::gpu::RawTensor<'_>> {
+    pub fn raw(&self) -> Vec<RawTensor<'_>> {
         self.members.iter().map(Array::raw).collect()
     }
 }
@@ -123,23 +128,23 @@ fn place(array: &Array) -> String {
 #[derive(Clone, Copy)]
 pub enum Input<'a> {
     Array(&'a Array),
-    Grouped(&'a Grouped),
+    Joined(&'a Joined),
     List(&'a List),
 }
 
 impl<'a> Input<'a> {
     pub fn of(input: &'a Bound<PyAny>) -> PyResult<Self> {
         (input.cast_exact().map(|array| Self::Array(array.get())))
-            .or_else(|_| input.cast_exact().map(|grouped| Self::Grouped(grouped.get())))
+            .or_else(|_| input.cast_exact().map(|joined| Self::Joined(joined.get())))
             .or_else(|_| input.cast_exact().map(|list| Self::List(list.get())))
-            .map_err(|_| PyTypeError::new_err("the input must be an Array, a Grouped or a List"))
+            .map_err(|_| PyTypeError::new_err("the input must be an Array, a Joined or a List"))
     }
 
     /// The GPU that holds it, or `None` for host memory.
     pub fn gpu(self) -> Option<u32> {
         match self {
             Self::Array(array) => array.gpu,
-            Self::Grouped(grouped) => grouped.values.get().gpu,
+            Self::Joined(joined) => joined.arrays[0].get().gpu,
             Self::List(list) => list.gpu(),
         }
     }
@@ -150,9 +155,8 @@ impl<'a> Input<'a> {
             Self::Array(Array { dtype, layout, .. }) => {
                 (reduction.result_dtype(*dtype)?, reduction.result_shape(layout.shape())?)
             }
-            Self::Grouped(Grouped { values, count, .. }) => {
-                let Array { dtype, layout, .. } = values.get();
-                (reduction.result_dtype(*dtype)?, reduction.grouped_shape(layout.shape(), *count)?)
+            Self::Joined(joined) => {
+                joined.role.result(joined.raw(), &joined.complete(reduction))?
             }
             Self::List(List { members, over }) => (
                 reduction.list_dtype(members.iter().map(|member| member.dtype))?,
@@ -170,11 +174,10 @@ impl<'a> Input<'a> {
                     cpu.reduce_into_bytes(view, reduction, result)
                 })
             }
-            Self::Grouped(grouped) => {
-                let ((view, groups), reduction) = (grouped.views()?, grouped.filled(reduction));
-                let size = view.layout().len().max(grouped.index.get().layout.len());
-                cpu::run(py, size.max(result.len()), |cpu| {
-                    cpu.reduce_groups_into_bytes(&view, &groups, &reduction, result)
+            Self::Joined(joined) => {
+                let (views, reduction) = (joined.views()?, joined.complete(reduction));
+                cpu::run(py, joined.role.work(&views, result.len()), |cpu| {
+                    joined.role.run_on_cpu(cpu, views, &reduction, result)
                 })
             }
             Self::List(list) => {
@@ -204,11 +207,13 @@ impl<'a> Input<'a> {
                 Self::Array(Array { start, dtype, layout, .. }) => {
                     gpu.reduce_raw(*start as u64, *dtype, layout, reduction, output, stream)
                 }
-                Self::Grouped(grouped) => {
-                    let (values, index) = (grouped.values.get().raw(), grouped.index.get().raw());
-                    let (groups, reduction) = (grouped.groups(index), grouped.filled(reduction));
-                    gpu.reduce_groups_raw(values, groups, &reduction, output, stream)
-                }
+                Self::Joined(joined) => joined.role.launch(
+                    gpu,
+                    joined.raw(),
+                    &joined.complete(reduction),
+                    output,
+                    stream,
+                ),
                 Self::List(list) => {
                     gpu.reduce_list_raw(&list.raw(), reduction, list.over, output, stream)
                 }

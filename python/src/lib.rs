@@ -2,6 +2,7 @@
 //! and links to no framework: `warpfold/_kinds` picks streams and allocates their results.
 
 mod array;
+mod companion;
 mod cpu;
 mod dlpack;
 mod dtype;
@@ -24,7 +25,7 @@ mod _native {
     #[pymodule_export]
     use crate::error::{ComplexError, ResultTypeError};
     #[pymodule_export]
-    use crate::input::{Grouped, List, check_offsets};
+    use crate::input::{Joined, List, check_offsets};
     #[pymodule_export]
     use crate::owned::Owned;
     #[pymodule_export]
@@ -36,10 +37,14 @@ mod _native {
     #[pymodule_export]
     use crate::xla::xla_handlers;
 
-    /// The name, summary and number of fields of each op in the catalog.
+    /// The name, summary, number of fields and number of operands of each op in the catalog.
     #[pyo3::pyfunction]
-    fn ops() -> Vec<(&'static str, &'static str, usize)> {
-        warpfold::Op::ALL.iter().map(|op| (op.name(), op.summary(), op.fields().len())).collect()
+    fn ops() -> Vec<(&'static str, &'static str, usize, usize)> {
+        use warpfold::Op;
+        // Diff is the command line's.
+        let of_pairs = Op::OF_PAIRS.iter().filter(|&&op| op != Op::Diff).map(|op| (op, 2));
+        let ops = Op::ALL.iter().map(|op| (op, 1)).chain(of_pairs);
+        ops.map(|(op, operands)| (op.name(), op.summary(), op.fields().len(), operands)).collect()
     }
 
     #[pymodule_export]

@@ -2,13 +2,14 @@
 
 use std::ptr;
 
+use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 use warpfold::{Error, GroupPartial};
 
-use crate::array::Array;
+use crate::companion::Role;
 use crate::error::exception;
-use crate::input::Grouped;
+use crate::input::Input;
 use crate::reduction::Reduction;
 use crate::{cpu, dtype, ndarray};
 
@@ -65,33 +66,39 @@ impl Partial {
         }
     }
 
-    /// For `chunk`, which starts at `origin` in an array of shape `whole`.
+    /// For `chunk`, an [`Input`] that starts at `origin` in an array of shape `whole`. With groups,
+    /// these tell only of their axis.
     #[staticmethod]
     fn of(
-        py: Python,
         reduction: &Reduction,
-        chunk: &Array,
+        chunk: &Bound<PyAny>,
         origin: Vec<usize>,
         whole: Vec<usize>,
     ) -> PyResult<Self> {
-        let view = chunk.view()?;
-        let state = cpu::in_pool(py, |cpu| cpu.partial_at(view, &reduction.0, &origin, &whole));
-        state.map(State::Whole).map(Self)
-    }
-
-    /// For the groups of `chunk`, whose rows start at `origin` in an axis of so many `rows`.
-    #[staticmethod]
-    fn of_groups(
-        py: Python,
-        reduction: &Reduction,
-        chunk: &Grouped,
-        origin: usize,
-        rows: usize,
-    ) -> PyResult<Self> {
-        let ((view, groups), reduction) = (chunk.views()?, chunk.filled(&reduction.0));
-        let state =
-            cpu::in_pool(py, |cpu| cpu.group_partial(view, groups, &reduction, origin, rows));
-        state.map(State::Grouped).map(Self)
+        let (py, reduction) = (chunk.py(), &reduction.0);
+        let joined = match Input::of(chunk)? {
+            Input::Array(array) => {
+                let view = array.view()?;
+                let state =
+                    cpu::in_pool(py, |cpu| cpu.partial_at(view, reduction, &origin, &whole));
+                return state.map(State::Whole).map(Self);
+            }
+            Input::Joined(joined) => joined,
+            Input::List(_) => return Err(PyTypeError::new_err("a list has no partial")),
+        };
+        let ([view, companion], reduction) = (joined.views()?, joined.complete(reduction));
+        let state = match (joined.role, &origin[..], &whole[..]) {
+            (Role::Second(second), origin, whole) => cpu::in_pool(py, |cpu| {
+                cpu.partial_of_pairs(&view, &second.with(companion), &reduction, (origin, whole))
+            })
+            .map(State::Whole),
+            (Role::Cut(cut), &[origin], &[rows]) => cpu::in_pool(py, |cpu| {
+                cpu.group_partial(view, cut.groups(companion), &reduction, origin, rows)
+            })
+            .map(State::Grouped),
+            (Role::Cut(_), ..) => Err(PyTypeError::new_err("groups are placed along one axis")),
+        };
+        state.map(Self)
     }
 
     /// One that stands for this and all the `others`.

@@ -9,6 +9,7 @@ use warpfold::gpu::{Allocation, Gpu};
 use warpfold::{DType, Layout, Op};
 
 use crate::array::Array;
+use crate::companion::second_named;
 use crate::error::exception;
 use crate::input::Input;
 use crate::owned::{Memory, Owned};
@@ -70,6 +71,21 @@ impl Reduction {
     /// The type of the result for elements of type `input`.
     fn result_dtype<'py>(&self, py: Python<'py>, input: &str) -> PyResult<Bound<'py, PyString>> {
         Ok(dtype::name(py, self.0.result_dtype(dtype::from_name(input)?).map_err(exception)?))
+    }
+
+    /// As `result_dtype`, with a second input of this `role` and type.
+    fn paired_dtype<'py>(
+        &self,
+        py: Python<'py>,
+        input: &str,
+        role: &str,
+        second: &str,
+    ) -> PyResult<Bound<'py, PyString>> {
+        let role =
+            second_named(role).ok_or_else(|| PyValueError::new_err(format!("no role {role}")))?;
+        let result =
+            self.0.paired_dtype(dtype::from_name(input)?, role.with(dtype::from_name(second)?));
+        Ok(dtype::name(py, result.map_err(exception)?))
     }
 
     /// The type of the result for a list of arrays of these `types`.

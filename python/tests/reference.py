@@ -6,7 +6,12 @@ import numpy as np
 
 import warpfold
 
-NAMES = [name for name in warpfold.__all__ if name != "Stats"]
+PAIR_NAMES = [form + op for op in ("dot", "cosine", "distance") for form in ("", "nan")]
+WEIGHTED_NAMES = [
+    form + op for op in ("sum", "mean", "var", "std", "logsumexp") for form in ("", "nan")
+]
+# The functions of one input.
+NAMES = [name for name in warpfold.__all__ if name not in ("Stats", *PAIR_NAMES)]
 # Those with a float result, and so with derivatives.
 FLOAT_NAMES = [name for name in NAMES if not any(map(name.count, ["arg", "any", "all", "count"]))]
 
@@ -87,6 +92,57 @@ def expected_by(name, x, axis, ids, groups, fill=None, **options):
             shape = np.delete(x.shape, axis)
             outputs.append([np.full(shape, v if fill is None else fill) for v in _of_nothing(name)])
     return tuple(np.stack(field, axis) for field in zip(*outputs, strict=True))
+
+
+def expected_where(name, x, axis, mask, fill=None, **options):
+    """The fields along one `axis`, from the plain reference on what `mask` shows of each row."""
+    rows, masks = (np.moveaxis(np.broadcast_to(a, x.shape), axis, -1) for a in (x, mask))
+    outputs = [
+        expected_by(name, rows[index], 0, np.where(masks[index], 0, -1), 1, fill, **options)
+        for index in np.ndindex(rows.shape[:-1])
+    ]
+    return tuple(np.reshape(field, rows.shape[:-1]) for field in zip(*outputs, strict=True))
+
+
+def expected_of_pair(name, x, y, axis=None, ddof=0, ord=2):
+    """For a function of two inputs, or one with the weights `y`."""
+    x, y = np.broadcast_arrays(*(np.asarray(a).astype(np.longdouble) for a in (x, y)))
+    hidden = np.isnan(x) & name.startswith("nan")
+    hidden = hidden | (np.isnan(y) & name.startswith("nan") if name in PAIR_NAMES else y == 0)
+    x, y = np.where(hidden, 0, x), np.where(hidden, 0, y)
+
+    def total(values):
+        return values.sum(axis, keepdims=True)
+
+    def variance():
+        return total(y * (x - total(y * x) / total(y)) ** 2) / (total(y) - ddof)
+
+    def distance():
+        gaps = abs(x - y)
+        return gaps.max(axis, keepdims=True) if ord == np.inf else total(gaps**ord) ** (1 / ord)
+
+    return {
+        "sum": lambda: total(x * y),
+        "dot": lambda: total(x * y),
+        "mean": lambda: total(x * y) / total(y),
+        "var": variance,
+        "std": lambda: np.sqrt(variance()),
+        "logsumexp": lambda: np.log(total(y * np.exp(x))),
+        "cosine": lambda: total(x * y) / np.sqrt(total(x * x) * total(y * y)),
+        "distance": distance,
+    }[name.removeprefix("nan")]().squeeze(axis)
+
+
+def of_pair(name, x, y, *args, module=warpfold, **options):
+    """Calls a function with `y` for its second input, or for its weights."""
+    if name in PAIR_NAMES:
+        return getattr(module, name)(x, y, *args, **options)
+    return getattr(module, name)(x, *args, weights=y, **options)
+
+
+def second_sample(shape):
+    """Positive, and unlike `sample`."""
+    return np.random.default_rng(8).uniform(0.25, 2, shape).astype(np.float32)
 
 
 # For an axis of 7 rows: the keywords of a call, and the ids that they come to. Each makes 4 groups,

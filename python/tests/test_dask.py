@@ -77,7 +77,7 @@ def test_errors():
     with pytest.raises(TypeError, match="declared as int64"):
         warpfold.dask.sum(x.map_blocks(np.sqrt, dtype=np.int64)).compute()
     with pytest.raises(TypeError, match="mask"):
-        warpfold.dask.sum(da.ma.masked_less(x, 0))
+        warpfold.dask.sum(da.ma.masked_less(x, 0), weights=x)
     with pytest.raises(TypeError, match="use warpfold.dask"):
         warpfold.sum(x)
 

@@ -95,7 +95,7 @@ def test_empty_and_rank_zero():
         (lambda: warpfold.sum(["a"]), TypeError, "does not support"),
         (lambda: warpfold.sum([1.5], dtype=int), TypeError, "cannot give"),
         (lambda: warpfold.sum([1], out=np.zeros(2)), ValueError, "out has shape"),
-        (lambda: warpfold.sum(np.ma.masked_less([1, 2], 2)), TypeError, "mask"),
+        (lambda: warpfold.sum([np.ma.masked_less([1, 2], 2)]), TypeError, "mask"),
         (lambda: warpfold.sum(np.broadcast_to(1.0, (2**50, 2)), 1), MemoryError, "allocate"),
     ],
 )

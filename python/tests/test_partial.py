@@ -99,7 +99,7 @@ def test_errors():
         with pytest.raises(ValueError, match="not one of warpfold's functions"):
             Partial(op, [1])
     with pytest.raises(TypeError, match="mask"):
-        Partial("sum", np.ma.masked_less([1, 2], 2))
+        Partial("sum", [np.ma.masked_less([1, 2], 2)])
     damaged = pickle.dumps(total).replace(np.float64(1).tobytes(), np.float64(2).tobytes())
     with pytest.raises(ValueError, match="damaged"):
         pickle.loads(damaged)

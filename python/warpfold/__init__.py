@@ -5,10 +5,11 @@
     array([ 5., 13.])
 
 The functions take NumPy's arguments, and return the kind of array that they are given. With
-`offsets=` or `by=` they reduce each segment or group along an axis. They have gradients in PyTorch
-and JAX, and work under `torch.compile` and `jax.jit`. `warpfold.dask` has the same functions for
-Dask arrays, `warpfold.many` reduces lists of arrays, and `Partial` reduces an array that comes in
-parts.
+`offsets=` or `by=` they reduce each segment or group along an axis. `where=` masks elements,
+`weights=` weighs them, and `dot`, `cosine` and `distance` read two arrays. They have gradients in
+PyTorch and JAX, and work under `torch.compile` and `jax.jit`. `warpfold.dask` has the same functions
+for Dask arrays, `warpfold.many` reduces lists of arrays, and `Partial` reduces an array that comes
+in parts.
 """
 
 import sys as _sys

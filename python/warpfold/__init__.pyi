@@ -1,7 +1,20 @@
 from . import many as many
-from ._functions import All, Arg, Count, Max, Mean, MeanVar, MinMax, Sum, Summary, Var
-from ._functions import Stats as Stats
 from ._partial import Partial as Partial
+from ._signatures import (
+    All,
+    Arg,
+    Count,
+    Distance,
+    Dot,
+    Max,
+    Mean,
+    MeanVar,
+    MinMax,
+    Sum,
+    Summary,
+    Var,
+)
+from ._signatures import Stats as Stats
 
 __version__: str
 
@@ -43,3 +56,9 @@ nanminmax: MinMax
 meanvar: MeanVar
 nanmeanvar: MeanVar
 stats: Summary
+dot: Dot
+nandot: Dot
+cosine: Dot
+nancosine: Dot
+distance: Distance
+nandistance: Distance

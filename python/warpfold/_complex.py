@@ -8,8 +8,9 @@ import math
 from typing import Any, Protocol
 
 from . import _conversions
-from ._groups import Groups
+from ._companions import Companion
 from ._request import COMPLEX, FLOATS, Request, dtype_name
+from ._second import Second
 
 _LINEAR = ("sum", "mean")
 _SQUARES = ("sumsq", "l2")
@@ -21,8 +22,6 @@ SPREADS = {"var": "sum", "std": "l2"}
 class Arrays(_conversions.Arrays, Protocol):
     """What this needs from a kind of array."""
 
-    library: Any
-
     def to_parts(self, a: Any) -> Any:
         """The complex array `a` as a real one; a view, if the library has them."""
 
@@ -31,12 +30,12 @@ class Arrays(_conversions.Arrays, Protocol):
 
 
 def reduce(
-    arrays: Arrays, a: Any, request: Request, initial: Any, groups: Groups | None = None
+    arrays: Arrays, a: Any, request: Request, initial: Any, companion: Companion | None = None
 ) -> Any:
     """`_conversions.reduce`, for an array that may be complex."""
     if (source := dtype_name(a.dtype)) not in COMPLEX:
-        return _conversions.reduce(arrays, a, request, initial, groups)
-    request = resolve(request, a.ndim, source, groups)
+        return _conversions.reduce(arrays, a, request, initial, companion)
+    request = resolve(request, a.ndim, source, companion)
     request = request._replace(dtype=COMPLEX.get(str(request.dtype), request.dtype))
     parts, library = arrays.to_parts(a), arrays.library
     if request.skip_nan:
@@ -57,7 +56,7 @@ def reduce(
     return arrays.from_parts(library.stack(totals, -1))
 
 
-def resolve(request: Request, rank: int, source: str, groups: Groups | None) -> Request:
+def resolve(request: Request, rank: int, source: str, companion: Companion | None) -> Request:
     """As `Request.resolve`, for elements of the complex type `source`."""
     op = "nan" * request.skip_nan + request.op.replace("-", "_")
     if request.op not in (*_LINEAR, *_SQUARES, *SPREADS):
@@ -65,8 +64,9 @@ def resolve(request: Request, rank: int, source: str, groups: Groups | None) -> 
             f"{op} of {source} is not supported; complex arrays have sum, mean, sumsq, l2, var "
             "and std"
         )
-    if groups is not None:
-        raise TypeError(f"{op} of {source} is not supported with by= or offsets=")
+    if companion is not None:
+        keywords = f"{companion.keyword}=" if isinstance(companion, Second) else "by= or offsets="
+        raise TypeError(f"{op} of {source} is not supported with {keywords}")
     dtype, allowed = request.dtype or source, tuple(COMPLEX)
     if request.op not in _LINEAR:
         # As in PyTorch's norms, a complex type sets only the precision of a real result.

@@ -8,7 +8,8 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from ._groups import Groups, check_fill
+from ._companions import Companion, native_dtype
+from ._fill import as_fill, check_fill
 from ._native import Reduction, ResultTypeError
 from ._request import COMPLEX, FLOATS, Request, dtype_name, is_float
 
@@ -18,25 +19,30 @@ _IDENTITIES = {"sum": 0, "prod": 1}
 class Arrays(Protocol):
     """What the rule needs from a kind of array."""
 
+    library: Any
+
     def astype(self, a: Any, dtype: str) -> Any:
         """`a` with elements of type `dtype`; no copy if it has them already."""
 
-    def run(self, a: Any, request: Request, extra: Any = None, groups: Groups | None = None) -> Any:
+    def run(
+        self, a: Any, request: Request, extra: Any = None, companion: Companion | None = None
+    ) -> Any:
         """The native reduction. `extra`, a number of `a`'s type, joins each output's elements."""
 
 
 def reduce(
-    arrays: Arrays, a: Any, request: Request, initial: Any, groups: Groups | None = None
+    arrays: Arrays, a: Any, request: Request, initial: Any, companion: Companion | None = None
 ) -> Any:
     """As NumPy would, but with all of the native library's accuracy."""
     source = dtype_name(a.dtype)
-    wanted = result_dtype(request, source)
+    wanted = result_dtype(request, source, companion)
     try:
-        Reduction(*request).result_dtype(source)
+        native_dtype(request, source, companion)
     except ResultTypeError:
-        fill = None if groups is None else groups.fill
+        fill = None if companion is None else companion.fill
+        has_products = companion is not None and companion.is_operand
         if is_float(wanted) and (
-            initial is not None or fill is not None or _may_wrap(request.op, a)
+            initial is not None or fill is not None or has_products or _may_wrap(request.op, a)
         ):
             a = arrays.astype(a, "float64")
         else:
@@ -46,33 +52,35 @@ def reduce(
             if fill is None and request.op == "mean" and not is_float(wanted):
                 # Each library has its own integer for NaN.
                 fill = 0
-            if groups is not None and fill is not None:
+            if companion is not None and fill is not None:
                 natural = Reduction(*request).result_dtype(dtype_name(a.dtype))
-                groups = groups._replace(fill=_carried(fill, natural, wanted))
+                companion = companion._replace(fill=_carried(fill, natural, wanted))
     if initial is None:
-        result = arrays.run(a, request, None, groups)
+        result = arrays.run(a, request, None, companion)
     else:
-        result = _run_from(as_element(initial, wanted), arrays, a, request)
+        result = _run_from(as_element(initial, wanted), arrays, a, request, companion)
     return arrays.astype(result, wanted)
 
 
-def result_dtype(request: Request, source: str) -> str:
+def result_dtype(request: Request, source: str, companion: Companion | None) -> str:
     """The type that `reduce` gives for elements of type `source`."""
     if request.dtype in COMPLEX:
         raise TypeError(f"{request.op} of {source} cannot give {request.dtype}: the input is real")
     try:
-        return Reduction(*request).result_dtype(source)
+        return native_dtype(request, source, companion)
     except ResultTypeError:
-        natural = Reduction(*request._replace(dtype=None)).result_dtype(source)
-        if request.dtype is None or not _may_convert(request.op, source, natural, request.dtype):
+        wanted = request.dtype
+        natural = native_dtype(request._replace(dtype=None), source, companion)
+        if companion is not None and companion.is_operand:
+            # A bool would need both inputs converted, and a weighted mean may be NaN.
+            is_total = not is_float(natural) and wanted != "bool"
+        else:
+            # NumPy's integer mean is an integer total, divided.
+            is_total = not is_float(source) and (not is_float(natural) or request.op == "mean")
+        # Only an integer total changes type.
+        if wanted is None or not is_total or (is_float(wanted) and wanted not in FLOATS):
             raise
-        return request.dtype
-
-
-def _may_convert(op: str, source: str, natural: str, wanted: str) -> bool:
-    """Only an integer total changes type, and NumPy's integer mean is such a total, divided."""
-    is_total = not is_float(natural) or op == "mean"
-    return is_total and not is_float(source) and (wanted in FLOATS or not is_float(wanted))
+        return wanted
 
 
 def _may_wrap(op: str, a: Any) -> bool:
@@ -98,22 +106,33 @@ def as_element(initial: Any, dtype: str) -> Any:
     return value.item()
 
 
-def _run_from(initial: Any, arrays: Arrays, a: Any, request: Request) -> Any:
+def _run_from(
+    initial: Any, arrays: Arrays, a: Any, request: Request, mask: Companion | None
+) -> Any:
     """`initial` is one more element of each output, so a sum is still rounded only once."""
     if initial == _IDENTITIES.get(request.op):
-        return arrays.run(a, request)
+        return arrays.run(a, request, None, mask)
     if request.op in _IDENTITIES and math.isnan(initial):
         # In NumPy it is the start of the total, which nansum does not skip.
         request = request._replace(skip_nan=False)
     source = dtype_name(a.dtype)
     result = Reduction(*request).result_dtype(source)
     is_exact = request.op not in _IDENTITIES or not is_float(result)
-    if is_exact and math.prod(a.shape) > 0:
+    if is_exact and (mask is not None or math.prod(a.shape) > 0):
+        if mask is not None and request.op not in _IDENTITIES:
+            # The extreme of nothing must not outdo it.
+            mask = mask._replace(fill=as_fill(initial))
         # Nothing is lost by reducing first, and then only the result is copied.
-        a = arrays.run(a, request._replace(keepdims=True))
+        a = arrays.run(a, request._replace(keepdims=True), None, mask)
     if is_exact or source == result:
         common = result
         initial = initial if is_float(result) else np.array(initial).astype(result).item()
     else:
         common = "float64" if "float64" in (source, result) else "float32"
-    return arrays.run(arrays.astype(a, common), request._replace(dtype=result), initial)
+    a = arrays.astype(a, common)
+    if mask is not None and not is_exact:
+        # The input is about to be copied anyway. This first raises what a masked call would.
+        mask.resolve(request, a.shape, source)
+        identities = arrays.library.full_like(a, _IDENTITIES[request.op])
+        a = arrays.library.where(arrays.astype(mask.array, "bool"), a, identities)
+    return arrays.run(a, request._replace(dtype=result), initial)

@@ -2,13 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from . import _native
-from ._groups import Grouping
+from ._companions import Keywords
 from ._request import COMPLEX, FLOATS, Arguments, Axis, dtype_name, is_complex, is_float
+from ._signatures import (
+    All,
+    Arg,
+    Count,
+    Distance,
+    Dot,
+    Max,
+    Mean,
+    MeanVar,
+    Stats,
+    Sum,
+    Summary,
+    Var,
+)
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -16,170 +30,9 @@ if TYPE_CHECKING:
 
 class Engine(Protocol):
     def __call__(
-        self, a: Any, arguments: Arguments, fields: int, initial: Any, grouping: Grouping
+        self, a: Any, arguments: Arguments, fields: int, initial: Any, keywords: Mapping[str, Any]
     ) -> Any:
         """Reduces `a`. An op with any fields gives a tuple of them."""
-
-
-class Stats(NamedTuple):
-    """What `stats` returns. The first six fields describe the finite elements alone."""
-
-    min: Any
-    max: Any
-    absmax: Any
-    mean: Any
-    std: Any
-    l2: Any
-    nan: Any
-    inf: Any
-    zero: Any
-
-
-class Sum(Protocol):
-    def __call__(
-        self,
-        a: Any,
-        axis: Axis = None,
-        dtype: Any = None,
-        out: Any = None,
-        keepdims: bool = False,
-        initial: Any = None,
-        *,
-        dim: Axis = None,
-        keepdim: bool = False,
-        **grouping: Unpack[Grouping],
-    ) -> Any: ...
-
-
-class Mean(Protocol):
-    def __call__(
-        self,
-        a: Any,
-        axis: Axis = None,
-        dtype: Any = None,
-        out: Any = None,
-        keepdims: bool = False,
-        *,
-        dim: Axis = None,
-        keepdim: bool = False,
-        **grouping: Unpack[Grouping],
-    ) -> Any: ...
-
-
-class Max(Protocol):
-    def __call__(
-        self,
-        a: Any,
-        axis: Axis = None,
-        out: Any = None,
-        keepdims: bool = False,
-        initial: Any = None,
-        *,
-        dim: Axis = None,
-        keepdim: bool = False,
-        **grouping: Unpack[Grouping],
-    ) -> Any: ...
-
-
-class All(Protocol):
-    def __call__(
-        self,
-        a: Any,
-        axis: Axis = None,
-        out: Any = None,
-        keepdims: bool = False,
-        *,
-        dim: Axis = None,
-        keepdim: bool = False,
-        **grouping: Unpack[Grouping],
-    ) -> Any: ...
-
-
-class Arg(Protocol):
-    def __call__(
-        self,
-        a: Any,
-        axis: Axis = None,
-        out: Any = None,
-        *,
-        keepdims: bool = False,
-        last_index: bool = False,
-        dim: Axis = None,
-        keepdim: bool = False,
-        **grouping: Unpack[Grouping],
-    ) -> Any: ...
-
-
-class Var(Protocol):
-    def __call__(
-        self,
-        a: Any,
-        axis: Axis = None,
-        dtype: Any = None,
-        out: Any = None,
-        ddof: float = 0,
-        keepdims: bool = False,
-        *,
-        correction: float | None = None,
-        dim: Axis = None,
-        keepdim: bool = False,
-        **grouping: Unpack[Grouping],
-    ) -> Any: ...
-
-
-class Count(Protocol):
-    def __call__(
-        self,
-        a: Any,
-        axis: Axis = None,
-        *,
-        keepdims: bool = False,
-        dim: Axis = None,
-        keepdim: bool = False,
-        **grouping: Unpack[Grouping],
-    ) -> Any: ...
-
-
-class MinMax(Protocol):
-    def __call__(
-        self,
-        a: Any,
-        axis: Axis = None,
-        *,
-        keepdims: bool = False,
-        dim: Axis = None,
-        keepdim: bool = False,
-        **grouping: Unpack[Grouping],
-    ) -> tuple[Any, Any]: ...
-
-
-class MeanVar(Protocol):
-    def __call__(
-        self,
-        a: Any,
-        axis: Axis = None,
-        dtype: Any = None,
-        *,
-        ddof: float = 0,
-        keepdims: bool = False,
-        correction: float | None = None,
-        dim: Axis = None,
-        keepdim: bool = False,
-        **grouping: Unpack[Grouping],
-    ) -> tuple[Any, Any]: ...
-
-
-class Summary(Protocol):
-    def __call__(
-        self,
-        a: Any,
-        axis: Axis = None,
-        *,
-        keepdims: bool = False,
-        dim: Axis = None,
-        keepdim: bool = False,
-        **grouping: Unpack[Grouping],
-    ) -> Stats: ...
 
 
 def _result_type(a: Any, dtype: Any, out: Any) -> str | None:
@@ -235,11 +88,11 @@ def _like_sum(engine: Engine, op: str, skip_nan: bool) -> Sum:
         *,
         dim: Axis = None,
         keepdim: bool = False,
-        **grouping: Unpack[Grouping],
+        **keywords: Unpack[Keywords],
     ) -> Any:
         axis = axis if dim is None else _dim(axis, dim)
         arguments = (op, skip_nan, axis, keepdims or keepdim, _result_type(a, dtype, out), 0, False)
-        return _deliver(engine(a, arguments, 0, initial, grouping), out)
+        return _deliver(engine(a, arguments, 0, initial, keywords), out)
 
     return function
 
@@ -254,11 +107,11 @@ def _like_mean(engine: Engine, op: str, skip_nan: bool) -> Mean:
         *,
         dim: Axis = None,
         keepdim: bool = False,
-        **grouping: Unpack[Grouping],
+        **keywords: Unpack[Keywords],
     ) -> Any:
         axis = axis if dim is None else _dim(axis, dim)
         arguments = (op, skip_nan, axis, keepdims or keepdim, _result_type(a, dtype, out), 0, False)
-        return _deliver(engine(a, arguments, 0, None, grouping), out)
+        return _deliver(engine(a, arguments, 0, None, keywords), out)
 
     return function
 
@@ -273,11 +126,11 @@ def _like_max(engine: Engine, op: str, skip_nan: bool) -> Max:
         *,
         dim: Axis = None,
         keepdim: bool = False,
-        **grouping: Unpack[Grouping],
+        **keywords: Unpack[Keywords],
     ) -> Any:
         axis = axis if dim is None else _dim(axis, dim)
         arguments = (op, skip_nan, axis, keepdims or keepdim, None, 0, False)
-        return _deliver(engine(a, arguments, 0, initial, grouping), out)
+        return _deliver(engine(a, arguments, 0, initial, keywords), out)
 
     return function
 
@@ -291,11 +144,11 @@ def _like_all(engine: Engine, op: str, skip_nan: bool) -> All:
         *,
         dim: Axis = None,
         keepdim: bool = False,
-        **grouping: Unpack[Grouping],
+        **keywords: Unpack[Keywords],
     ) -> Any:
         axis = axis if dim is None else _dim(axis, dim)
         arguments = (op, skip_nan, axis, keepdims or keepdim, None, 0, False)
-        return _deliver(engine(a, arguments, 0, None, grouping), out)
+        return _deliver(engine(a, arguments, 0, None, keywords), out)
 
     return function
 
@@ -310,11 +163,11 @@ def _like_argmax(engine: Engine, op: str, skip_nan: bool) -> Arg:
         last_index: bool = False,
         dim: Axis = None,
         keepdim: bool = False,
-        **grouping: Unpack[Grouping],
+        **keywords: Unpack[Keywords],
     ) -> Any:
         axis = axis if dim is None else _dim(axis, dim)
         arguments = (op, skip_nan, axis, keepdims or keepdim, None, 0, last_index)
-        return _deliver(engine(a, arguments, 0, None, grouping), out)
+        return _deliver(engine(a, arguments, 0, None, keywords), out)
 
     return function
 
@@ -331,12 +184,12 @@ def _like_var(engine: Engine, op: str, skip_nan: bool) -> Var:
         correction: float | None = None,
         dim: Axis = None,
         keepdim: bool = False,
-        **grouping: Unpack[Grouping],
+        **keywords: Unpack[Keywords],
     ) -> Any:
         axis = axis if dim is None else _dim(axis, dim)
         dtype, ddof = _result_type(a, dtype, out), _ddof(ddof, correction)
         arguments = (op, skip_nan, axis, keepdims or keepdim, dtype, ddof, False)
-        return _deliver(engine(a, arguments, 0, None, grouping), out)
+        return _deliver(engine(a, arguments, 0, None, keywords), out)
 
     return function
 
@@ -349,11 +202,11 @@ def _like_count(engine: Engine, op: str, skip_nan: bool, fields: int = 0) -> Cou
         keepdims: bool = False,
         dim: Axis = None,
         keepdim: bool = False,
-        **grouping: Unpack[Grouping],
+        **keywords: Unpack[Keywords],
     ) -> Any:
         axis = axis if dim is None else _dim(axis, dim)
         arguments = (op, skip_nan, axis, keepdims or keepdim, None, 0, False)
-        return engine(a, arguments, fields, None, grouping)
+        return engine(a, arguments, fields, None, keywords)
 
     return function
 
@@ -369,12 +222,12 @@ def _meanvar(engine: Engine, op: str, skip_nan: bool) -> MeanVar:
         correction: float | None = None,
         dim: Axis = None,
         keepdim: bool = False,
-        **grouping: Unpack[Grouping],
+        **keywords: Unpack[Keywords],
     ) -> Any:
         axis = axis if dim is None else _dim(axis, dim)
         dtype, ddof = _result_type(a, dtype, None), _ddof(ddof, correction)
         arguments = (op, skip_nan, axis, keepdims or keepdim, dtype, ddof, False)
-        return engine(a, arguments, 2, None, grouping)
+        return engine(a, arguments, 2, None, keywords)
 
     return function
 
@@ -389,9 +242,50 @@ def _stats(engine: Engine, op: str, skip_nan: bool) -> Summary:
         keepdims: bool = False,
         dim: Axis = None,
         keepdim: bool = False,
-        **grouping: Unpack[Grouping],
+        **keywords: Unpack[Keywords],
     ) -> Stats:
-        return Stats(*fields(a, axis, keepdims=keepdims, dim=dim, keepdim=keepdim, **grouping))
+        return Stats(*fields(a, axis, keepdims=keepdims, dim=dim, keepdim=keepdim, **keywords))
+
+    return function
+
+
+def _like_dot(engine: Engine, op: str, skip_nan: bool) -> Dot:
+    def function(
+        a: Any,
+        b: Any,
+        axis: Axis = None,
+        dtype: Any = None,
+        out: Any = None,
+        keepdims: bool = False,
+        *,
+        dim: Axis = None,
+        keepdim: bool = False,
+        **keywords: Unpack[Keywords],
+    ) -> Any:
+        axis = axis if dim is None else _dim(axis, dim)
+        arguments = (op, skip_nan, axis, keepdims or keepdim, _result_type(a, dtype, out), 0, False)
+        return _deliver(engine(a, arguments, 0, None, {**keywords, "b": b}), out)
+
+    return function
+
+
+def _distance(engine: Engine, op: str, skip_nan: bool) -> Distance:
+    def function(
+        a: Any,
+        b: Any,
+        axis: Axis = None,
+        ord: float = 2,
+        dtype: Any = None,
+        out: Any = None,
+        keepdims: bool = False,
+        *,
+        dim: Axis = None,
+        keepdim: bool = False,
+        **keywords: Unpack[Keywords],
+    ) -> Any:
+        axis = axis if dim is None else _dim(axis, dim)
+        arguments = (op, skip_nan, axis, keepdims or keepdim, _result_type(a, dtype, out), 0, False)
+        return _deliver(engine(a, arguments, 0, None, {**keywords, "b": b, "ord": ord}), out)
 
     return function
 
@@ -404,6 +298,8 @@ _SIGNATURES: dict[str, Maker] = {
     **dict.fromkeys(["absmax", "any", "all"], _like_all),
     **dict.fromkeys(["argmin", "argmax"], _like_argmax),
     **dict.fromkeys(["var", "std"], _like_var),
+    **dict.fromkeys(["dot", "cosine"], _like_dot),
+    "distance": _distance,
     "count-nonzero": _like_count,
     "meanvar": _meanvar,
     "stats": _stats,
@@ -417,12 +313,13 @@ class Entry(NamedTuple):
     op: str
     skip_nan: bool
     fields: int
+    operands: int
 
 
 # By the function's name.
 CATALOG = {
-    ("nan" if skip_nan else "") + op.replace("-", "_"): Entry(op, skip_nan, fields)
-    for op, _, fields in _native.ops()
+    ("nan" if skip_nan else "") + op.replace("-", "_"): Entry(op, skip_nan, fields, operands)
+    for op, _, fields, operands in _native.ops()
     for skip_nan in ((False,) if op in _WITHOUT_NAN_FORM else (False, True))
 }
 
@@ -431,8 +328,8 @@ def define(namespace: dict[str, Any], engine: Engine) -> None:
     """Adds a function for each op of the catalog to a module's namespace. `__init__.pyi` declares them."""
     namespace["__all__"] = ["Stats", *CATALOG]
     namespace["Stats"] = Stats
-    docs = {op: doc for op, doc, _ in _native.ops()}
-    for name, (op, skip_nan, fields) in CATALOG.items():
+    docs = {op: doc for op, doc, _, _ in _native.ops()}
+    for name, (op, skip_nan, fields, _) in CATALOG.items():
         usual: Maker = partial(_like_count, fields=fields) if fields else _like_mean
         function = namespace[name] = _SIGNATURES.get(op, usual)(engine, op, skip_nan)
         function.__name__ = function.__qualname__ = name

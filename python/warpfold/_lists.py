@@ -12,7 +12,7 @@ class Many(Protocol):
 
 
 def function(name: str) -> Many:
-    op, skip_nan, _ = CATALOG[name]
+    op, skip_nan, *_ = CATALOG[name]
 
     def many(tensors: Iterable[Any], each: bool = False) -> Any:
         return _kinds.reduce_list(list(tensors), op, skip_nan, None, bool(each))

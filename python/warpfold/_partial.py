@@ -5,11 +5,16 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
 from . import _native
-from ._functions import CATALOG, Stats
-from ._kinds.host import as_array
-from ._kinds.numpy import KIND, borrow
+from ._companions import common_shape, parse
+from ._functions import CATALOG
+from ._kinds import placement
+from ._kinds.host import as_array, unmask
+from ._kinds.numpy import KIND, borrow_with
 from ._request import Axis, dtype_name, is_complex
+from ._signatures import Stats
 
 
 class Partial:
@@ -23,7 +28,8 @@ class Partial:
 
     `op` is one of the package's functions, or its name. The parts must have one element type, and
     differ in shape only along `axis`. An arg op also needs the index of each part's first element,
-    `origin`, and the `shape` of the whole. A pickled partial loads in the same release of warpfold.
+    `origin`, and the `shape` of the whole. `where`, `weights` and `b`, the second array of `dot` and
+    its like, go with this part. A pickled partial loads in the same release of warpfold.
     """
 
     def __init__(
@@ -36,22 +42,36 @@ class Partial:
         keepdims: bool = False,
         ddof: float = 0,
         last_index: bool = False,
+        where: Any = None,
+        fill: Any = None,
+        weights: Any = None,
+        b: Any = None,
+        ord: float = 2,
         origin: Sequence[int] | None = None,
         shape: Sequence[int] | None = None,
     ) -> None:
         self._name = _name_of(op)
-        native_op, skip_nan, _ = CATALOG[self._name]
+        native_op, skip_nan, *_ = CATALOG[self._name]
         if (origin is None) != (shape is None):
             raise ValueError("origin and shape place a part together: give both or neither")
+        keywords = {"where": where, "fill": fill, "weights": weights}
+        keywords |= ({} if b is None else {"b": b}) | ({} if ord == 2 else {"ord": ord})
+        if isinstance(a, np.ma.MaskedArray):
+            a, keywords = unmask(a.data, np.ma.getmask(a), keywords)
+        if (second := parse(native_op, keywords, None)) is not None:
+            second = placement.on_host(second)
         a, dtype = as_array(a), None if dtype is None else dtype_name(dtype)
         if is_complex(a):
             raise TypeError(f"a Partial for {self._name} of {a.dtype.name} is not supported")
         reduction = _native.Reduction(native_op, skip_nan, axis, keepdims, dtype, ddof, last_index)
         if origin is None or shape is None:
-            origin, shape = [0] * a.ndim, a.shape
+            shape = common_shape(a.shape, second)
+            origin = [0] * len(shape)
         if any(index < 0 for index in (*origin, *shape)):
             raise ValueError(f"origin {tuple(origin)} and shape {tuple(shape)} cannot be negative")
-        self._state = _native.Partial.of(reduction, borrow(a, reduction), origin, shape)
+        self._state = _native.Partial.of(
+            reduction, borrow_with(a, reduction, second), origin, shape
+        )
 
     def merge(self, *others: "Partial") -> "Partial":
         """A new partial, for this one's elements and those of the `others`, in any order."""

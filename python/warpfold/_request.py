@@ -36,14 +36,17 @@ class Request(NamedTuple):
     def resolve(self, shape: Sequence[Any], source: str) -> "Request":
         """This request for an input of `shape` and type `source`, in plain values and with its axes
         and result type spelled out. It raises what the call would. Extents may be symbols."""
-        axes = self.resolved_axes(len(shape))
         # Beyond the axes and the types, what is wrong with a request shows on one element, or none.
-        sample = np.ones([0 if isinstance(n, int) and n == 0 else 1 for n in shape], np.float32)
-        Reduction(*self._replace(dtype=None)).run_and_wait(cast(Array, Array.from_numpy(sample)))
+        few = sample([0 if isinstance(n, int) and n == 0 else 1 for n in shape])
+        Reduction(*self._replace(dtype=None)).run_and_wait(few)
+        return self.spelled_out(len(shape), Reduction(*self).result_dtype(source))
+
+    def spelled_out(self, rank: int, dtype: str) -> "Request":
+        """The last step of `resolve`, once the request is checked."""
         return self._replace(
-            axis=axes,
+            axis=self.resolved_axes(rank),
             keepdims=bool(self.keepdims),
-            dtype=Reduction(*self).result_dtype(source),
+            dtype=dtype,
             ddof=float(self.ddof),
             last_index=bool(self.last_index),
         )
@@ -59,6 +62,11 @@ class Request(NamedTuple):
         if self.keepdims:
             return tuple(reduced if axis in self.axes else n for axis, n in enumerate(shape))
         return tuple(n for axis, n in enumerate(shape) if axis not in self.axes)
+
+
+def sample(shape: Sequence[int], dtype: Any = np.float32) -> Array:
+    """Ones, to try a request on."""
+    return cast(Array, Array.from_numpy(np.ones(shape, dtype)))
 
 
 def dtype_name(dtype: Any) -> str:

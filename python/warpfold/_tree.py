@@ -1,6 +1,7 @@
 """The engine for Dask arrays: each chunk gives a partial, and Dask's tree reduction merges them."""
 
 import math
+from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
@@ -8,42 +9,79 @@ import dask.array as da
 import numpy as np
 from dask.core import flatten
 
-from . import _complex, _conversions, _groups
-from ._groups import Grouping, Groups
-from ._kinds import indices
-from ._kinds.host import as_array
-from ._kinds.numpy import KIND, borrow
+from . import _companions, _complex, _conversions
+from ._companions import Companion
+from ._groups import Groups, grouped_axis
+from ._kinds import placement
+from ._kinds.host import as_array, unmask
+from ._kinds.numpy import KIND, borrow, borrow_with
 from ._native import Partial, Reduction, dtype_named
 from ._request import COMPLEX, Arguments, Request, is_complex
+from ._second import Second, is_one, with_rank
 
 
-def reduce(a: Any, arguments: Arguments, fields: int, initial: Any, grouping: Grouping) -> Any:
+def reduce(
+    a: Any, arguments: Arguments, fields: int, initial: Any, keywords: Mapping[str, Any]
+) -> Any:
     """See `_functions.Engine`."""
     a, request = da.asanyarray(a), Request(*arguments)
     if not isinstance(a._meta, np.ndarray):
         raise TypeError(f"warpfold.dask needs NumPy chunks, not {type(a._meta)}")
-    groups = _groups.parse(grouping, initial)
+    if isinstance(a._meta, np.ma.MaskedArray):
+        if isinstance(where := keywords.get("where"), da.Array):
+            keywords = {**keywords, "where": da.ma.filled(where, False)}
+        data = a.map_blocks(np.ma.getdata, meta=a._meta.data)
+        hidden = a.map_blocks(np.ma.getmaskarray, meta=np.empty((0,) * a.ndim, bool))
+        a, keywords = unmask(data, hidden, keywords)
+    companion = _companions.parse(request.op, keywords, initial)
     if is_complex(a):
-        return _complex.reduce(_DaskArrays(), a, request, initial, groups)
-    if groups:
-        groups = _place(a, request, groups)
+        return _complex.reduce(_DaskArrays(), a, request, initial, companion)
+    if isinstance(companion, Groups):
+        companion = _place(a, request, companion)
+    elif companion is not None:
+        a, companion = _align(a, companion)
     if fields:
-        result = _run(a, request, fields, None, groups)
+        result = _run(a, request, fields, None, companion)
         return tuple(result[field] for field in result.dtype.names)
-    return _conversions.reduce(_DaskArrays(), a, request, initial, groups)
+    return _conversions.reduce(_DaskArrays(), a, request, initial, companion)
+
+
+def _align(a: Any, second: Second) -> tuple[Any, Second]:
+    """Both inputs as Dask arrays of one rank. The first has the whole shape. Along each axis the
+    second has its chunks, or length 1."""
+    if not hasattr(second.array, "dask"):
+        second = placement.on_host(second)
+    b = da.asanyarray(second.array)
+    shape = second._replace(array=b).common_shape(a.shape)
+    a, b = with_rank(a, len(shape)), with_rank(b, len(shape))
+    if wider := [i for i, n in enumerate(a.shape) if is_one(n) and not is_one(shape[i])]:
+        if any(map(math.isnan, shape)):
+            raise ValueError("broadcasting needs known chunk sizes: call compute_chunk_sizes()")
+        chunks = tuple((b if i in wider else a).chunks[i] for i in range(len(shape)))
+        a = da.broadcast_to(a.rechunk(dict.fromkeys(wider, -1)), shape, chunks)
+    wanted = {}
+    for axis, (n, m) in enumerate(zip(a.shape, b.shape, strict=True)):
+        if n == m or is_one(m):
+            wanted[axis] = a.chunks[axis] if n == m else -1
+        elif a.numblocks[axis] != b.numblocks[axis]:
+            # As in Dask's own elementwise ops, chunks of unknown sizes are otherwise taken to match.
+            raise ValueError(
+                f"these {second.name} need known chunk sizes: call compute_chunk_sizes()"
+            )
+    return a, second._replace(array=b.rechunk(wanted))
 
 
 def _place(a: Any, request: Request, groups: Groups) -> Groups:
     """`groups`, counted, with a Dask vector: ids in the chunks of their axis, or offsets in one."""
-    if groups.by_ids and isinstance(ids := groups.indices, da.Array):
+    if groups.by_ids and isinstance(ids := groups.array, da.Array):
         groups.check_type()
         if groups.n is None:
             greatest = _run(ids, Request("max", False, None, False, None, 0, False), 0, None, None)
             groups = groups.counted(int(greatest.compute()) if ids.size else -1)
     else:
-        groups = indices.on_host(groups)
-        indices.check(groups, request, a.shape)
-    axis, vector = _groups.grouped_axis(request, a.ndim), groups.indices
+        groups = placement.on_host(groups)
+        placement.check(groups, request, a.shape)
+    axis, vector = grouped_axis(request, a.ndim), groups.array
     groups.check_length(axis, a.shape[axis])
     if math.isnan(a.shape[axis]) or math.isnan(vector.size):
         # As in Dask's own elementwise ops, chunks of unknown sizes are taken to match.
@@ -55,7 +93,7 @@ def _place(a: Any, request: Request, groups: Groups) -> Groups:
     chunks = (a.chunks[axis],) if groups.by_ids else -1
     is_lazy = isinstance(vector, da.Array)
     return groups._replace(
-        indices=vector.rechunk(chunks) if is_lazy else da.from_array(vector, chunks)
+        array=vector.rechunk(chunks) if is_lazy else da.from_array(vector, chunks)
     )
 
 
@@ -67,8 +105,10 @@ class _DaskArrays:
     def astype(self, a: Any, dtype: str) -> Any:
         return a.astype(dtype_named(dtype))
 
-    def run(self, a: Any, request: Request, extra: Any = None, groups: Groups | None = None) -> Any:
-        return _run(a, request, 0, extra, groups)
+    def run(
+        self, a: Any, request: Request, extra: Any = None, companion: Companion | None = None
+    ) -> Any:
+        return _run(a, request, 0, extra, companion)
 
     def to_parts(self, a: Any) -> Any:
         meta = np.empty((0,) * (a.ndim + 1), COMPLEX[a.dtype.name])
@@ -88,10 +128,10 @@ def _from_parts(chunk: Any) -> Any:
     return KIND.from_parts(np.ascontiguousarray(chunk))
 
 
-def _run(a: Any, request: Request, fields: int, extra: Any, groups: Groups | None) -> Any:
+def _run(a: Any, request: Request, fields: int, extra: Any, companion: Companion | None) -> Any:
     # This also checks the request, so that a bad one fails now and not on a worker.
     reduction = Reduction(*request)
-    dtype = dtype_named(reduction.describe(borrow(a._meta, reduction))[1])
+    dtype = dtype_named(_companions.native_dtype(request, a.dtype.name, companion))
     if fields:
         # Dask has no place for a trailing axis of fields, so they travel as one record.
         dtype = np.dtype([(f"f{field}", dtype) for field in range(fields)])
@@ -99,15 +139,17 @@ def _run(a: Any, request: Request, fields: int, extra: Any, groups: Groups | Non
     if _gives_indices(request) and any(math.isnan(a.shape[axis]) for axis in axes):
         raise ValueError("an index needs known chunk sizes: call compute_chunk_sizes() first")
 
-    if groups is None:
+    if companion is None:
         step, operands = partial(_to_partial, request._replace(axis=axes), a.dtype, extra), [a]
     else:
-        request, keepdims = _groups.resolve(request, a.shape, a.dtype.name, groups), True
-        step = partial(_to_group_partial, request, a.dtype, groups._replace(indices=None))
-        operands = [
-            a,
-            groups.indices[tuple(np.s_[:] if i in axes else None for i in range(a.ndim))],
-        ]
+        request, array = companion.resolve(request, a.shape, a.dtype.name), companion.array
+        keepdims, bare = request.keepdims, companion._replace(array=None)
+        if isinstance(bare, Groups):
+            step = partial(_to_group_partial, request, a.dtype, bare)
+            array = array[tuple(np.s_[:] if i in axes else None for i in range(a.ndim))]
+        else:
+            step = partial(_to_paired_partial, request, (a.dtype, array.dtype), bare)
+        operands = [a, array]
 
     # Only `map_blocks` tells a chunk where it lies.
     partials = da.map_blocks(
@@ -126,13 +168,22 @@ def _run(a: Any, request: Request, fields: int, extra: Any, groups: Groups | Non
         keepdims=keepdims,
         dtype=dtype,
         concatenate=False,
-        output_size=1 if groups is None else groups.number,
+        output_size=companion.number if isinstance(companion, Groups) else 1,
         meta=np.empty((0,) * (a.ndim if keepdims else a.ndim - len(axes)), dtype),
     )
 
 
 def _gives_indices(request: Request) -> bool:
     return request.op in ("argmin", "argmax")
+
+
+def _position(request: Request, chunk: Any, place: Any) -> tuple[list[int], list[int]]:
+    """A chunk's origin, and the shape of the whole. They matter only to an index, and elsewhere they
+    may be unknown."""
+    origin, whole = [0] * chunk.ndim, list(chunk.shape)
+    for axis in request.axes if _gives_indices(request) else ():
+        origin[axis], whole[axis] = place["array-location"][axis][0], place["shape"][axis]
+    return origin, whole
 
 
 def _to_partial(
@@ -143,10 +194,7 @@ def _to_partial(
     axes = reduction.reduced_axes(chunk.ndim)
     if extra is None and all(place["num-chunks"][axis] == 1 for axis in axes):
         return reduction.run_to_numpy(borrow(chunk, reduction))
-    # A position matters only to an index, and elsewhere it may be unknown.
-    origin, whole = [0] * chunk.ndim, list(chunk.shape)
-    for axis in axes if _gives_indices(request) else ():
-        origin[axis], whole[axis] = place["array-location"][axis][0], place["shape"][axis]
+    origin, whole = _position(request, chunk, place)
     state = Partial.of(reduction, borrow(chunk, reduction), origin, whole)
     if extra is None or any(place["chunk-location"][axis] for axis in axes):
         return state
@@ -154,6 +202,17 @@ def _to_partial(
     shape = [1 if axis in axes else extent for axis, extent in enumerate(chunk.shape)]
     extras = borrow(np.full(shape, extra, declared), reduction)
     return state.merge([Partial.of(reduction, extras, origin, shape)])
+
+
+def _to_paired_partial(
+    request: Request, declared: Any, second: Second, chunk: Any, other: Any, block_info: Any = None
+) -> Any:
+    """As `_to_partial`. `other` is the chunk of the second input, and `declared` has both types."""
+    chunk, place, reduction = _read(chunk, declared[0]), block_info[0], Reduction(*request)
+    source = borrow_with(chunk, reduction, second._replace(array=_read(other, declared[1])))
+    if all(place["num-chunks"][axis] == 1 for axis in request.axes):
+        return reduction.run_to_numpy(source)
+    return Partial.of(reduction, source, *_position(request, chunk, place))
 
 
 def _to_group_partial(
@@ -165,11 +224,11 @@ def _to_group_partial(
     origin, rows = place["array-location"][axis][0], chunk.shape[axis]
     if not groups.by_ids:
         vector = (vector.astype(np.int64) - origin).clip(0, rows)
-    source = groups.cut(borrow(chunk, reduction), borrow(vector, reduction))
+    source = groups.join(borrow(chunk, reduction), borrow(vector, reduction))
     if place["num-chunks"][axis] == 1:
         return reduction.run_to_numpy(source)
-    position = (origin, place["shape"][axis]) if _gives_indices(request) else (0, rows)
-    return Partial.of_groups(reduction, source, *position)
+    starts, whole = _position(request, chunk, place)
+    return Partial.of(reduction, source, [starts[axis]], [whole[axis]])
 
 
 def _read(chunk: Any, declared: Any) -> Any:

@@ -11,9 +11,10 @@ use std::str::FromStr;
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 use warpfold::gpu::{Gpu, RawTensor};
-use warpfold::{DType, Error, Groups, Layout, Op, Reduction, TensorView};
+use warpfold::{DType, Error, Layout, Op, Reduction, TensorView};
 
 use self::abi::{Api, Attributes, Buffer, CallFrame, Handler, Header, Query, Status};
+use crate::companion::Role;
 use crate::cpu;
 use crate::fill::Fill;
 
@@ -33,20 +34,25 @@ pub fn xla_handlers(py: Python<'_>) -> PyResult<Vec<(&'static str, Bound<'_, PyC
 /// # Safety
 /// `frame` is from XLA's CPU runtime.
 unsafe extern "C" fn on_cpu(frame: &CallFrame) -> Status {
-    let run = |Call { reduction, input, cut, output }| {
+    let run = |Call { reduction, input, companion, output }| {
         // SAFETY: the buffers are in host memory, have these sizes, and are lent until we return.
-        let (input, groups, output) = unsafe {
-            let groups = cut.as_ref().map(|cut| cut.groups(cut.index.view()));
+        let (input, companion, output) = unsafe {
+            let companion = companion.map(|(role, companion)| (role, companion.view()));
             let bytes = output.layout.len() * output.dtype.size();
-            (input.view(), groups, cpu::bytes_at(output.address, bytes))
+            (input.view(), companion, cpu::bytes_at(output.address, bytes))
         };
-        let besides = cut.map_or(0, |cut| cut.index.layout.len().max(output.len()));
-        let size = input.layout().len().max(besides);
-        let reduce = |cpu: &warpfold::Device| match groups {
-            None => cpu.reduce_into_bytes(input, &reduction, output),
-            Some(groups) => cpu.reduce_groups_into_bytes(&input, &groups, &reduction, output),
+        let outcome = match companion {
+            None => cpu::run_without_python(input.layout().len(), |cpu| {
+                cpu.reduce_into_bytes(input, &reduction, output)
+            }),
+            Some((role, companion)) => {
+                let views = [input, companion];
+                cpu::run_without_python(role.work(&views, output.len()), |cpu| {
+                    role.run_on_cpu(cpu, views, &reduction, output)
+                })
+            }
         };
-        match cpu::run_without_python(size, reduce)? {
+        match outcome? {
             // The index is then -1, as on a GPU and in JAX's own arg ops.
             Err(Error::AllNan { .. }) => Ok(()),
             outcome => Ok(outcome?),
@@ -61,7 +67,7 @@ unsafe extern "C" fn on_cpu(frame: &CallFrame) -> Status {
 /// # Safety
 /// `frame` is from XLA's CUDA runtime.
 unsafe extern "C" fn on_cuda(frame: &CallFrame) -> Status {
-    let run = |Call { reduction, input, cut, output }| {
+    let run = |Call { reduction, input, companion, output }| {
         // SAFETY: every table has its header.
         if unsafe { (*frame.api).header.struct_size } < size_of::<Api>() {
             return Err("this JAX is too old to say which GPU a call is on".into());
@@ -76,11 +82,10 @@ unsafe extern "C" fn on_cuda(frame: &CallFrame) -> Status {
         // SAFETY: the buffers suit the reduction and are on that GPU, whose primary context XLA
         // uses. It orders all other uses of them with the stream.
         Ok(unsafe {
-            match &cut {
+            match &companion {
                 None => gpu.reduce_raw(input.0, input.1, input.2, &reduction, output, stream),
-                Some(cut) => {
-                    let groups = cut.groups(cut.index.raw());
-                    gpu.reduce_groups_raw(input, groups, &reduction, output, stream)
+                Some((role, companion)) => {
+                    role.launch(&gpu, [input, companion.raw()], &reduction, output, stream)
                 }
             }
         }?)
@@ -171,57 +176,41 @@ impl Dense {
     }
 }
 
-/// A second operand, which cuts the first into `count` groups.
-struct Cut {
-    index: Dense,
-    by_ids: bool,
-    count: usize,
-}
-
-impl Cut {
-    fn groups<I>(&self, index: I) -> Groups<I> {
-        if self.by_ids { Groups::ids(index) } else { Groups::offsets(index) }.count(self.count)
-    }
-}
-
 /// A reduction, and buffers that suit it.
 struct Call {
     reduction: Reduction,
     input: Dense,
-    cut: Option<Cut>,
+    companion: Option<(Role, Dense)>,
     output: Dense,
 }
 
 impl Call {
     fn read(frame: &CallFrame) -> Result<Self, Failure> {
         let (operands, results) = (frame.operands.all(), frame.results.all());
-        let (input, index, output) = match (operands.as_deref(), results.as_deref()) {
-            (Some([input, index @ ..]), Some([output])) if index.len() <= 1 => {
-                (Dense::of(input)?, index.first(), Dense::of(output)?)
+        let (input, companion, output) = match (operands.as_deref(), results.as_deref()) {
+            (Some([input, companion @ ..]), Some([output])) if companion.len() <= 1 => {
+                (Dense::of(input)?, companion.first(), Dense::of(output)?)
             }
             _ => return Err("a call needs one or two operands, and one result".into()),
         };
         let attributes = &frame.attributes;
-        let mut reduction = requested(attributes)?;
-        if reduction.result_dtype(input.dtype)? != output.dtype {
-            reduction = reduction.out_dtype(output.dtype);
-        }
-        let (cut, shape) = match index {
-            None => (None, reduction.result_shape(input.layout.shape())?),
-            Some(index) => {
-                let fill = attributes.text("fill").map(|_| parse(attributes, "fill"));
-                reduction = Fill::give(fill.transpose()?, reduction);
-                let (by_ids, count) = (parse(attributes, "by_ids")?, parse(attributes, "groups")?);
-                let cut = Cut { index: Dense::of(index)?, by_ids, count };
-                (Some(cut), reduction.grouped_shape(input.layout.shape(), count)?)
-            }
+        let companion = match companion {
+            None => None,
+            Some(companion) => Some((role(attributes)?, Dense::of(companion)?)),
         };
-        if (reduction.result_dtype(input.dtype)?, &shape[..])
-            != (output.dtype, output.layout.shape())
-        {
+        let result = |reduction: &Reduction| match &companion {
+            None => Ok((
+                reduction.result_dtype(input.dtype)?,
+                reduction.result_shape(input.layout.shape())?,
+            )),
+            Some((role, companion)) => role.result([input.raw(), companion.raw()], reduction),
+        };
+        // Any other type than the op's own is refused where the op cannot give it.
+        let reduction = requested(attributes)?.out_dtype(output.dtype);
+        if result(&reduction)?.1 != output.layout.shape() {
             return Err("the output does not suit the result".into());
         }
-        Ok(Self { reduction, input, cut, output })
+        Ok(Self { reduction, input, companion, output })
     }
 }
 
@@ -230,8 +219,17 @@ fn parse<T: FromStr>(attributes: &Attributes, name: &str) -> Result<T, Failure> 
     attributes.text(name).and_then(|text| text.parse().ok()).ok_or_else(|| bad(name))
 }
 
+fn optional<T: FromStr>(attributes: &Attributes, name: &str) -> Result<Option<T>, Failure> {
+    attributes.text(name).map(|_| parse(attributes, name)).transpose()
+}
+
 fn bad(name: &str) -> Failure {
     format!("the attribute {name} is missing or malformed").into()
+}
+
+fn role(attributes: &Attributes) -> Result<Role, Failure> {
+    let count = optional(attributes, "groups")?;
+    attributes.text("role").and_then(|name| Role::named(name, count)).ok_or_else(|| bad("role"))
 }
 
 fn requested(attributes: &Attributes) -> Result<Reduction, Failure> {
@@ -239,7 +237,8 @@ fn requested(attributes: &Attributes) -> Result<Reduction, Failure> {
     let axes: Option<Vec<_>> = attributes
         .text("axes")
         .and_then(|axes| axes.split_whitespace().map(|axis| axis.parse().ok()).collect());
-    Ok(Reduction::new(op)
+    Ok(Fill::give(optional(attributes, "fill")?, Reduction::new(op))
+        .ord(optional(attributes, "ord")?.unwrap_or(2.0))
         .axes(axes.ok_or_else(|| bad("axes"))?)
         .keepdims(parse(attributes, "keepdims")?)
         .skip_nan(parse(attributes, "skip_nan")?)

@@ -2,7 +2,7 @@
 
 from typing import Any, Protocol
 
-from .._groups import Groups
+from .._companions import Companion
 from .._request import Request
 
 Axes = tuple[int, ...]
@@ -14,7 +14,7 @@ class Framework(Protocol):
     # `torch` or `jax.numpy`, for what they spell alike.
     library: Any
 
-    def reduce(self, a: Any, request: Request, groups: Groups | None) -> Any:
+    def reduce(self, a: Any, request: Request, companion: Companion | None) -> Any:
         """warpfold's own op, which has derivatives in its turn."""
 
     def astype(self, a: Any, dtype: Any) -> Any: ...

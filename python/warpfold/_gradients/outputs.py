@@ -1,16 +1,20 @@
-"""Which elements make which output: all those along some axes, or those of a group."""
+"""Which elements make which output: all those along some axes, those of them that a mask shows, or
+those of a group."""
 
 from typing import Any
 
+from .._companions import Companion
 from .._groups import Groups
 from .._request import Request
+from .._second import Second
 from .framework import Framework
 
 
 class Whole:
     """Each output has all the elements along the request's axes."""
 
-    groups: Groups | None = None
+    # What tells a reduction so.
+    companion: Companion | None = None
     # The elements that belong to an output, if not all do.
     members: Any = None
 
@@ -26,15 +30,25 @@ class Whole:
         return self.framework.sum(values, self.axes)
 
 
+class Masked(Whole):
+    """Each output has those of its elements that a mask shows."""
+
+    def __init__(self, framework: Framework, request: Request, a: Any, mask: Second) -> None:
+        super().__init__(framework, request)
+        library = framework.library
+        self.companion = mask._replace(fill=None)
+        self.members = library.broadcast_to(framework.astype(mask.array, library.bool), a.shape)
+
+
 class Grouped(Whole):
     """Each output has a group of the rows along one axis."""
 
     def __init__(self, framework: Framework, request: Request, a: Any, groups: Groups) -> None:
         super().__init__(framework, request)
         library, (axis,) = framework.library, self.axes
-        self.groups, self.number, rows = groups, groups.number, a.shape[axis]
+        self.companion, self.number, rows = groups._replace(fill=None), groups.number, a.shape[axis]
         # An unsigned id that this makes negative is in no group either way.
-        ids = framework.astype(groups.indices, framework.arange(a, 0).dtype)
+        ids = framework.astype(groups.array, framework.arange(a, 0).dtype)
         if not groups.by_ids:
             offsets = library.clip(ids, 0, rows)
             ids = library.searchsorted(offsets, framework.arange(a, rows), side="right") - 1

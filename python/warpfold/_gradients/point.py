@@ -1,13 +1,13 @@
 """What a rule is given, and what it gives back."""
 
 import math
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from .._companions import Companion
 from .._groups import Groups
 from .._request import Request, dtype_name
 from .framework import Framework
-from .outputs import Grouped, Whole
+from .outputs import Grouped, Masked, Whole
 
 
 class Slope(NamedTuple):
@@ -25,20 +25,23 @@ class Slope(NamedTuple):
 
 class Point:
     """One call, at which a derivative is taken. A rule need not think of hidden elements, such as
-    skipped NaNs and those in no group: here they are 0 and take no part in a reduction, and their
-    slopes are dropped. Nor need it think of groups: each element is given its own group's results."""
+    skipped NaNs, masked elements and those in no group: here they are 0 and take no part in a
+    reduction, and their slopes are dropped. Nor need it think of groups: each element is given its
+    own group's results."""
 
     def __init__(
-        self, framework: Framework, request: Request, operands: Sequence[Any], groups: Groups | None
+        self, framework: Framework, request: Request, a: Any, companion: Companion | None
     ) -> None:
-        """`request` is resolved, and `operands` have one shape."""
-        a, library = operands[0], framework.library
-        self.framework, self.library = framework, library
-        self.request, self.operands = request, operands
+        """`request` is resolved, and `companion` is not an operand."""
+        self.framework, self.library = framework, (library := framework.library)
+        self.request, self.operands = request, [a]
         self.shape, self.axes = tuple(a.shape), request.axes
-        self.outputs = (
-            Whole(framework, request) if groups is None else Grouped(framework, request, a, groups)
-        )
+        self.outputs = Whole(framework, request)
+        if isinstance(companion, Groups):
+            self.outputs = Grouped(framework, request, a, companion)
+        elif companion is not None:
+            self.outputs = Masked(framework, request, a, companion)
+        self.is_grouped = isinstance(companion, Groups)
         self.result_dtype = getattr(library, str(request.dtype))
         self.wide_dtype = library.float64 if a.dtype == library.float64 else library.float32
         self._input = a = framework.astype(a, self.arithmetic_dtype(a))
@@ -95,22 +98,19 @@ class Point:
 
     def softmax(self, values: Any) -> Any:
         """Of each output's `values`. It works in 32 bits or more, and may give its result in them."""
-        if self.outputs.groups is None:
+        if not self.is_grouped:
             return self.framework.softmax(values, self.axes)
         values = self.framework.astype(values, self.wide_dtype)
         powers = self.library.exp(values - self.reduce("max", self.framework.detach(values)))
         return powers / self.reduce("sum", powers)
 
-    def for_comparison(self) -> Any:
-        """`narrow`, detached, with the same bits at each use. A compiler may compute an array
+    def for_comparison(self, values: Any) -> Any:
+        """`values`, detached, with the same bits at each use. A compiler may compute an array
         again, or in a wider type, so that no element equals their maximum. It cannot see into a
         reduction over no axes, which is a copy."""
-        a, copy = (
-            self.framework.detach(self.narrow),
-            Request("max", False, (), True, None, 0.0, False),
-        )
+        a, copy = self.framework.detach(values), Request("max", False, (), True, None, 0.0, False)
         return self.framework.reduce(a, copy, None) if self.framework.may_be_compiled() else a
 
     def _run(self, op: str, values: Any, skip_nan: bool = False, dtype: str | None = None) -> Any:
         request = Request(op, skip_nan, self.axes, True, dtype, 0.0, False)
-        return self.framework.reduce(values, request, self.outputs.groups)
+        return self.framework.reduce(values, request, self.outputs.companion)

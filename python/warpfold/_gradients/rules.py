@@ -6,9 +6,11 @@ a mask discards still gets a harmless divisor, or its own derivative would be Na
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from .point import Point, Slope
+from .steps import centred, direction, greatest_magnitude, safe_scale, shared_by_ties, sign_of
 
 # It gives a slope for each operand.
 Rule = Callable[[Point], list[Slope]]
@@ -23,7 +25,7 @@ def _mean(at: Point) -> list[Slope]:
 
 
 def _l1(at: Point) -> list[Slope]:
-    return [Slope(_sign(at, at.narrow))]
+    return [Slope(sign_of(at, at.narrow))]
 
 
 def _sumsq(at: Point) -> list[Slope]:
@@ -31,32 +33,35 @@ def _sumsq(at: Point) -> list[Slope]:
 
 
 def _l2(at: Point) -> list[Slope]:
-    return [_direction(at, at.x * _safe_scale(at))]
+    return [direction(at, at.x * safe_scale(at, at.narrow))]
 
 
 def _var(at: Point) -> list[Slope]:
-    scale, (freedom, has_none) = _safe_scale(at), _degrees_of_freedom(at)
-    return [Slope(_centred(at, at.x * scale) * (2 / freedom / scale), singular=has_none)]
+    scale, (freedom, has_none) = safe_scale(at, at.narrow), _degrees_of_freedom(at)
+    return [
+        Slope(
+            centred(at, at.x * scale, partial(at.reduce, "mean")) * (2 / freedom / scale),
+            singular=has_none,
+        )
+    ]
 
 
 def _std(at: Point) -> list[Slope]:
-    slope = _direction(at, _centred(at, at.x * _safe_scale(at)))
+    slope = direction(at, centred(at, at.x * safe_scale(at, at.narrow), partial(at.reduce, "mean")))
     freedom, has_none = _degrees_of_freedom(at)
     return [Slope(slope.value / at.library.sqrt(freedom), singular=slope.singular | has_none)]
 
 
 def _min(at: Point) -> list[Slope]:
-    return [_shared_by_ties(at, "min", at.for_comparison())]
+    return [shared_by_ties(at, "min", at.for_comparison(at.narrow))]
 
 
 def _max(at: Point) -> list[Slope]:
-    return [_shared_by_ties(at, "max", at.for_comparison())]
+    return [shared_by_ties(at, "max", at.for_comparison(at.narrow))]
 
 
 def _absmax(at: Point) -> list[Slope]:
-    x = at.for_comparison()
-    slope = _shared_by_ties(at, "max", abs(x))
-    return [slope._replace(value=slope.value * _sign(at, x))]
+    return [greatest_magnitude(at, at.narrow)]
 
 
 def _logsum(at: Point) -> list[Slope]:
@@ -106,47 +111,10 @@ def _product_of_others(at: Point, x: Any) -> Any:
     return at.reduce("prod", where(is_apart, 1, x)) / where(is_apart, 1, x / apart)
 
 
-def _sign(at: Point, x: Any) -> Any:
-    # PyTorch's own gives 0 for NaN.
-    return at.library.where(at.library.isnan(x), x, at.library.sign(x))
-
-
-def _safe_scale(at: Point) -> Any:
-    """A power of two for each output, which takes its elements far from overflow and underflow."""
-    greatest = at.reduce("absmax", at.framework.detach(at.narrow))
-    step = 2.0 ** (math.frexp(at.library.finfo(at.wide_dtype).max)[1] // 3)
-    # It takes none below 1, where a smaller element's slope would be lost.
-    scale = at.library.where(greatest > step, 1 / step, at.number(1))
-    scale = at.library.where(greatest > step**2, step**-2, scale)
-    return at.library.where(greatest < 1 / step, step**2, scale)
-
-
-def _centred(at: Point, x: Any) -> Any:
-    """`x` less its mean. The second step takes out the rounding of the first mean, which may be as
-    large as the differences."""
-    mean = at.framework.detach(at.reduce("mean", x))
-    rest = at.reduce("mean", x := x - mean)
-    # Any more than that comes from the rounding of large differences.
-    most = abs(mean) * (at.library.finfo(x.dtype).eps / 2)
-    return x - (rest - at.framework.detach(rest - at.library.clip(rest, -most, most)))
-
-
 def _degrees_of_freedom(at: Point) -> tuple[Any, Any]:
     """A variance's divisor, and the outputs that have none."""
     freedom = at.count() - at.request.ddof
     return at.library.where(freedom > 0, freedom, 1), freedom <= 0
-
-
-def _direction(at: Point, x: Any) -> Slope:
-    """The slope of the length of `x`."""
-    length = at.reduce("l2", x)
-    return Slope(x / at.library.where(length == 0, 1, length), singular=length == 0)
-
-
-def _shared_by_ties(at: Point, op: str, x: Any) -> Slope:
-    """As in the arg ops, a NaN beats every number."""
-    is_extreme = (x == at.framework.astype(at.reduce(op, x), x.dtype)) | at.library.isnan(x)
-    return Slope(1 / at.library.clip(at.count(is_extreme), 1), where=is_extreme)
 
 
 # A rule for each field of the result, or None for a field that is a count.

@@ -13,38 +13,47 @@ import jax.extend
 import jax.numpy as jnp
 from jax.interpreters import batching, mlir, xla
 
-from .. import _complex, _groups, _native
+from .. import _companions, _complex, _native
+from .._companions import Companion
 from .._groups import Groups
 from .._request import Arguments, Request, dtype_name
+from .._second import Second, batch_first, common_shape, with_rank
 from . import enable_x64
 from .arrays import JaxArrays
 
 _TARGET = "warpfold_reduce"
-_FIELDS = {op: fields for op, _, fields in _native.ops()}
+_FIELDS = {op: fields for op, _, fields, _ in _native.ops()}
 
-# It gives a list of fields. Its `request` is resolved, and `initial` is only for integers. Its `cut`
-# is None, or `Groups` whose indices have been taken out to be the second operand.
+# It gives a list of fields. Its `request` is resolved, and `initial` is only for integers. Its `bare`
+# is None, or a companion whose array has been taken out to be the second operand.
 _reduce_p = jax.extend.core.Primitive("warpfold")
 _reduce_p.multiple_results = True
 
 
-def bind(a: Any, request: Request, dtype: Any, groups: Groups | None, initial: Any = None) -> Any:
+def bind(
+    a: Any, request: Request, dtype: Any, companion: Companion | None, initial: Any = None
+) -> Any:
     """The fields of the result, in the type `dtype`."""
-    operands = (a,) if groups is None else varying_alike(a, groups.indices)
-    cut = None if groups is None else groups._replace(indices=None, n=groups.number)
-    return _reduce_p.bind(*operands, request=request, cut=cut, initial=initial, dtype=dtype)
+    if companion is None:
+        return _reduce_p.bind(a, request=request, bare=None, initial=initial, dtype=dtype)
+    if isinstance(companion, Groups):
+        companion = companion._replace(n=companion.number)
+    else:
+        a = with_rank(a, max(a.ndim, companion.array.ndim))
+    operands, bare = varying_alike(a, companion.array), companion._replace(array=None)
+    return _reduce_p.bind(*operands, request=request, bare=bare, initial=initial, dtype=dtype)
 
 
-def varying_alike(a: Any, indices: Any) -> tuple[Any, Any]:
+def varying_alike(a: Any, other: Any) -> tuple[Any, Any]:
     """Under `shard_map`, a result varies among devices as `a` does, so `a` must do so wherever
-    `indices` do. XLA drops this choice between equals."""
+    `other` does. XLA drops this choice between equals."""
     if jax.sharding.get_abstract_mesh().manual_axes:
-        a = jnp.where((indices[:0] == 0).all(), a, a)
-    return a, indices
+        a = jnp.where((other[None][:0] == 0).all(), a, a)
+    return a, other
 
 
 def one_by_one(function: Callable[..., Any], operands: Any, batch_axes: Any) -> Any:
-    """`vmap` over ids or offsets, where each member of the batch has its own groups."""
+    """`vmap` over a companion, as a call for each member of the batch."""
     a, indices = operands[0], jnp.moveaxis(operands[1], batch_axes[1], 0)
     if batch_axes[0] is None:
         return jax.lax.map(partial(function, a), indices)
@@ -54,16 +63,11 @@ def one_by_one(function: Callable[..., Any], operands: Any, batch_axes: Any) -> 
 class _Lowering(JaxArrays):
     """Arrays on their way to XLA, with `x64` on."""
 
-    def reduce(self, a: Any, arguments: Arguments, groups: Groups | None = None) -> Any:
-        request = _groups.resolve(Request(*arguments), a.shape, dtype_name(a.dtype), groups)
-        shape, fields = _groups.result_shape(request, a.shape, groups), _FIELDS[request.op]
+    def reduce(self, a: Any, arguments: Arguments, companion: Companion | None = None) -> Any:
+        request = _companions.resolve(Request(*arguments), a.shape, dtype_name(a.dtype), companion)
+        shape, fields = _companions.result_shape(request, a.shape, companion), _FIELDS[request.op]
         result = jax.ShapeDtypeStruct((*shape, fields) if fields else shape, request.dtype)
-        operands, cut = [a], {}
-        if groups is not None:
-            operands.append(groups.indices)
-            cut = {"by_ids": str(groups.by_ids).lower(), "groups": str(groups.number)}
-            if groups.fill is not None:
-                cut["fill"] = repr(groups.fill)
+        operands = [a] if companion is None else [a, companion.array]
         return jax.ffi.ffi_call(_TARGET, result)(
             *operands,
             op=request.op,
@@ -72,26 +76,41 @@ class _Lowering(JaxArrays):
             skip_nan=str(request.skip_nan).lower(),
             last_index=str(request.last_index).lower(),
             ddof=repr(request.ddof),
-            **cut,
+            **({} if companion is None else _attributes(companion)),
         )
 
 
-def _describe(a: Any, *_: Any, request: Request, cut: Any, initial: Any, dtype: Any) -> list[Any]:
+def _attributes(companion: Companion) -> dict[str, str]:
+    fill = {} if companion.fill is None else {"fill": repr(companion.fill)}
+    if isinstance(companion, Groups):
+        return {"role": companion.name, "groups": str(companion.number), **fill}
+    return {"role": companion.role, "ord": repr(companion.ord), **fill}
+
+
+def _describe(
+    a: Any, b: Any = None, *, request: Request, bare: Any, initial: Any, dtype: Any
+) -> list[Any]:
+    shape, names = a.shape, tuple(a.sharding.spec)
+    if isinstance(bare, Second):
+        shape = common_shape(bare.role, a.shape, b.shape)
+        if not any(names):
+            names = (None,) * (a.ndim - b.ndim) + tuple(b.sharding.spec)
+            a = a.update(sharding=b.sharding.update(spec=a.sharding.spec)) if any(names) else a
     # The kept axes are sharded as they were, and the copy keeps what `shard_map` knows of `a`.
-    names = request.result_shape(tuple(a.sharding.spec), reduced=None)
+    names = request.result_shape(names, reduced=None)
     sharding = a.sharding.update(spec=jax.sharding.PartitionSpec(*names))
-    shape = request.result_shape(a.shape, 1 if cut is None else cut.n)
+    shape = request.result_shape(shape, bare.n if isinstance(bare, Groups) else 1)
     field = a.update(shape=shape, dtype=dtype, weak_type=False, sharding=sharding)
     return [field] * (_FIELDS[request.op] or 1)
 
 
 def _lower(
-    context: Any, *operands: Any, request: Request, cut: Any, initial: Any, dtype: Any
+    context: Any, *operands: Any, request: Request, bare: Any, initial: Any, dtype: Any
 ) -> Any:
-    def compute(a: Any, indices: Any = None) -> Any:
+    def compute(a: Any, array: Any = None) -> Any:
         arrays, fields = _Lowering(), _FIELDS[request.op]
-        groups = None if cut is None else cut._replace(indices=indices)
-        result = _complex.reduce(arrays, a, request, initial, groups).astype(dtype)
+        companion = None if bare is None else bare._replace(array=array)
+        result = _complex.reduce(arrays, a, request, initial, companion).astype(dtype)
         return arrays.split(result, fields) if fields else [result]
 
     with enable_x64(True):
@@ -99,14 +118,18 @@ def _lower(
 
 
 def _batch(operands: Any, batch_axes: Any, *, request: Request, **others: Any) -> Any:
-    if any(axis is not None for axis in batch_axes[1:]):
+    bare, batched = others["bare"], request._replace(axis=tuple(axis + 1 for axis in request.axes))
+    # A mask or weights cannot widen the input, and XLA would store one that was broadcast for them.
+    if isinstance(bare, Second) and (bare.role == "other" or batch_axes[0] is not None):
+        operands = batch_first(jnp, bare.role, operands, batch_axes)
+        fields = _reduce_p.bind(*operands, request=batched, **others)
+    elif any(axis is not None for axis in batch_axes[1:]):
         fields = one_by_one(
             partial(_reduce_p.bind, request=request, **others), operands, batch_axes
         )
     else:
-        request = request._replace(axis=tuple(axis + 1 for axis in request.axes))
         a = jnp.moveaxis(operands[0], batch_axes[0], 0)
-        fields = _reduce_p.bind(a, *operands[1:], request=request, **others)
+        fields = _reduce_p.bind(a, *operands[1:], request=batched, **others)
     return fields, [0] * len(fields)
 
 

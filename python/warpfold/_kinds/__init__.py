@@ -2,13 +2,18 @@
 
 import importlib
 import sys
+from collections.abc import Mapping
 from typing import Any
 
-from .._groups import Grouping, parse
+import numpy as np
+
+from .._companions import parse
 from .._native import ComplexError, ResultTypeError
 from .._request import Arguments, Request
-from . import dlpack, numpy
-from .kind import Kind
+from .._second import Second
+from . import dlpack, numpy, placement
+from .host import as_array, unmask
+from .kind import Kind, NumPyLike
 
 # Each is imported with the first of its arrays, so that warpfold imports no library by itself.
 _ARRAY_CLASSES = {"torch": "Tensor", "cupy": "ndarray", "jax": "Array"}
@@ -16,20 +21,26 @@ _ARRAY_CLASSES = {"torch": "Tensor", "cupy": "ndarray", "jax": "Array"}
 _kinds: dict[type, Kind] = {}
 
 
-def reduce(a: Any, arguments: Arguments, fields: int, initial: Any, grouping: Grouping) -> Any:
+def reduce(
+    a: Any, arguments: Arguments, fields: int, initial: Any, keywords: Mapping[str, Any]
+) -> Any:
     """See `_functions.Engine`."""
     # This comes first, because compiled code would be thrown away whenever `_kinds` grew.
     if hasattr(a, "requires_grad") and _is_in_dynamo(a):
         from .._torch import dynamo
 
-        return dynamo.reduce(a, arguments, fields, initial, grouping)
+        return dynamo.reduce(a, arguments, fields, initial, keywords)
     if (kind := _kinds.get(type(a))) is None:
+        if isinstance(a, np.ma.MaskedArray):
+            a, keywords = unmask(a.data, np.ma.getmask(a), keywords)
         kind = _kind_of(a)
-    if groups := parse(grouping, initial) if grouping else None:
-        groups = kind.place(a, Request(*arguments), groups)
+    if companion := parse(arguments[0], keywords, initial) if keywords else None:
+        if kind is numpy.KIND and isinstance(companion, Second):
+            kind, a = _follow(a, companion.array)
+        companion = kind.place(a, Request(*arguments), companion)
     if initial is None:
         try:
-            result = kind.reduce(a, arguments, groups)
+            result = kind.reduce(a, arguments, companion)
             return kind.split(result, fields) if fields else result
         except ResultTypeError:
             if fields:
@@ -37,7 +48,7 @@ def reduce(a: Any, arguments: Arguments, fields: int, initial: Any, grouping: Gr
         except ComplexError:
             # To ask about the type first would slow every real call.
             pass
-    return kind.reduce_with_conversions(a, Request(*arguments), initial, groups)
+    return kind.reduce_with_conversions(a, Request(*arguments), initial, companion)
 
 
 def reduce_list(arrays: list[Any], op: str, skip_nan: bool, dtype: str | None, each: bool) -> Any:
@@ -58,6 +69,15 @@ def reduce_list(arrays: list[Any], op: str, skip_nan: bool, dtype: str | None, e
         raise TypeError(f"{op} of a list: {error}") from None
 
 
+def _follow(a: Any, second: Any) -> tuple[Kind, Any]:
+    """The kind of a call whose first input is NumPy's, and that input for it. It moves to the
+    second's library, where that may need a derivative, or be on a GPU."""
+    kind = _kind_of(second)
+    if kind is numpy.KIND or not isinstance(kind, NumPyLike):
+        return numpy.KIND, a
+    return kind, kind.from_host(placement.dense(as_array(a)), second)
+
+
 def _is_in_dynamo(a: Any) -> bool:
     torch = sys.modules.get("torch")
     return (
@@ -67,6 +87,9 @@ def _is_in_dynamo(a: Any) -> bool:
 
 def _kind_of(a: Any) -> Kind:
     if type(a) not in _kinds:
+        if isinstance(a, np.ma.MaskedArray):
+            # It stays unknown, so that `reduce` looks for its mask at no cost to other arrays.
+            return numpy.KIND
         _kinds[type(a)] = _choose(a)
     return _kinds[type(a)]
 

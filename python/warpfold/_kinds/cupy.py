@@ -8,7 +8,7 @@ from typing import Any
 
 import cupy
 
-from .._groups import Groups
+from .._companions import Companion
 from .._native import Array, List, Reduction, dtype_named
 from .._request import Arguments, Request
 from .dlpack import LEGACY_STREAM
@@ -58,31 +58,35 @@ def _run(arrays: list[Any], reduction: Reduction, combine: Callable[..., Any]) -
 
 
 class CuPy(NumPyLike):
-    def reduce(self, a: Any, arguments: Arguments, groups: Groups | None = None) -> Any:
-        if groups is None:
+    def reduce(self, a: Any, arguments: Arguments, companion: Companion | None = None) -> Any:
+        if companion is None:
             return _run([a], Reduction(*arguments), lambda source: source)
-        return _run([a, groups.indices], Reduction(*arguments), groups.cut)
+        return _run([a, companion.array], Reduction(*arguments), companion.join)
 
     def reduce_with_conversions(
-        self, a: Any, request: Request, initial: Any, groups: Groups | None = None
+        self, a: Any, request: Request, initial: Any, companion: Companion | None = None
     ) -> Any:
         with cupy.cuda.Device(a.device.id):
-            result = super().reduce_with_conversions(a, request, initial, groups)
-            _hold(cupy.cuda.get_current_stream(), a)
+            result = super().reduce_with_conversions(a, request, initial, companion)
+            _hold(cupy.cuda.get_current_stream(), a, companion)
         return result
 
     def reduce_list(self, arrays: list[Any], request: Request, each: bool) -> Any:
         return _run(arrays, Reduction(*request), lambda *members: List(members, each))
 
-    def place(self, a: Any, request: Request, groups: Groups) -> Groups:
+    def place(self, a: Any, request: Request, companion: Companion) -> Companion:
         with cupy.cuda.Device(a.device.id):
-            return super().place(a, request, groups)
+            return super().place(a, request, companion)
 
     def is_beside(self, other: Any, a: Any) -> bool:
         return isinstance(other, cupy.ndarray) and other.device.id == a.device.id
 
     def can_read(self, a: Any) -> bool:
         return not _is_capturing(cupy.cuda.get_current_stream())
+
+    def from_host(self, array: Any, a: Any) -> Any:
+        with cupy.cuda.Device(a.device.id):
+            return cupy.asarray(array)
 
     def astype(self, a: Any, dtype: str) -> Any:
         return a.astype(dtype_named(dtype), copy=False)

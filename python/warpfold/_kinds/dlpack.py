@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from .._groups import Groups
-from .._native import Array, Grouped, List, Owned, Reduction
+from .._companions import Companion
+from .._native import Array, Joined, List, Owned, Reduction
 from .._request import Arguments, Request
-from . import indices, numpy
-from .indices import is_on_gpu
+from . import numpy, placement
 from .kind import Kind
+from .placement import is_on_gpu
 
 LEGACY_STREAM = 1
 
@@ -27,12 +27,14 @@ def export(a: Any) -> Any:
         return a.__dlpack__(stream=stream)
 
 
-def borrow(capsule: Any, groups: Groups | None) -> Array | Grouped:
+def borrow(capsule: Any, reduction: Reduction, companion: Companion | None) -> Array | Joined:
     """The native input."""
     source = Array(capsule)
-    if groups is None:
+    if companion is None:
         return source
-    return groups.cut(source, Array.from_numpy(groups.indices) or Array(export(groups.indices)))
+    if isinstance(companion.array, np.ndarray):
+        return companion.join(source, numpy.borrow_companion(companion, reduction))
+    return companion.join(source, Array(export(companion.array)))
 
 
 def _export_or_none(a: Any) -> Any:
@@ -45,7 +47,7 @@ def _export_or_none(a: Any) -> Any:
         return None
 
 
-def _run(like: Any, reduction: Reduction, source: Array | Grouped | List) -> Any:
+def _run(like: Any, reduction: Reduction, source: Array | Joined | List) -> Any:
     if hasattr(like, "__array_namespace__"):
         return like.__array_namespace__().from_dlpack(reduction.run_and_wait(source))
     if is_on_gpu(like) or reduction.describe(source)[1] == "bfloat16":
@@ -57,34 +59,34 @@ class DLPack(Kind):
     """Without the array API to make a result with, it is NumPy's where NumPy can hold it, and
     otherwise a bare producer. It is never a NumPy scalar, which has no `__dlpack__`."""
 
-    def reduce(self, a: Any, arguments: Arguments, groups: Groups | None = None) -> Any:
+    def reduce(self, a: Any, arguments: Arguments, companion: Companion | None = None) -> Any:
         reduction = Reduction(*arguments)
         if (capsule := _export_or_none(a)) is None:
-            return np.asarray(numpy.KIND.reduce(a, arguments, groups))
-        return _run(a, reduction, borrow(capsule, groups))
+            return np.asarray(numpy.KIND.reduce(a, arguments, companion))
+        return _run(a, reduction, borrow(capsule, reduction, companion))
 
     def reduce_list(self, arrays: list[Any], request: Request, each: bool) -> Any:
         reduction = Reduction(*request)
         members = [_export_or_none(a) or numpy.borrow(a, reduction) for a in arrays]
         return _run(arrays[0], reduction, List(members, each))
 
-    def place(self, a: Any, request: Request, groups: Groups) -> Groups:
+    def place(self, a: Any, request: Request, companion: Companion) -> Companion:
         if not is_on_gpu(a):
-            return indices.on_host(groups)
+            return placement.on_host(companion)
         name = type(a).__name__
-        if hasattr(groups.indices, "__dlpack_device__") and is_on_gpu(groups.indices):
-            if groups.by_ids and groups.n is None:
+        if hasattr(companion.array, "__dlpack_device__") and is_on_gpu(companion.array):
+            if companion.is_uncounted:
                 raise ValueError(f"by= needs groups= for a {name} on a GPU")
-            return groups
+            return companion
         if not hasattr(a, "__array_namespace__"):
-            raise TypeError(f"warpfold cannot make a {name}: put the {groups.name} on its GPU")
-        groups = indices.on_host(groups)
-        indices.check(groups, request, a.shape)
-        moved = a.__array_namespace__().asarray(groups.indices, device=a.device)
-        return groups._replace(indices=moved)
+            raise TypeError(f"warpfold cannot make a {name}: put the {companion.name} on its GPU")
+        companion = placement.on_host(companion)
+        placement.check(companion, request, a.shape)
+        moved = a.__array_namespace__().asarray(placement.dense(companion.array), device=a.device)
+        return companion._replace(array=moved)
 
     def reduce_with_conversions(
-        self, a: Any, request: Request, initial: Any, groups: Groups | None = None
+        self, a: Any, request: Request, initial: Any, companion: Companion | None = None
     ) -> Any:
         if _export_or_none(a) is None:
             host = a
@@ -96,7 +98,7 @@ class DLPack(Kind):
             )
         else:
             host = np.from_dlpack(a)
-        result = np.asarray(numpy.KIND.reduce_with_conversions(host, request, initial, groups))
+        result = np.asarray(numpy.KIND.reduce_with_conversions(host, request, initial, companion))
         if hasattr(a, "__array_namespace__"):
             return a.__array_namespace__().from_dlpack(result)
         return result

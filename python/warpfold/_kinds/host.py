@@ -1,11 +1,17 @@
 """Reading anything in host memory as a NumPy array."""
 
 from collections import deque
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-_MASKED = "warpfold ignores masks: fill with NaN and use a nan* function, or fill ids with -1"
+from .._companions import ARRAY_KEYWORDS
+
+_MASKED = (
+    "warpfold would lose this mask: it takes a masked array only as the whole of a call's first "
+    "input. Pass it so, or fill it: values with NaN for a nan* function, weights with 0, ids with -1"
+)
 
 
 def as_array(a: Any) -> np.ndarray[Any, Any]:
@@ -15,6 +21,23 @@ def as_array(a: Any) -> np.ndarray[Any, Any]:
     if isinstance(a, np.ma.MaskedArray):
         raise TypeError(_MASKED)
     return np.asarray(_without_masks(a))
+
+
+def unmask(data: Any, hidden: Any, keywords: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
+    """The input and the keywords that stand for a masked array, which is given as its two parts.
+    They may be Dask's."""
+    for keyword in ARRAY_KEYWORDS:
+        if keyword != "where" and keywords.get(keyword) is not None:
+            raise TypeError(
+                f"a masked array with {keyword}= is not supported: fill it with NaN, and use a "
+                "nan* function"
+            )
+    if (where := keywords.get("where")) is None:
+        return data, {**keywords, "where": ~hidden}
+    if isinstance(where, np.ma.MaskedArray):
+        # As `a > 0` is. What it hides is not known to be true.
+        where = where.filled(False)
+    return data, {**keywords, "where": np.where(hidden, False, where)}
 
 
 def _without_masks(a: Any) -> Any:

@@ -5,21 +5,22 @@ from abc import ABC, abstractmethod
 from typing import Any
 
 from .. import _complex
+from .._companions import Companion
 from .._groups import NEEDS_NUMBER, Groups
 from .._native import Reduction
 from .._request import Arguments, Request, dtype_name
-from . import indices
+from . import placement
 
 
 class Kind(ABC):
     @abstractmethod
-    def reduce(self, a: Any, arguments: Arguments, groups: Groups | None = None) -> Any:
+    def reduce(self, a: Any, arguments: Arguments, companion: Companion | None = None) -> Any:
         """The native reduction, as an array of the same library, or as a tuple of its fields.
-        `groups` have been through `place`."""
+        `companion` has been through `place`."""
 
     @abstractmethod
     def reduce_with_conversions(
-        self, a: Any, request: Request, initial: Any, groups: Groups | None = None
+        self, a: Any, request: Request, initial: Any, companion: Companion | None = None
     ) -> Any:
         """For what the native library cannot give by itself; see `_conversions` and `_complex`."""
 
@@ -28,8 +29,8 @@ class Kind(ABC):
         """The native reduction of all of `arrays` together, or of `each`."""
 
     @abstractmethod
-    def place(self, a: Any, request: Request, groups: Groups) -> Groups:
-        """`groups`, with their indices on the device of `a`, and ids counted."""
+    def place(self, a: Any, request: Request, companion: Companion) -> Companion:
+        """`companion`, with its array on the device of `a`, and ids counted."""
 
     def split(self, result: Any, fields: int) -> tuple[Any, ...]:
         """The fields of a fused op, which lie along the result's last axis unless it is a tuple."""
@@ -45,9 +46,9 @@ class NumPyLike(Kind):
         self.library = library
 
     def reduce_with_conversions(
-        self, a: Any, request: Request, initial: Any, groups: Groups | None = None
+        self, a: Any, request: Request, initial: Any, companion: Companion | None = None
     ) -> Any:
-        return _complex.reduce(self, a, request, initial, groups)
+        return _complex.reduce(self, a, request, initial, companion)
 
     def reduce_list(self, arrays: list[Any], request: Request, each: bool) -> Any:
         """By the plain op, which a framework can differentiate and compile."""
@@ -58,18 +59,18 @@ class NumPyLike(Kind):
             return self.library.stack([self.reduce(a, request) for a in arrays])
         return self.reduce(self.library.concatenate([a.reshape(-1) for a in arrays]), request)
 
-    def place(self, a: Any, request: Request, groups: Groups) -> Groups:
-        if not self.is_beside(groups.indices, a):
-            groups = indices.on_host(groups)
-            indices.check(groups, request, a.shape)
-            return groups._replace(indices=self.from_host(groups.indices, a))
-        if not groups.by_ids or groups.n is not None:
-            return groups
-        groups.check_type()
-        if not self.can_read(ids := groups.indices):
+    def place(self, a: Any, request: Request, companion: Companion) -> Companion:
+        if not self.is_beside(companion.array, a):
+            companion = placement.on_host(companion)
+            placement.check(companion, request, a.shape)
+            return companion._replace(array=self.move(companion, a))
+        if not (isinstance(companion, Groups) and companion.is_uncounted):
+            return companion
+        companion.check_type()
+        if not self.can_read(ids := companion.array):
             raise ValueError(NEEDS_NUMBER)
         greatest = ("max", False, None, False, None, 0, False)
-        return groups.counted(self.reduce(ids, greatest).item() if len(ids) else -1)
+        return companion.counted(self.reduce(ids, greatest).item() if len(ids) else -1)
 
     def is_beside(self, other: Any, a: Any) -> bool:
         """Whether `other` is of this kind, and on the device of `a`."""
@@ -79,9 +80,13 @@ class NumPyLike(Kind):
         """Whether the host can have the values of `a`, if it waits."""
         return True
 
-    def from_host(self, indices: Any, a: Any) -> Any:
-        """A NumPy array of ids or offsets, on the device of `a`."""
-        return self.library.asarray(indices)
+    def move(self, companion: Companion, a: Any) -> Any:
+        """The NumPy array of `companion`, on the device of `a`."""
+        return self.from_host(placement.dense(companion.array), a)
+
+    def from_host(self, array: Any, a: Any) -> Any:
+        """A dense NumPy array, on the device of `a`."""
+        return self.library.asarray(array)
 
     def astype(self, a: Any, dtype: str) -> Any:
         return a.astype(dtype, copy=False)
@@ -96,9 +101,11 @@ class NumPyLike(Kind):
     def full_like(self, a: Any, value: Any, shape: tuple[int, ...]) -> Any:
         return self.library.full_like(a, a.dtype.type(value), shape=shape)
 
-    def run(self, a: Any, request: Request, extra: Any = None, groups: Groups | None = None) -> Any:
+    def run(
+        self, a: Any, request: Request, extra: Any = None, companion: Companion | None = None
+    ) -> Any:
         if extra is None:
-            return self.reduce(a, request, groups)
+            return self.reduce(a, request, companion)
         axes = request.resolved_axes(a.ndim)
         kept = [extent for axis, extent in enumerate(a.shape) if axis not in axes]
         rows = self.library.moveaxis(a, axes, tuple(range(len(kept), a.ndim)))

@@ -9,9 +9,10 @@ from torch import Tensor
 from torch._C import _are_functorch_transforms_active, _functorch
 from torch.autograd import forward_ad
 
-from .._groups import Groups
+from .._companions import Companion, common_shape, native_dtype, operands
 from .._native import Reduction
 from .._request import FLOATS, Arguments, Request, dtype_name
+from .._second import Second
 from .._torch import operators
 from .._torch.launch import NOT_DENSE, launch, launch_list
 from .._torch.tracing import is_tracing
@@ -19,7 +20,7 @@ from .kind import NumPyLike
 
 
 class Torch(NumPyLike):
-    def reduce(self, a: Any, arguments: Arguments, groups: Groups | None = None) -> Any:
+    def reduce(self, a: Any, arguments: Arguments, companion: Companion | None = None) -> Any:
         if (
             is_tracing()
             or _are_functorch_transforms_active()
@@ -27,12 +28,12 @@ class Torch(NumPyLike):
             or (type(a) is not Tensor and _redefines_operators(a))
             or (
                 (a.requires_grad or forward_ad._current_level >= 0)
-                and _has_derivative(a, arguments)
+                and _has_derivative(a, arguments, companion)
             )
-            or (groups is not None and _redefines_operators(groups.indices))
+            or (companion is not None and _must_be_seen(a, arguments, companion))
         ):
-            return _through_operator(a, Request(*arguments), groups)
-        return launch(a, Reduction(*arguments), groups)
+            return _through_operator(a, Request(*arguments), companion)
+        return launch(a, Reduction(*arguments), companion)
 
     def reduce_list(self, arrays: list[Any], request: Request, each: bool) -> Any:
         if (
@@ -50,11 +51,16 @@ class Torch(NumPyLike):
             return super().reduce_list(arrays, request, each)
         return launch_list(arrays, Reduction(*request), each)
 
-    def place(self, a: Any, request: Request, groups: Groups) -> Groups:
-        indices = groups.indices
-        if isinstance(indices, Tensor) and indices.is_cpu and not self.can_read(indices):
-            groups = groups._replace(indices=indices.to(a.device))
-        return super().place(a, request, groups)
+    def place(self, a: Any, request: Request, companion: Companion) -> Companion:
+        array = companion.array
+        # Indices that can be read are checked on their way.
+        if (
+            isinstance(array, Tensor)
+            and array.is_cpu
+            and (isinstance(companion, Second) or not self.can_read(array))
+        ):
+            companion = companion._replace(array=array.to(a.device))
+        return super().place(a, request, companion)
 
     def is_beside(self, other: Any, a: Any) -> bool:
         return isinstance(other, Tensor) and other.device == a.device
@@ -68,8 +74,8 @@ class Torch(NumPyLike):
             return False
         return not (a.is_cuda and torch.cuda.is_current_stream_capturing())
 
-    def from_host(self, indices: Any, a: Any) -> Any:
-        return torch.tensor(indices, device=a.device)
+    def from_host(self, array: Any, a: Any) -> Any:
+        return torch.tensor(array, device=a.device)
 
     def astype(self, a: Any, dtype: str) -> Any:
         return a.to(getattr(torch, dtype))
@@ -84,23 +90,33 @@ class Torch(NumPyLike):
         return a.new_full(shape, value)
 
 
-def _has_derivative(a: Any, arguments: Arguments) -> bool:
+def _has_derivative(a: Any, arguments: Arguments, companion: Companion | None) -> bool:
     """Whether PyTorch's own op would give its result a gradient or a tangent."""
-    if a.requires_grad and torch.is_grad_enabled():
-        return Reduction(*arguments).result_dtype(dtype_name(a.dtype)) in FLOATS
-    return forward_ad.unpack_dual(a).tangent is not None
+    tensors = operands(a, companion)
+    if any(each.requires_grad for each in tensors) and torch.is_grad_enabled():
+        return native_dtype(Request(*arguments), dtype_name(a.dtype), companion) in FLOATS
+    return any(forward_ad.unpack_dual(each).tangent is not None for each in tensors)
+
+
+def _must_be_seen(a: Any, arguments: Arguments, companion: Companion) -> bool:
+    """Whether the companion alone makes it a call that PyTorch has to see."""
+    array = companion.array
+    return _redefines_operators(array) or (
+        array.requires_grad and _has_derivative(a, arguments, companion)
+    )
 
 
 def _redefines_operators(a: Any) -> bool:
     return type(a).__torch_dispatch__ is not Tensor.__torch_dispatch__
 
 
-def _through_operator(a: Any, request: Request, groups: Groups | None) -> Any:
-    if a.is_nested:
+def _through_operator(a: Any, request: Request, companion: Companion | None) -> Any:
+    if a.is_nested or (companion is not None and companion.array.is_nested):
         raise TypeError(NOT_DENSE)
     # The engine recovers from a bad result type, by which time a tracer would have kept the call.
-    Reduction(*request).result_dtype(dtype_name(a.dtype))
-    return operators.call(a, request._replace(axis=request.resolved_axes(a.ndim)), groups)
+    native_dtype(request, dtype_name(a.dtype), companion)
+    axes = request.resolved_axes(len(common_shape(a.shape, companion)))
+    return operators.call(a, request._replace(axis=axes), companion)
 
 
 KIND = Torch(torch)

@@ -8,6 +8,7 @@ from torch._functorch.utils import enable_single_level_autograd_function
 from torch.autograd.forward_ad import _set_fwd_grad_enabled, unpack_dual
 
 from .. import _gradients
+from .._companions import Companion, common_shape
 from .._groups import Groups
 from .._request import Request, dtype_name
 from .tracing import is_tracing
@@ -21,8 +22,8 @@ class Torch:
     def __init__(self, call: Callable[..., Any], spread: Callable[..., Any]) -> None:
         self._call, self._spread = call, spread
 
-    def reduce(self, a: Any, request: Request, groups: Groups | None) -> Any:
-        return self._call(a, request, groups)
+    def reduce(self, a: Any, request: Request, companion: Companion | None) -> Any:
+        return self._call(a, request, companion)
 
     def spread(self, values: Any, ids: Any, axis: int) -> Any:
         return self._spread(values, ids, axis)
@@ -82,20 +83,23 @@ def record(
     framework: Torch,
     compute: Callable[..., Any],
     request: Request,
-    groups: Groups | None,
-    *operands: Any,
+    companion: Companion | None,
+    *tensors: Any,
 ) -> Any:
-    """The body of an Autograd kernel. `compute` is from `below`."""
-    if not any(a.is_floating_point() for a in operands):
-        return compute(*operands)
+    """The body of an Autograd kernel. `compute` is from `below`, and `tensors` are the input and the
+    array of any companion."""
+    if not any(a.is_floating_point() for a in tensors):
+        return compute(*tensors)
+    # Autograd must see each tensor as an argument of its own.
+    bare = None if companion is None else companion._replace(array=None)
     with enable_single_level_autograd_function():
-        return WarpfoldReduction.apply(framework, compute, request, groups, *operands)
+        return WarpfoldReduction.apply(framework, compute, request, bare, *tensors)
 
 
-def _saved(ctx: Any) -> tuple[list[Any], Groups | None]:
-    """The operands and the groups of a call."""
-    indices, *operands = ctx.saved_tensors
-    return operands, None if indices is None else Groups(indices, ctx.by_ids, ctx.groups, None)
+def _point(ctx: Any, a: Any, array: Any = None) -> _gradients.Point:
+    """The call, with its saved tensors."""
+    companion = None if array is None else ctx.companion._replace(array=array)
+    return _gradients.point(ctx.framework, ctx.request, a, companion)
 
 
 class WarpfoldReduction(torch.autograd.function._SingleLevelFunction):  # type: ignore[misc]
@@ -111,14 +115,17 @@ class WarpfoldReduction(torch.autograd.function._SingleLevelFunction):  # type: 
         framework: Torch,
         compute: Any,
         request: Request,
-        groups: Groups | None,
-        *operands: Any,
+        companion: Companion | None,
+        a: Any,
+        *others: Any,
     ) -> Any:
-        result = compute(*operands)
+        result = compute(a, *others)
         fields = result if isinstance(result, tuple) else (result,)
-        ctx.framework = framework
+        ctx.framework, ctx.companion = framework, companion
+        companion = None if companion is None else companion._replace(array=others[0])
         ctx.request = request._replace(
-            axis=request.resolved_axes(operands[0].ndim), dtype=dtype_name(fields[0].dtype)
+            axis=request.resolved_axes(len(common_shape(a.shape, companion))),
+            dtype=dtype_name(fields[0].dtype),
         )
         ctx.varies = [
             field.is_floating_point() and not _gradients.is_constant(request.op, index)
@@ -127,29 +134,34 @@ class WarpfoldReduction(torch.autograd.function._SingleLevelFunction):  # type: 
         ctx.mark_non_differentiable(*(f for f, v in zip(fields, ctx.varies, strict=True) if not v))
         # An unused field then costs nothing, and cannot spread a NaN.
         ctx.set_materialize_grads(False)
-        if not _gradients.reads_elements(request):
+        if not _gradients.reads_elements(request, companion):
             # As with PyTorch's own sum, the input may then be freed, or changed in place.
-            operands = tuple(a.new_empty(()).expand(a.shape) for a in operands)
-        indices, ctx.by_ids, ctx.groups, _ = groups or (None,) * 4
-        ctx.save_for_backward(indices, *operands)
-        ctx.save_for_forward(indices, *operands)
+            a = a.new_empty(()).expand(a.shape)
+        ctx.save_for_backward(a, *others)
+        ctx.save_for_forward(a, *others)
         return result
 
     @staticmethod
     def backward(ctx: Any, *gradients: Any) -> tuple[Any, ...]:
-        at = _gradients.Point(ctx.framework, ctx.request, *_saved(ctx))
-        pairs = zip(_gradients.pull_back(at, gradients), at.operands, strict=True)
-        totals = [None if total is None else total.to(a.dtype).expand_as(a) for total, a in pairs]
+        tensors = ctx.saved_tensors
+        at, totals = _point(ctx, *tensors), [None] * len(tensors)
+        for index, total in _gradients.pull_back(at, gradients, ctx.needs_input_grad[4:]).items():
+            a = tensors[index]
+            if len(at.operands) > 1:
+                total = total.expand(at.shape).sum_to_size(a.shape)
+            totals[index] = total.to(a.dtype).expand_as(a)
         return None, None, None, None, *totals
 
     @staticmethod
     def jvp(ctx: Any, *tangents: Any) -> Any:
-        tangents, (operands, groups) = tangents[4:], _saved(ctx)
         # The forward mode is off here, which would make an outer one see constants.
         with _set_fwd_grad_enabled(True):
-            operands = [unpack_dual(a, level=0).primal for a in operands]
-            at = _gradients.Point(ctx.framework, ctx.request, operands, groups)
+            primals = [
+                unpack_dual(a, level=0).primal if a.is_floating_point() else a
+                for a in ctx.saved_tensors
+            ]
+            at = _point(ctx, *primals)
             return tuple(
-                _gradients.push_forward(at, field, tangents) if varies else None
+                _gradients.push_forward(at, field, tangents[4:]) if varies else None
                 for field, varies in enumerate(ctx.varies)
             )

@@ -9,7 +9,7 @@ from torch import _C, Tensor, UntypedStorage
 from torch.compiler import is_dynamo_compiling
 from torch.utils.dlpack import to_dlpack
 
-from .._groups import Groups
+from .._companions import Companion
 from .._native import Array, List, Reduction, Shards
 
 NOT_DENSE = "warpfold needs a dense tensor with memory of its own, not one that is sparse or nested"
@@ -25,20 +25,20 @@ _guards: Any = _C._dynamo.guards
 _streams: dict[tuple[int, int], Any] = {}
 
 
-def launch(a: Any, reduction: Reduction, groups: Groups | None = None) -> Any:
+def launch(a: Any, reduction: Reduction, companion: Companion | None = None) -> Any:
     """The result, with any fields along its last axis."""
     # Where `torch.compile` has given up on a caller, it still tries each function that is called.
     if is_dynamo_compiling():
-        return torch.compiler.disable(launch)(a, reduction, groups)
+        return torch.compiler.disable(launch)(a, reduction, companion)
     if a.is_neg():
         a = a.resolve_neg()
     source: Any = _borrow(a)
     gpu = a.get_device()
-    if groups is not None:
-        indices = groups.indices.resolve_neg()
-        source = groups.cut(source, _borrow(indices))
+    if companion is not None:
+        array = companion.array.resolve_neg()
+        source = companion.join(source, _borrow(array))
         if gpu >= 0:
-            _use_on_stream(indices, gpu)
+            _use_on_stream(array, gpu)
     shape, dtype, strides = reduction.describe(source)
     result = _new_empty(a, gpu, shape, strides, getattr(torch, dtype))
     reduction.run_into(source, _export(result), _use_on_stream(a, gpu) if gpu >= 0 else 0)
