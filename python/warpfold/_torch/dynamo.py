@@ -50,7 +50,7 @@ def reduce(
         # Python's floats have 64 bits here, as they do outside a graph.
         array = companion.array
         array = torch.as_tensor(array if isinstance(array, torch.Tensor) else np.asarray(array))
-        array = array.to(a.device) if array.is_cpu else array
+        array = array.to(a.device) if array.device.type == "cpu" else array
         companion = Second(array, companion.role, companion.fill, companion.ord)
     is_native = not a.is_complex() if dtype is None else dtype in FLOATS and a.is_floating_point()
     if initial is None and is_native:
