@@ -167,7 +167,7 @@ const fn resident_blocks<F: Fold>(kind: Kind) -> u32 {
         Kind::Columns | Kind::Carry if is_large => 2,
         // They hold packets of two inputs besides the state.
         Kind::Pairs | Kind::PairRows | Kind::PairColumns => match pairs::state_size::<F>(kind) {
-            ..=64 if size_of::<Value<F>>() <= 4 && !F::WORK.is_heavy() => 3,
+            ..64 if size_of::<Value<F>>() <= 4 && !F::WORK.is_heavy() => 3,
             _ if is_large && F::WORK.is_heavy() => 1,
             _ => 2,
         },

@@ -117,7 +117,7 @@ fn bad_arguments_are_refused() {
         ("a.npy missing.npy", "missing.npy"),
         ("a.npy a.npy --atol=-1", "--atol"),
         ("a.npy a.npy --rtol nan", "--rtol"),
-        ("a.npy a.npy --match nothing", "nothing"),
+        ("a.npy a.npy --match nothing", "matches"),
         ("- - < a.npy", "standard input"),
     ] {
         assert_refused(&mut folder.run(&format!("diff {line}")), 2, cause);

@@ -116,6 +116,13 @@ impl Paired {
         a.into_iter().zip(b).map(output).collect()
     }
 
+    /// Only the general kernel takes inputs that are not.
+    pub fn is_aligned(&self) -> bool {
+        [&self.first, &self.second]
+            .iter()
+            .all(|case| case.bytes().as_ptr().addr().is_multiple_of(16))
+    }
+
     pub fn result_dtype(&self) -> DType {
         self.first
             .request

@@ -67,7 +67,12 @@ pub fn every_op_with_a_second(checker: &mut Checker, rng: &mut Rng, class: &str,
             let views = dense(&shape, pick(&[&[][..], &[], &[0], &[1]], rng));
             let flavour = if op == Op::Prod { Flavour::NearOne } else { Flavour::Plain };
             let request = Request { out_dtype, ..request };
-            let paired = Paired::new(role, role.alike(dtype), views, request, flavour, rng);
+            let draw = || {
+                Paired::new(role, role.alike(dtype), views.clone(), request.clone(), flavour, rng)
+            };
+            let paired = std::iter::repeat_with(draw)
+                .find(Paired::is_aligned)
+                .expect("the search is endless");
             let parts = rng.u32(1..=2);
             checker
                 .check_pairs(&paired, &[forced(kernel, parts), forced(Kernel::Strided, 3 - parts)]);
@@ -258,7 +263,7 @@ pub fn pairs_by_hand(checker: &mut Checker, _: &mut Rng) {
         device.reduce_pairs(&[1.0_f32, 2.0], Second::weights(&[1.0_f32, -1.0]), &of(Op::Mean)),
         &[nan],
     );
-    for scale in [1.0, 2_f32.powi(100), 2_f32.powi(-140)] {
+    for scale in [1.0, 2_f32.powi(100), f32::from_bits(512)] {
         let x = [scale, scale, 4.0 * scale];
         gives(device.reduce_pairs(&x, Second::other(&x), &of(Op::Cosine)), &[1.0]);
     }

@@ -6,7 +6,7 @@ use bytemuck::{Pod, Zeroable};
 
 use super::accumulator::Accumulator;
 use super::bracket::{Bracket, Total};
-use super::pairs::plain_sum;
+use super::pairs::{one_by_one, plain_sum};
 use super::scaled::{Precise, Scaled, Terms};
 use super::total::{Float, TotalParams};
 use crate::element::{Element, F32, MAX_BATCH};
@@ -44,6 +44,9 @@ impl Estimate for f64 {
                 return *self += f64::from(sum);
             }
             rarely();
+            if values.iter().all(|&value| value == 0.0) {
+                return;
+            }
         }
         *self = plain_sum(*self, values, values, |sum, value, _| fma(value, value, sum));
     }
@@ -112,6 +115,14 @@ pub struct Bounds {
     high: f64,
 }
 
+impl Bounds {
+    #[inline(always)]
+    fn add_product(&mut self, a: f32, b: f32) {
+        let (a, b) = (a.into(), b.into());
+        *self = Self { low: fma_down(a, b, self.low), high: fma_up(a, b, self.high) };
+    }
+}
+
 impl ProductSum for Bounds {
     type Estimate = f64;
     type Exact = Accumulator<f32, true>;
@@ -137,12 +148,11 @@ impl ProductSum for Bounds {
                 }
                 return;
             }
+            // In a loop, or the conversions would be made before the test, and take many registers.
             rarely();
+            return one_by_one(a, b, |a, b, _| self.add_product(a, b));
         }
-        for (&a, &b) in pairs() {
-            let (a, b) = (a.into(), b.into());
-            *self = Self { low: fma_down(a, b, self.low), high: fma_up(a, b, self.high) };
-        }
+        pairs().for_each(|(&a, &b)| self.add_product(a, b));
     }
 
     #[inline(always)]
@@ -169,7 +179,7 @@ impl ProductSum for Accumulator<f32, true> {
 
     #[inline(always)]
     fn add_products<E: Element>(&mut self, a: &[f32], b: &[f32]) {
-        super::pairs::one_by_one(
+        one_by_one(
             a,
             b,
             #[inline(always)]

@@ -4,7 +4,8 @@ use core::array::from_fn;
 
 use super::Second;
 use crate::dtype::DType;
-use crate::element::{Element, MAX_BATCH, widen_any};
+use crate::element::{Element, widen_any};
+use crate::math::opaque;
 use crate::number::Number;
 use crate::simt::{Address, Machine, Vector};
 
@@ -52,55 +53,79 @@ unsafe fn load_each<S: Machine, const N: usize>(
 }
 
 impl Packets<'_> {
-    /// The values of `N` packets of each input, followed by zeros. It leaves `addresses` after them.
+    /// Whether each input may be of any type.
+    #[inline(always)]
+    fn are_mixed(self) -> bool {
+        self.len == 1 && !self.is_mask
+    }
+
+    /// `N` packets of each input. It leaves `addresses` after them.
     ///
     /// # Safety
     /// As [`load_each`], for both inputs.
-    #[cfg_attr(target_arch = "nvptx64", inline(always))]
+    #[inline(always)]
     pub unsafe fn load<E: Element, S: Machine, const N: usize>(
         self,
         simt: &S,
         [a, b]: &mut [Address; 2],
         gaps: [i64; 2],
         is_wanted: impl Fn(usize) -> bool + Copy,
-    ) -> [[[E::Value; MAX_BATCH]; 2]; N] {
+    ) -> [[Vector; N]; 2] {
         let (a, b, Self { len, is_mask, first, second }) = ((a, gaps[0]), (b, gaps[1]), self);
-        if len == 1 && !is_mask {
-            let most = size_of::<E::Value>().min(8);
-            // SAFETY: the caller's contract.
-            let (a, b): ([_; N], [_; N]) = unsafe {
-                (
-                    load_each(simt, a, (first.size(), most), is_wanted),
-                    load_each(simt, b, (second.dtype.size(), most), is_wanted),
-                )
-            };
-            let bits = |vector: Vector| u64::from(vector[0]) | u64::from(vector[1]) << 32;
-            let (a, b) = (widen_any(a.map(bits), first), widen_any(b.map(bits), second.dtype));
-            return from_fn(|load| [[a[load]; MAX_BATCH], [b[load]; MAX_BATCH]]);
-        }
-        let size = if is_mask { 1 } else { E::SIZE };
+        let (size, most) = (if is_mask { 1 } else { E::SIZE }, size_of::<E::Value>().min(8));
         // SAFETY: the caller's contract.
-        let (a, b): ([_; N], [_; N]) = unsafe {
+        unsafe {
+            if self.are_mixed() {
+                let a = load_each(simt, a, (first.size(), most), is_wanted);
+                return [a, load_each(simt, b, (second.dtype.size(), most), is_wanted)];
+            }
             let a = load_each(simt, a, (len * E::SIZE, 16), is_wanted);
             if len > 1 && second.repeats.is_on() {
                 let ones = u32::MAX / (u32::MAX >> (32 - 8 * size.min(4)));
-                (a, load_each(simt, b, (size, 4), is_wanted).map(|[bits, ..]| [bits * ones; 4]))
+                [a, load_each(simt, b, (size, 4), is_wanted).map(|[bits, ..]| [bits * ones; 4])]
             } else {
-                (a, load_each(simt, b, (len * size, 16), is_wanted))
+                [a, load_each(simt, b, (len * size, 16), is_wanted)]
             }
+        }
+    }
+
+    /// The first `LEN` values of a packet of each input.
+    #[inline(always)]
+    pub fn along<E: Element, const LEN: usize>(self, [a, b]: [Vector; 2]) -> [[E::Value; LEN]; 2] {
+        let (a, beside) = (E::unpack(a, self.first), E::unpack(b, self.first));
+        let second = |index: usize| if self.is_mask { flag(b, index) } else { beside[index] };
+        [from_fn(|index| a[index]), from_fn(second)]
+    }
+
+    /// Value number `index` of each packet.
+    #[inline(always)]
+    pub fn across<E: Element, const N: usize>(
+        self,
+        [a, b]: &[[Vector; N]; 2],
+        index: usize,
+    ) -> [[E::Value; N]; 2] {
+        if self.are_mixed() {
+            let bits = |vector: Vector| u64::from(vector[0]) | u64::from(vector[1]) << 32;
+            return [widen_any(a.map(bits), self.first), widen_any(b.map(bits), self.second.dtype)];
+        }
+        // Each is widened only when it is wanted, which halves the registers that halves take.
+        let mut values = [[Number::ZERO; N]; 2];
+        let value = |packet: Vector| match E::SIZE {
+            2 if self.len > 1 => {
+                E::unpack([opaque(packet[index / 2]), 0, 0, 0], self.first)[index % 2]
+            }
+            _ => E::unpack(packet, self.first)[index],
         };
-        let flags = |mask: Vector| {
-            from_fn(|index| match mask[index / 4] & 0xff << (index % 4 * 8) {
-                0 => Number::ZERO,
-                _ => Number::HIGHEST,
-            })
-        };
-        // A loop, since a call of `from_fn` this large may not be inlined.
-        let mut values = [[[Number::ZERO; MAX_BATCH]; 2]; N];
         for load in 0..N {
-            let beside = if is_mask { flags(b[load]) } else { E::unpack(b[load], first) };
-            values[load] = [E::unpack(a[load], first), beside];
+            values[0][load] = value(a[load]);
+            values[1][load] = if self.is_mask { flag(b[load], index) } else { value(b[load]) };
         }
         values
     }
+}
+
+/// Byte number `index` of `mask`, as a value that is zero if the byte is.
+#[inline(always)]
+fn flag<V: Number>(mask: Vector, index: usize) -> V {
+    if mask[index / 4] & 0xff << (index % 4 * 8) == 0 { V::ZERO } else { V::HIGHEST }
 }

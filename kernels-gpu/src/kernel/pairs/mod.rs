@@ -24,7 +24,7 @@ use super::{Kernel, Kind};
 use crate::collective::merge_grid;
 use crate::dtype::DType;
 use crate::element::Element;
-use crate::fold::{Fold, Kernels, Positions, Value};
+use crate::fold::{Fold, Kernels, Positions};
 use crate::index::{Axes, Offset};
 use crate::math::opaque;
 use crate::options::Flag;
@@ -90,6 +90,7 @@ unsafe fn pass<
     is_mask: bool,
     pass: u32,
 ) -> bool {
+    #![allow(clippy::needless_range_loop, reason = "an iterator may put them in local memory")]
     let Params { walk, second, .. } = params;
     let (job, spread, walker) = (&walk.job, &walk.spread, Walker::<false>::new(simt, walk));
     let mut states = Several::<G, OUTPUTS>::identity();
@@ -113,36 +114,26 @@ unsafe fn pass<
                 let packets =
                     Packets { len: WIDTH * OUTPUTS, is_mask, first: job.options.input, second };
                 // SAFETY: the wanted packets are in the run. The others are zeros, which change nothing.
-                let loaded: [_; LOADS] = unsafe {
+                let loaded = unsafe {
                     packets.load::<G::Element, S, LOADS>(simt, &mut addresses, gaps, is_wanted)
                 };
-                let mut absorb = |batch: &mut [Value<G>], first, step| {
-                    let positions = Positions { first, step };
-                    Several::<G, OUTPUTS>::absorb(
-                        &mut states,
-                        batch,
-                        positions,
-                        job.options.typed(),
-                    );
-                };
-                if const { WIDTH == 1 } {
-                    let mut batch: [[[_; LOADS]; 2]; OUTPUTS] = core::array::from_fn(|output| {
-                        core::array::from_fn(|input| {
-                            core::array::from_fn(|load| loaded[load][input][output])
-                        })
-                    });
-                    absorb(batch.as_flattened_mut().as_flattened_mut(), position, step);
-                } else {
-                    #[allow(
-                        clippy::needless_range_loop,
-                        reason = "an iterator may put them in local memory"
-                    )]
-                    for load in 0..LOADS {
-                        let mut batch: [[_; WIDTH]; 2] = core::array::from_fn(|input| {
-                            core::array::from_fn(|element| loaded[load][input][element])
-                        });
-                        let first = position + step * load as i64;
-                        absorb(batch.as_flattened_mut(), first, walk.run.step.index / WIDTH as i64);
+                let options = job.options.typed();
+                for each in 0..if WIDTH == 1 { OUTPUTS } else { LOADS } {
+                    if const { WIDTH == 1 } {
+                        let mut batch = packets.across::<G::Element, LOADS>(&loaded, each);
+                        let positions = Positions { first: position, step };
+                        G::absorb(&mut states[each], batch.as_flattened_mut(), positions, options);
+                    } else {
+                        let mut batch =
+                            packets.along::<G::Element, WIDTH>([loaded[0][each], loaded[1][each]]);
+                        let (first, step) =
+                            (position + step * each as i64, walk.run.step.index / WIDTH as i64);
+                        G::absorb(
+                            &mut states[0],
+                            batch.as_flattened_mut(),
+                            Positions { first, step },
+                            options,
+                        );
                     }
                 }
                 (index, position) =
@@ -168,10 +159,6 @@ unsafe fn pass<
             return false;
         }
         if let Some(origin) = walker.locate(walk, pass).filter(|_| seat.member == 0) {
-            #[allow(
-                clippy::needless_range_loop,
-                reason = "an iterator may put them in local memory"
-            )]
             for output in 0..OUTPUTS {
                 let index = job.first_output + origin.index + params.output_step * output as i64;
                 let count = G::own_count(&states[output]).unwrap_or(job.count.elements);

@@ -5,7 +5,7 @@ use core::marker::PhantomData;
 use crate::fold::{Count, Fold, Positions, Value};
 use crate::options::Options;
 
-/// `N` of the fold `F`. A batch holds one for each in turn, and the fields are the first of each.
+/// `N` of the fold `F`. Each takes every batch, and the fields are the first of each.
 pub(super) struct Several<F, const N: usize>(PhantomData<F>);
 
 impl<F: Fold, const N: usize> Fold for Several<F, N> {
@@ -26,10 +26,7 @@ impl<F: Fold, const N: usize> Fold for Several<F, N> {
         positions: Positions,
         options: &Options<F::Params>,
     ) {
-        let len = batch.len() / N;
-        for each in 0..N {
-            F::absorb(&mut states[each], &mut batch[each * len..][..len], positions, options);
-        }
+        states.iter_mut().for_each(|state| F::absorb(state, batch, positions, options));
     }
 
     #[inline(always)]
