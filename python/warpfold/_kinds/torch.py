@@ -9,7 +9,7 @@ from torch import Tensor
 from torch._C import _are_functorch_transforms_active, _functorch
 from torch.autograd import forward_ad
 
-from .._companions import Companion, common_shape, native_dtype, operands
+from .._companions import Companion, common_shape, native_dtype
 from .._native import Reduction
 from .._request import FLOATS, Arguments, Request, dtype_name
 from .._second import Second
@@ -28,7 +28,7 @@ class Torch(NumPyLike):
             or (type(a) is not Tensor and _redefines_operators(a))
             or (
                 (a.requires_grad or forward_ad._current_level >= 0)
-                and _has_derivative(a, arguments, companion)
+                and _has_derivative(a, a, arguments, companion)
             )
             or (companion is not None and _must_be_seen(a, arguments, companion))
         ):
@@ -90,19 +90,19 @@ class Torch(NumPyLike):
         return a.new_full(shape, value)
 
 
-def _has_derivative(a: Any, arguments: Arguments, companion: Companion | None) -> bool:
-    """Whether PyTorch's own op would give its result a gradient or a tangent."""
-    tensors = operands(a, companion)
-    if any(each.requires_grad for each in tensors) and torch.is_grad_enabled():
+def _has_derivative(
+    against: Any, a: Any, arguments: Arguments, companion: Companion | None
+) -> bool:
+    """Whether PyTorch's own op would give its result a gradient or a tangent `against` an operand."""
+    if against.requires_grad and torch.is_grad_enabled():
         return native_dtype(Request(*arguments), dtype_name(a.dtype), companion) in FLOATS
-    return any(forward_ad.unpack_dual(each).tangent is not None for each in tensors)
+    return forward_ad.unpack_dual(against).tangent is not None
 
 
 def _must_be_seen(a: Any, arguments: Arguments, companion: Companion) -> bool:
     """Whether the companion alone makes it a call that PyTorch has to see."""
-    array = companion.array
-    return _redefines_operators(array) or (
-        array.requires_grad and _has_derivative(a, arguments, companion)
+    return _redefines_operators(companion.array) or (
+        companion.is_operand and _has_derivative(companion.array, a, arguments, companion)
     )
 
 
