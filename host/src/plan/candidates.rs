@@ -94,7 +94,7 @@ impl Candidate<'_> {
     }
 
     pub fn shared_bytes(&self) -> u64 {
-        let list = self.per_thread.map_or(0, |per_thread| per_thread.list_bytes());
+        let list = self.per_thread.map_or(0, |per_thread| per_thread.shared_bytes());
         self.shape.staging.shared_bytes * self.planner.buffers() + u64::from(list)
     }
 }

@@ -133,7 +133,10 @@ impl Packed {
         };
         let computation = &self.problem.first.computation;
         let (vacancy, output_step) = (vacancy(computation, computation.fill), self.output_step);
-        let params = Params::Pairs(pairs::Params { vacancy, output_step, walk, second });
+        let spacing = u64::from(walk.spread.members_along) * walk.spread.parts_along.get();
+        let gaps =
+            [walk.run.step.data, second.stride].map(|bytes| bytes.wrapping_mul(spacing as i64));
+        let params = Params::Pairs(pairs::Params { vacancy, output_step, gaps, walk, second });
         Launch { entry: self.entry, params, ..launch }
     }
 }

@@ -1,19 +1,31 @@
 //! When the short kernel can take its [per-thread path](warpfold_kernels::kernel::per_thread), and what it
 //! then needs to be told.
 
+use bytemuck::Zeroable;
 use warpfold_kernels::dtype::DType;
-use warpfold_kernels::index::{Axes, Axis};
+use warpfold_kernels::index::{Axes, Axis, Divisor};
+use warpfold_kernels::kernel::gather::{self, Gather};
 use warpfold_kernels::kernel::per_thread::{PerThread, batch};
 use warpfold_kernels::options::Options;
 use warpfold_kernels::simt::WARP;
 
-use super::MAX_SHARED_BYTES;
 use super::banks::{conflicts, fewest_conflicts, lane_offsets};
 use super::candidates::{Candidate, THREADS};
+use super::{MAX_SHARED_BYTES, Planner, SECTOR};
 use crate::problem::in_index_order;
 
 /// The most outputs that a thread locates, unless one coordinate of the outermost axis has more.
 const MAX_LOCATED: u64 = 4;
+
+impl Planner<'_> {
+    /// The shared memory that gathering results takes, if they have enough fields to gain by it.
+    pub(super) fn gather_bytes(&self) -> Option<u64> {
+        let Options { fields, result_size, .. } = self.problem.computation.options;
+        let gains = result_size == gather::FIELD && u64::from(fields * result_size) > SECTOR;
+        (gains && gather::is_compiled(self.entry.state_size))
+            .then(|| gather::shared_bytes(fields).into())
+    }
+}
 
 impl Candidate<'_> {
     /// The same box with its outputs taken the per-thread path, if they can be.
@@ -44,7 +56,13 @@ impl Candidate<'_> {
             stagger_shift: 0,
             lap: (inner * coordinates) as u32,
             lap_step: outermost.step.times(coordinates),
+            gather: Gather::zeroed(),
         };
+        let used = self.shared_bytes() + u64::from(per_thread.list_bytes());
+        if self.planner.gather_bytes().is_some_and(|bytes| used + bytes <= MAX_SHARED_BYTES) {
+            let fields = Divisor::new(self.planner.problem.computation.options.fields.into());
+            per_thread.gather = Gather { fields, offset: used };
+        }
         let conflicts;
         (conflicts, per_thread.stagger_shift) = self.stagger(&elements, per_thread.origin);
         let variant = Self {

@@ -4,9 +4,11 @@ use warpfold_kernels::BLOCK;
 use warpfold_kernels::collective::Team;
 use warpfold_kernels::index::{Axes, Axis, Divisor};
 use warpfold_kernels::kernel::Kind;
+use warpfold_kernels::kernel::pairs::COLUMNS;
 use warpfold_kernels::kernel::walk::{self, Spread};
 use warpfold_kernels::simt::WARP;
 
+use super::geometry::CACHE_LINE;
 use super::{Launch, Params, Planner, SECTOR, VECTOR, floor_power_of_two, is_columnar};
 use crate::Result;
 
@@ -25,8 +27,13 @@ impl Planner<'_> {
     pub(super) fn rows_of(&self, loads: u64) -> Result<Launch> {
         let run = self.problem.reduced[0];
         // Up to a cache line's worth of lanes read together, and at least a sector's.
-        let least = floor_power_of_two(loads / LOADS)
-            .clamp(floor_power_of_two(loads).min(SECTOR / VECTOR), 8);
+        let line = CACHE_LINE / VECTOR;
+        // Pairs of halves have no time for the merges of so many.
+        let is_busy = self.entry.kind == Kind::PairRows && self.problem.element_size() == 2;
+        let least = floor_power_of_two(loads / LOADS).clamp(
+            floor_power_of_two(loads).min(SECTOR / VECTOR),
+            if is_busy { knob("LEAST", line / 2) } else { line },
+        );
         let wanted = self.strategy.tuning.loads_per_thread;
         let members = self.members(loads, &self.problem.reduced[1..], wanted).max(least);
         self.walk(run, &self.problem.reduced[1..], loads, lanes_first(members), least)
@@ -48,7 +55,11 @@ impl Planner<'_> {
             Some(index) => others.remove(index),
             None => Axis { extent: self.problem.count.elements, ..Axis::UNIT },
         };
-        let members = self.members(run.extent, &others, self.strategy.tuning.loads_per_thread);
+        // A thread with several outputs has as many to merge and finish.
+        let outputs =
+            if self.entry.kind == Kind::PairColumns { knob("WANT", COLUMNS as u64) } else { 1 };
+        let members =
+            self.members(run.extent, &others, self.strategy.tuning.loads_per_thread * outputs);
         let team = if is_columnar {
             let slots = (u64::from(BLOCK) / members).max(WARP.into()).min(self.problem.outputs);
             let layers = floor_power_of_two(u64::from(BLOCK) / slots).min(members);
@@ -138,4 +149,8 @@ fn lanes_first(members: u64) -> Team {
         lane_bits: lanes.ilog2(),
         layers: (members / lanes) as u32,
     }
+}
+
+fn knob(name: &str, usual: u64) -> u64 {
+    std::env::var(name).map_or(usual, |text| text.parse().unwrap())
 }

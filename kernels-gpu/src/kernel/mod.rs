@@ -18,6 +18,7 @@
 pub mod boxes;
 pub mod columns;
 pub mod digits;
+pub mod gather;
 pub mod groups;
 pub mod list;
 pub mod pairs;
@@ -245,6 +246,28 @@ impl Job {
         count: Count,
         options: &Options,
     ) -> bool {
+        // SAFETY: the caller's contract.
+        unsafe {
+            self.emit_by::<F, S>(simt, (index, state), count, options, |_, place, bits| {
+                self.store(simt, place, options.result_size, bits)
+            })
+        }
+    }
+
+    /// As [`emit_of`](Self::emit_of), with a way to `store` each field: its number, its index in the
+    /// result and its bits.
+    ///
+    /// # Safety
+    /// As that method.
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
+    unsafe fn emit_by<F: Fold, S: Simt>(
+        &self,
+        simt: &S,
+        (index, state): (i64, &F::State),
+        count: Count,
+        options: &Options,
+        store: impl Fn(u32, i64, u64),
+    ) -> bool {
         if !F::MAY_DOUBT && options.keeps_state.is_on() {
             rarely();
             let address = self.output + index as u64 * size_of::<F::State>() as u64;
@@ -257,9 +280,7 @@ impl Job {
         let fields = if F::HAS_FIELDS { options.fields } else { 1 };
         let mut field = 0;
         while let Some(bits) = F::finish(state, field, count, options.typed()) {
-            let place = index * i64::from(fields) + i64::from(field);
-            // SAFETY: the caller's contract.
-            unsafe { self.store(simt, place, options.result_size, bits) };
+            store(field, index * i64::from(fields) + i64::from(field), bits);
             field += 1;
             if field == fields {
                 return true;

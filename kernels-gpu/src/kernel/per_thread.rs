@@ -5,7 +5,8 @@
 use bytemuck::{Pod, Zeroable};
 
 use super::boxes::{Params, Size, load_batch};
-use super::{Job, usual};
+use super::gather::{self, Gather};
+use super::usual;
 use crate::BLOCK;
 use crate::fold::{Fold, Positions, Work};
 use crate::index::Offset;
@@ -39,12 +40,20 @@ pub struct PerThread {
     pub lap: u32,
     /// From one lap to the next.
     pub lap_step: Offset,
+    /// For results of many fields. It follows the list.
+    pub gather: Gather,
 }
 
 impl PerThread {
     /// Shared memory that the list takes.
     pub fn list_bytes(&self) -> u32 {
         self.len / GROUP * GROUP * ENTRY_BYTES
+    }
+
+    /// That, and what gathering takes.
+    pub fn shared_bytes(&self) -> u32 {
+        let Gather { fields, offset } = self.gather;
+        self.list_bytes() + if offset == 0 { 0 } else { gather::shared_bytes(fields.get() as u32) }
     }
 }
 
@@ -145,13 +154,19 @@ unsafe fn read<F: Fold, S: Simt>(simt: &S, params: &Params, address: u32) -> F::
     }
 }
 
-/// [`Job::emit`], with a copy of its own for the smallest output, which has the least time to spare.
+/// Whether the results of `F` may be gathered.
+const fn may_gather<F: Fold>() -> bool {
+    F::HAS_FIELDS && gather::is_compiled(size_of::<F::State>())
+}
+
+/// [`Job::emit`](super::Job::emit), with a copy of its own for the smallest output, which has the least
+/// time to spare.
 ///
 /// # Safety
-/// As that method.
+/// As [`Gather::emit`].
 #[cfg_attr(target_arch = "nvptx64", inline(always))]
-unsafe fn emit<F: Fold, S: Simt>(simt: &S, job: &Job, output: i64, state: &F::State) -> bool {
-    let options = usual::<F>(&job.options);
+unsafe fn emit<F: Fold, S: Simt>(simt: &S, params: &Params, output: i64, state: &F::State) -> bool {
+    let (job, options) = (&params.job, usual::<F>(&params.job.options));
     let smallest = match (F::HAS_FIELDS, F::USUAL_RESULT) {
         (true, Some(_)) if options.fields == 1 => Some(Options { fields: 1, ..options }),
         (false, None) if options.result_size == 1 => Some(Options { result_size: 1, ..options }),
@@ -160,6 +175,9 @@ unsafe fn emit<F: Fold, S: Simt>(simt: &S, job: &Job, output: i64, state: &F::St
     // SAFETY: the caller's contract.
     unsafe {
         match smallest {
+            _ if may_gather::<F>() => {
+                params.per_thread.gather.emit::<F, S>(simt, job, (output, state), &options)
+            }
             Some(smallest) => job.emit::<F, S>(simt, output, state, &smallest),
             None => job.emit::<F, S>(simt, output, state, &options),
         }
@@ -170,7 +188,7 @@ unsafe fn emit<F: Fold, S: Simt>(simt: &S, job: &Job, output: i64, state: &F::St
 /// `first_output`. Tells whether any is in doubt.
 ///
 /// # Safety
-/// The box has arrived, and a barrier has passed since [`list_elements`].
+/// The whole block calls it. The box has arrived, and a barrier has passed since [`list_elements`].
 #[cfg_attr(target_arch = "nvptx64", inline(always))]
 pub(super) unsafe fn finish_box<F: Fold, S: Simt>(
     simt: &S,
@@ -178,19 +196,29 @@ pub(super) unsafe fn finish_box<F: Fold, S: Simt>(
     (address, first_output): (u32, i64),
     kept: Size,
 ) -> bool {
-    let per_thread = &params.per_thread;
+    let (per_thread, gathers) = (&params.per_thread, may_gather::<F>());
     let (mut first, mut is_doubtful) = (simt.thread_idx_x(), false);
-    while first < per_thread.lap {
-        let (offset, in_box) = params.outputs.locate_small(first);
+    // To gather, the block goes on for as long as its first thread does.
+    let lag = if gathers { first } else { 0 };
+    while first - lag < per_thread.lap {
+        let exists = !gathers || first < per_thread.lap;
+        let (offset, in_box) = params.outputs.locate_small(if exists { first } else { 0 });
         let (mut address, mut output) =
             (address + per_thread.origin + offset, first_output + in_box);
-        let mut index = if params.crossing.holds(first, kept) { first } else { kept.outer };
-        while index < kept.outer {
-            // SAFETY: this is one of the box's outputs, and this thread's alone.
-            is_doubtful |= !unsafe {
-                emit::<F, S>(simt, &params.job, output, &read::<F, S>(simt, params, address))
-            };
-            address += per_thread.lap_step.data as u32;
+        let exists = exists && params.crossing.holds(first, kept);
+        let mut index = if exists || gathers { first } else { kept.outer };
+        while index - lag < kept.outer {
+            let exists = !gathers || exists && index < kept.outer;
+            // SAFETY: the caller's contract. This is one of the box's outputs, and this thread's alone.
+            unsafe {
+                let is_done = exists
+                    && emit::<F, S>(simt, params, output, &read::<F, S>(simt, params, address));
+                is_doubtful |= exists && !is_done;
+                if gathers && per_thread.gather.offset != 0 {
+                    per_thread.gather.store(simt, &params.job, is_done.then_some(output));
+                }
+            }
+            address = address.wrapping_add(per_thread.lap_step.data as u32);
             output += per_thread.lap_step.index;
             index += per_thread.lap;
         }

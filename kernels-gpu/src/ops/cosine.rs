@@ -32,6 +32,7 @@ pub struct Norms;
 
 impl Divisor for Norms {
     type State<S: ProductSum> = [S::Estimate; 2];
+    const TAKES_WEIGHTS: bool = false;
 
     #[inline(always)]
     fn absorb<E: Element, S: ProductSum>(
@@ -39,8 +40,7 @@ impl Divisor for Norms {
         (a, b): (&[Factor<S>], &[Factor<S>]),
         may_be_rough: bool,
     ) {
-        squares[0].add_squares(a, may_be_rough);
-        squares[1].add_squares(b, may_be_rough);
+        S::Estimate::add_squares(squares, [a, b], may_be_rough);
     }
 
     #[inline(always)]

@@ -138,8 +138,8 @@ impl<E: Element<Value: Term<SQUARES>>, const SQUARES: bool> Fold for ExactTotal<
         count: Count,
         options: &Options<TotalParams>,
     ) -> Option<u64> {
-        // A root needs more bits than a descent keeps.
-        if SQUARES {
+        // A root needs more bits than a descent keeps, and an accumulator in registers is quicker.
+        if SQUARES || E::SIZE < 8 {
             return None;
         }
         let of_magnitudes = options.params.of_magnitudes.is_on();

@@ -24,8 +24,8 @@ pub trait Estimate:
     /// What it sums the squares of.
     type Value: Float;
 
-    /// Adds the squares of `values`. If it `may_be_rough`, the result has only 16 bits.
-    fn add_squares(&mut self, values: &[Self::Value], may_be_rough: bool);
+    /// Adds the squares of each input's `values` to its sum. If it `may_be_rough`, the result has only 16 bits.
+    fn add_squares(sums: &mut [Self; 2], values: [&[Self::Value]; 2], may_be_rough: bool);
     /// The square root.
     fn root(self) -> Self;
     /// The nearest `f64`.
@@ -36,19 +36,23 @@ impl Estimate for f64 {
     type Value = f32;
 
     #[inline(always)]
-    fn add_squares(&mut self, values: &[f32], may_be_rough: bool) {
+    fn add_squares(sums: &mut [f64; 2], [a, b]: [&[f32]; 2], may_be_rough: bool) {
         // Converting every element would take longer than reading it.
-        if may_be_rough && values.len() <= MAX_BATCH {
-            let sum = values.iter().fold(0.0, |sum, &value| fma_f32(value, value, sum));
-            if (pow2(-100) as f32..f32::INFINITY).contains(&sum) {
-                return *self += f64::from(sum);
-            }
-            rarely();
-            if values.iter().all(|&value| value == 0.0) {
-                return;
+        if may_be_rough && a.len() <= MAX_BATCH {
+            let rough = |values: &[f32]| values.iter().fold(0.0, |sum, &x| fma_f32(x, x, sum));
+            let is_in_range = |sum: f32| (sum >= pow2(-100) as f32) & (sum < f32::INFINITY);
+            let is_good =
+                |sum: f32, values: &[f32]| is_in_range(sum) || values.iter().all(|&x| x == 0.0);
+            let (of_a, of_b) = (rough(a), rough(b));
+            if is_in_range(of_a) & is_in_range(of_b) || {
+                rarely();
+                is_good(of_a, a) && is_good(of_b, b)
+            } {
+                return *sums = [sums[0] + f64::from(of_a), sums[1] + f64::from(of_b)];
             }
         }
-        *self = plain_sum(*self, values, values, |sum, value, _| fma(value, value, sum));
+        let add = |sum, values| plain_sum(sum, values, values, |sum, x, _| fma(x, x, sum));
+        *sums = [add(sums[0], a), add(sums[1], b)];
     }
 
     #[inline(always)]
@@ -66,8 +70,9 @@ impl Estimate for Scaled {
     type Value = f64;
 
     #[inline(always)]
-    fn add_squares(&mut self, values: &[f64], _: bool) {
-        Product.add_to(core::array::from_mut(self), values, values);
+    fn add_squares([of_a, of_b]: &mut [Self; 2], [a, b]: [&[f64]; 2], _: bool) {
+        Product.add_to(core::array::from_mut(of_a), a, a);
+        Product.add_to(core::array::from_mut(of_b), b, b);
     }
 
     #[inline(always)]
@@ -140,10 +145,10 @@ impl ProductSum for Bounds {
         }
         // A product of halves is usually an `f32`, and then needs one conversion and not two.
         if E::SIZE == 2 {
-            let is_exact = |(&a, &b)| fma_down_f32(a, b, 0.0) == fma_up_f32(a, b, 0.0);
-            if pairs().fold(true, |all, pair| all & is_exact(pair)) {
+            let loss = |(&a, &b)| fma_up_f32(a, b, -fma_down_f32(a, b, 0.0)).to_bits();
+            if pairs().fold(0, |losses, pair| losses | loss(pair)) == 0 {
                 for (&a, &b) in pairs() {
-                    let product = fma_up_f32(a, b, 0.0).into();
+                    let product = fma_down_f32(a, b, 0.0).into();
                     self.add_sum(&Self { low: product, high: product });
                 }
                 return;

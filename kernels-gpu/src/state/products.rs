@@ -15,6 +15,8 @@ use crate::options::{Flag, Options};
 pub trait Divisor: 'static {
     /// What it carries beside the sum `S`. All zeros stand for no pairs.
     type State<S: ProductSum>: Pod + Send + Sync;
+    /// Whether the second operands can be weights.
+    const TAKES_WEIGHTS: bool = true;
 
     /// Takes in some pairs. If it `may_be_rough`, the result has only 16 bits.
     fn absorb<E: Element, S: ProductSum>(
@@ -117,7 +119,7 @@ impl<E: Element<Value = Factor<S>>, S: ProductSum, D: Divisor> Fold for Products
         _: Positions,
         options: &Options<Flag>,
     ) {
-        let (a, b) = operands(batch, options.params.is_on(), options);
+        let (a, b) = operands(batch, D::TAKES_WEIGHTS && options.params.is_on(), options);
         state.sum.add_products::<E>(a, b);
         D::absorb::<E, S>(&mut state.divisor, (a, b), E::SIZE == 2 && options.result_size == 2);
     }

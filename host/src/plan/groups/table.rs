@@ -17,7 +17,7 @@ impl Planner<'_> {
         let Some(entry) = fold.entry(Kind::Table) else { return Ok(false) };
         let (rows, columns, capacity) =
             (problem.rows(), problem.columns(), self.capacity(fold, Kind::Table));
-        let cells = u64::from(entry.cells + 1) * (problem.groups + 1);
+        let cells = u64::from(entry.cells + 1) * problem.groups;
         let bytes = (cells * 8).saturating_mul(columns);
         let is_wide = self.is_columnar() && columns * problem.whole.element_size() >= SECTOR;
         // A block must have enough rows to pay for its shared memory, unless the chip is idle anyway.

@@ -13,8 +13,11 @@ impl<'a> Search<'a> {
     pub(super) fn short(&mut self, planner: &Planner<'a>) {
         let problem = planner.problem;
         let output_bytes = problem.count.elements * problem.element_size();
+        let budget = planner.box_budget();
+        let less_gathering = budget.saturating_sub(planner.gather_bytes().unwrap_or(0));
+        let budget = if less_gathering > output_bytes * THREADS { less_gathering } else { budget };
         // The rest is for aligning the box, and for the per-thread path's list.
-        let mut limit = (planner.box_budget() * 63 / 64 / output_bytes)
+        let mut limit = (budget * 63 / 64 / output_bytes)
             .min(problem.outputs.div_ceil(planner.chip.multiprocessors.into()));
         if limit > 4 * THREADS {
             limit -= limit % THREADS;

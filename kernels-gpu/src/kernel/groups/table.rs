@@ -45,8 +45,7 @@ pub enum Step {
 }
 
 /// The kernel's parameters. The scratch memory holds each column's cells: the first of every group,
-/// then the second, and so on, which keeps those in use together. The last counts the rows. One more
-/// group takes the rows that are in none, which is quicker than testing for them.
+/// then the second, and so on, which keeps those in use together. The last counts the rows.
 #[derive(Clone, Copy, Debug, NoUninit, CheckedBitPattern)]
 #[repr(C)]
 pub struct Params {
@@ -68,7 +67,7 @@ impl Params {
     /// Where the cells of `column` start.
     #[cfg_attr(target_arch = "nvptx64", inline(always))]
     fn cells_of<F: Fold>(&self, column: u64) -> Address {
-        self.sheet.scratch() + column * u64::from(F::TABLE.cells + 1) * (self.groups.get() + 1) * 8
+        self.sheet.scratch() + column * u64::from(F::TABLE.cells + 1) * self.groups.get() * 8
     }
 
     /// Whether the rows of each group are counted.
@@ -120,49 +119,41 @@ fn thin_out<F: Fold, S: Machine>(simt: &S, cell: u32, amount: u64) -> u64 {
     if opaque(simt.lane_id()) == 0 { all } else { amount & !mask }
 }
 
-/// Where the tag of `slot` is.
-#[cfg_attr(target_arch = "nvptx64", inline(always))]
-fn tag_of(slot: u32) -> u32 {
-    SLOTS * 8 + slot * 4
-}
-
-/// Gives `amount` to number `cell` of those at `cells`. `held` is what its first slot's tag has been.
+/// Gives `amount`, unless it is zero, to number `cell` of those at `cells`.
 ///
 /// # Safety
-/// The cell exists, and only atomics touch the slots.
+/// The cell exists if there is an amount, and only atomics touch the slots.
 #[cfg_attr(target_arch = "nvptx64", inline(always))]
-unsafe fn put<F: Fold, S: Machine>(
-    simt: &S,
-    cells: Address,
-    (cell, amount): (u32, u64),
-    mut held: u32,
-) {
+unsafe fn put<F: Fold, S: Machine>(simt: &S, cells: Address, cell: u32, amount: u64) {
+    if amount == 0 {
+        return;
+    }
     // SAFETY: the caller's contract.
     unsafe {
         let (tag, mut slot, mut probes) = (cell + 1, cell % SLOTS, PROBES);
+        let mut held: u32 = simt.peek_shared(SLOTS * 8 + slot * 4);
         while held != tag {
             rarely();
-            if amount == 0 {
-                return;
-            } else if held == 0 {
-                let before = simt.claim_shared(tag_of(slot), tag);
+            if held == 0 {
+                let before = simt.claim_shared(SLOTS * 8 + slot * 4, tag);
                 held = if before == 0 { tag } else { before };
             } else if probes > 1 {
                 let step = cell.wrapping_mul(0x9e37_79b1) >> (u32::BITS - SLOTS.ilog2()) | 1;
                 (slot, probes) = ((slot + step) % SLOTS, probes - 1);
-                held = simt.peek_shared(tag_of(slot));
+                held = simt.peek_shared(SLOTS * 8 + slot * 4);
             } else {
                 return send::<F, S>(simt, cells + u64::from(cell) * 8, amount);
             }
         }
         if F::TABLE.adds {
-            // Shared memory adds only 32 bits at once. Adding zero would queue behind a crowd.
-            if amount != 0 {
-                let low = simt.add_shared(slot * 4, amount as u32);
-                let high = (amount.wrapping_add(low.into()) >> 32) as u32;
-                if high != 0 {
-                    simt.add_shared((SLOTS + slot) * 4, high);
-                }
+            // Shared memory adds only 32 bits at once. The low half has a sign, so that a small amount
+            // of either sign leaves the high half alone.
+            let low = amount as i32;
+            let overflows = (simt.add_shared(slot * 4, low as u32) as i32).overflowing_add(low).1;
+            let carry = if overflows { low >> 31 | 1 } else { 0 };
+            let high = ((amount >> 32) as i32).wrapping_sub(low >> 31).wrapping_add(carry);
+            if high != 0 {
+                simt.add_shared((SLOTS + slot) * 4, high as u32);
             }
         } else if simt.peek_shared::<u64>(slot * 8) < amount {
             simt.raise_shared(slot * 8, amount);
@@ -193,47 +184,28 @@ unsafe fn deposit<F: Fold, S: Machine>(simt: &S, params: &Params) {
             let rows: [u64; LOADS] = from_fn(|turn| row(turn).min(end - 1).into());
             let stored =
                 rows.map(|row| simt.load_input(start.wrapping_add_signed(step.times(row).data)));
-            let mut ids = sheet.index.groups(simt, rows, groups);
-            if end - first < TRIP as u32 {
-                rarely();
-                ids = from_fn(|turn| if row(turn) < end { ids[turn] } else { groups });
-            }
+            let ids = sheet.index.groups(simt, rows, groups);
+            let ids: [u32; LOADS] =
+                from_fn(|turn| opaque(if row(turn) < end { ids[turn] } else { groups }));
             let values = F::Element::widen_each(stored, job.options.input);
             let crowd = |turn: usize| like_first(simt, ids[turn]).count_ones();
             let is_crowded = crowd(0).max(crowd(LOADS - 1)) >= CROWD;
             // The count comes last, as one more deposit.
             for number in 0..opaque(F::TABLE.deposits + u32::from(params.counts::<F>())) {
-                let of_element = |turn: usize| {
-                    let position = (job.first_position + step.times(rows[turn]).index) as u64;
-                    F::deposit(values[turn], position, number, job.options.typed())
-                };
-                let mut deposits = [(F::TABLE.cells, 1); LOADS];
-                if number != F::TABLE.deposits {
-                    let Some(first) = of_element(0) else { continue };
-                    deposits =
-                        from_fn(
-                            |turn| {
-                                if turn == 0 { first } else { of_element(turn).unwrap_or(first) }
-                            },
-                        );
-                }
-                deposits =
-                    from_fn(|turn| (deposits[turn].0 * (groups + 1) + ids[turn], deposits[turn].1));
-                if is_crowded {
-                    rarely();
-                    #[allow(
-                        clippy::needless_range_loop,
-                        reason = "an iterator may put them in local memory"
-                    )]
-                    for turn in 0..LOADS {
-                        deposits[turn].1 =
-                            thin_out::<F, S>(simt, deposits[turn].0, deposits[turn].1);
-                    }
-                }
-                let tags: [u32; LOADS] =
-                    deposits.map(|(cell, _)| simt.peek_shared(tag_of(cell % SLOTS)));
                 for turn in 0..LOADS {
-                    put::<F, S>(simt, cells, deposits[turn], tags[turn]);
+                    let position = (job.first_position + step.times(rows[turn]).index) as u64;
+                    let deposit = match number == F::TABLE.deposits {
+                        true => Some((F::TABLE.cells, 1)),
+                        false => F::deposit(values[turn], position, number, job.options.typed()),
+                    };
+                    let Some((cell, amount)) = deposit else { break };
+                    let (cell, mut amount) =
+                        (cell * groups + ids[turn], if ids[turn] < groups { amount } else { 0 });
+                    if is_crowded {
+                        rarely();
+                        amount = thin_out::<F, S>(simt, cell, amount);
+                    }
+                    put::<F, S>(simt, cells, cell, amount);
                 }
             }
             first += TRIP as u32;
@@ -241,13 +213,13 @@ unsafe fn deposit<F: Fold, S: Machine>(simt: &S, params: &Params) {
         simt.sync_threads();
         let mut slot = thread;
         while slot < SLOTS {
-            let half = |index: u32| u64::from(simt.load_shared::<u32>(index * 4));
+            let half = |index: u32| i64::from(simt.load_shared::<u32>(index * 4) as i32);
             let amount = match F::TABLE.adds {
-                true => half(SLOTS + slot) << 32 | half(slot),
+                true => (half(SLOTS + slot) << 32).wrapping_add(half(slot)) as u64,
                 false => simt.load_shared(slot * 8),
             };
             if amount != 0 {
-                let tag: u32 = simt.load_shared(tag_of(slot));
+                let tag: u32 = simt.load_shared(SLOTS * 8 + slot * 4);
                 send::<F, S>(simt, cells + u64::from(tag - 1) * 8, amount);
             }
             slot += BLOCK;
@@ -280,9 +252,8 @@ impl Kernel for Table {
             let (column, group) = params.groups.divide(index);
             if column < sheet.columns.count {
                 let first = params.cells_of::<F>(column) + group * 8;
-                let cell = |number: u32| {
-                    simt.load_input(first + u64::from(number * (sheet.groups + 1)) * 8)
-                };
+                let cell =
+                    |number: u32| simt.load_input(first + u64::from(number * sheet.groups) * 8);
                 let rows = if params.counts::<F>() { cell(F::TABLE.cells) } else { sheet.rows };
                 let state = F::collect(cell, sheet.job.options.typed());
                 sheet.emit::<F, S>(

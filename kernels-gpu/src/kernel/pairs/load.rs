@@ -2,22 +2,21 @@
 
 use core::array::from_fn;
 
-use super::Second;
 use crate::dtype::DType;
 use crate::element::{Element, widen_any};
 use crate::math::opaque;
 use crate::number::Number;
 use crate::simt::{Address, Machine, Vector};
 
-/// What a kernel's packets are. All but the types are known when it is compiled.
+/// What a kernel's packets are. Its first two fields are known when it is compiled.
 #[derive(Clone, Copy)]
-pub(super) struct Packets<'a> {
+pub(super) struct Packets {
     /// Elements in each. With more than one, both inputs are of the fold's own class, or the second is a mask.
     pub len: usize,
     pub is_mask: bool,
-    /// The type of the first input.
-    pub first: DType,
-    pub second: &'a Second,
+    /// Whether one element of the second input stands for all of a packet.
+    pub repeats: bool,
+    pub types: [DType; 2],
 }
 
 /// So many `bytes`, up to the `most` that the compiler must allow for, from each of `N` addresses `gap` apart.
@@ -52,7 +51,7 @@ unsafe fn load_each<S: Machine, const N: usize>(
     }
 }
 
-impl Packets<'_> {
+impl Packets {
     /// Whether each input may be of any type.
     #[inline(always)]
     fn are_mixed(self) -> bool {
@@ -71,18 +70,18 @@ impl Packets<'_> {
         gaps: [i64; 2],
         is_wanted: impl Fn(usize) -> bool + Copy,
     ) -> [[Vector; N]; 2] {
-        let (a, b, Self { len, is_mask, first, second }) = ((a, gaps[0]), (b, gaps[1]), self);
+        let (a, b, Self { len, is_mask, repeats, types }) = ((a, gaps[0]), (b, gaps[1]), self);
         let (size, most) = (if is_mask { 1 } else { E::SIZE }, size_of::<E::Value>().min(8));
         // SAFETY: the caller's contract.
         unsafe {
             if self.are_mixed() {
-                let a = load_each(simt, a, (first.size(), most), is_wanted);
-                return [a, load_each(simt, b, (second.dtype.size(), most), is_wanted)];
+                let a = load_each(simt, a, (types[0].size(), most), is_wanted);
+                return [a, load_each(simt, b, (types[1].size(), most), is_wanted)];
             }
             let a = load_each(simt, a, (len * E::SIZE, 16), is_wanted);
-            if len > 1 && second.repeats.is_on() {
-                let ones = u32::MAX / (u32::MAX >> (32 - 8 * size.min(4)));
-                [a, load_each(simt, b, (size, 4), is_wanted).map(|[bits, ..]| [bits * ones; 4])]
+            if len > 1 && repeats {
+                let copies = if size == 2 { 0x1_0001 } else { 1 };
+                [a, load_each(simt, b, (size, 4), is_wanted).map(|[bits, ..]| [bits * copies; 4])]
             } else {
                 [a, load_each(simt, b, (len * size, 16), is_wanted)]
             }
@@ -92,8 +91,8 @@ impl Packets<'_> {
     /// The first `LEN` values of a packet of each input.
     #[inline(always)]
     pub fn along<E: Element, const LEN: usize>(self, [a, b]: [Vector; 2]) -> [[E::Value; LEN]; 2] {
-        let (a, beside) = (E::unpack(a, self.first), E::unpack(b, self.first));
-        let second = |index: usize| if self.is_mask { flag(b, index) } else { beside[index] };
+        let (a, beside) = (E::unpack(a, self.types[0]), E::unpack(b, self.types[0]));
+        let second = |index: usize| if self.is_mask { self.flag(b, index) } else { beside[index] };
         [from_fn(|index| a[index]), from_fn(second)]
     }
 
@@ -106,26 +105,27 @@ impl Packets<'_> {
     ) -> [[E::Value; N]; 2] {
         if self.are_mixed() {
             let bits = |vector: Vector| u64::from(vector[0]) | u64::from(vector[1]) << 32;
-            return [widen_any(a.map(bits), self.first), widen_any(b.map(bits), self.second.dtype)];
+            return [widen_any(a.map(bits), self.types[0]), widen_any(b.map(bits), self.types[1])];
         }
         // Each is widened only when it is wanted, which halves the registers that halves take.
         let mut values = [[Number::ZERO; N]; 2];
         let value = |packet: Vector| match E::SIZE {
             2 if self.len > 1 => {
-                E::unpack([opaque(packet[index / 2]), 0, 0, 0], self.first)[index % 2]
+                E::unpack([opaque(packet[index / 2]), 0, 0, 0], self.types[0])[index % 2]
             }
-            _ => E::unpack(packet, self.first)[index],
+            _ => E::unpack(packet, self.types[0])[index],
         };
         for load in 0..N {
             values[0][load] = value(a[load]);
-            values[1][load] = if self.is_mask { flag(b[load], index) } else { value(b[load]) };
+            values[1][load] = if self.is_mask { self.flag(b[load], index) } else { value(b[load]) };
         }
         values
     }
-}
 
-/// Byte number `index` of `mask`, as a value that is zero if the byte is.
-#[inline(always)]
-fn flag<V: Number>(mask: Vector, index: usize) -> V {
-    if mask[index / 4] & 0xff << (index % 4 * 8) == 0 { V::ZERO } else { V::HIGHEST }
+    /// Byte number `index` of `mask`, as a value that is zero if the byte is.
+    #[inline(always)]
+    fn flag<V: Number>(self, mask: Vector, index: usize) -> V {
+        let bits = if self.repeats { u32::MAX } else { 0xff << (index % 4 * 8) };
+        if mask[index / 4] & bits == 0 { V::ZERO } else { V::HIGHEST }
+    }
 }

@@ -25,9 +25,9 @@ use crate::collective::merge_grid;
 use crate::dtype::DType;
 use crate::element::Element;
 use crate::fold::{Fold, Kernels, Positions};
-use crate::index::{Axes, Offset};
+use crate::index::Axes;
 use crate::math::opaque;
-use crate::options::Flag;
+use crate::options::{Flag, Options};
 use crate::simt::{Address, Machine};
 use crate::state::masked::{COUNT_BYTES, Masked};
 
@@ -42,6 +42,8 @@ pub struct Params {
     pub vacancy: Vacancy,
     /// From one output of a packet to the next, in the result.
     pub output_step: i64,
+    /// Bytes from one of a thread's packets to its next, in each input.
+    pub gaps: [i64; 2],
     /// The first input. Its axes count packets.
     pub walk: walk::Params,
     /// The second.
@@ -72,12 +74,83 @@ pub const fn state_size<F: Fold>(kind: Kind) -> usize {
     if matches!(kind, Kind::PairColumns) { COLUMNS * one } else { one }
 }
 
-/// One pass of the binary fold `G`, whose second input may be a mask. A packet has `WIDTH` elements of each of
-/// `OUTPUTS` outputs, and a thread has `LOADS` of them in flight. Tells whether this block finished the outputs.
+/// The states that this thread makes of its share of `output`, by the binary fold `G`. A packet has `WIDTH`
+/// elements of each of `OUTPUTS` outputs, and a thread has `LOADS` of them in flight.
+///
+/// # Safety
+/// As [`Kernel::run`], and `output` is the walker's.
+#[cfg_attr(target_arch = "nvptx64", inline(always))]
+#[allow(clippy::needless_range_loop, reason = "an iterator may put them in local memory")]
+unsafe fn read<
+    G: Fold,
+    S: Machine,
+    const WIDTH: usize,
+    const OUTPUTS: usize,
+    const LOADS: usize,
+>(
+    simt: &S,
+    Params { walk, second, gaps, .. }: &Params,
+    (walker, output): (&Walker<false>, u64),
+    packets: Packets,
+    options: &Options<G::Params>,
+) -> [G::State; OUTPUTS] {
+    let (job, spread, mut states) = (&walk.job, &walk.spread, [G::identity(); OUTPUTS]);
+    let firsts = [
+        job.input.wrapping_add_signed(walk.outputs.locate(output).data),
+        second.address.wrapping_add_signed(second.outputs.locate(output).data),
+    ];
+    let (mut run, (first, spacing)) = (u64::from(walker.run), walker.evenly(spread));
+    let step = walk.run.step.times(spacing.into()).index;
+    while run < walk.runs.count {
+        let start = walk.runs.locate(run) + walk.run.step.times(first.into());
+        let beside = second.runs.locate(run).data + second.stride.wrapping_mul(first.into());
+        let mut addresses =
+            [firsts[0].wrapping_add_signed(start.data), firsts[1].wrapping_add_signed(beside)];
+        let mut position = job.first_position + start.index;
+        let mut left = walk.run.extent as i64 - i64::from(first);
+        while left > 0 {
+            // SAFETY: the wanted packets are in the run. The others are zeros, which change nothing.
+            let loaded: [[_; LOADS]; 2] = unsafe {
+                if WIDTH * OUTPUTS > 1 && left > i64::from((LOADS as u32 - 1) * spacing) {
+                    packets.load::<G::Element, S, LOADS>(simt, &mut addresses, *gaps, |_| true)
+                } else {
+                    let left = opaque(left.min(u32::MAX.into()) as u32);
+                    let is_wanted = |load: usize| load as u32 * spacing < left;
+                    packets.load::<G::Element, S, LOADS>(simt, &mut addresses, *gaps, is_wanted)
+                }
+            };
+            for each in 0..if WIDTH == 1 { OUTPUTS } else { LOADS } {
+                if const { WIDTH == 1 } {
+                    let mut batch = packets.across::<G::Element, LOADS>(&loaded, each);
+                    let positions = Positions { first: position, step };
+                    G::absorb(&mut states[each], batch.as_flattened_mut(), positions, options);
+                } else {
+                    let mut batch =
+                        packets.along::<G::Element, WIDTH>([loaded[0][each], loaded[1][each]]);
+                    let (first, step) =
+                        (position + step * each as i64, walk.run.step.index / WIDTH as i64);
+                    G::absorb(
+                        &mut states[0],
+                        batch.as_flattened_mut(),
+                        Positions { first, step },
+                        options,
+                    );
+                }
+            }
+            (left, position) =
+                (left - i64::from(LOADS as u32 * spacing), position + step * LOADS as i64);
+        }
+        run += u64::from(spread.runs_at_once);
+    }
+    states
+}
+
+/// One pass of `G`, whose second input may be a mask. Tells whether this block finished the outputs.
 ///
 /// # Safety
 /// As [`Kernel::run`], for every thread of the block.
 #[cfg_attr(target_arch = "nvptx64", inline(always))]
+#[allow(clippy::needless_range_loop, reason = "an iterator may put them in local memory")]
 unsafe fn pass<
     G: Fold,
     S: Machine,
@@ -90,57 +163,36 @@ unsafe fn pass<
     is_mask: bool,
     pass: u32,
 ) -> bool {
-    #![allow(clippy::needless_range_loop, reason = "an iterator may put them in local memory")]
     let Params { walk, second, .. } = params;
-    let (job, spread, walker) = (&walk.job, &walk.spread, Walker::<false>::new(simt, walk));
+    let (job, walker) = (&walk.job, Walker::<false>::new(simt, walk));
     let mut states = Several::<G, OUTPUTS>::identity();
     if let Some(output) = walker.output(walk, pass) {
-        let firsts = [
-            job.input.wrapping_add_signed(walk.outputs.locate(output).data),
-            second.address.wrapping_add_signed(second.outputs.locate(output).data),
-        ];
-        let (mut run, (first, spacing)) = (u64::from(walker.run), walker.evenly(spread));
-        let Offset { data: gap, index: step } = walk.run.step.times(spacing.into());
-        let gaps = [gap, second.stride.wrapping_mul(spacing.into())];
-        while run < walk.runs.count {
-            let start = walk.runs.locate(run) + walk.run.step.times(first.into());
-            let beside = second.runs.locate(run).data + second.stride.wrapping_mul(first.into());
-            let mut addresses =
-                [firsts[0].wrapping_add_signed(start.data), firsts[1].wrapping_add_signed(beside)];
-            let (mut index, mut position) = (u64::from(first), job.first_position + start.index);
-            while index < walk.run.extent {
-                let left = opaque((walk.run.extent - index).min(u32::MAX.into()) as u32);
-                let is_wanted = |load: usize| load as u32 * spacing < left;
-                let packets =
-                    Packets { len: WIDTH * OUTPUTS, is_mask, first: job.options.input, second };
-                // SAFETY: the wanted packets are in the run. The others are zeros, which change nothing.
-                let loaded = unsafe {
-                    packets.load::<G::Element, S, LOADS>(simt, &mut addresses, gaps, is_wanted)
-                };
-                let options = job.options.typed();
-                for each in 0..if WIDTH == 1 { OUTPUTS } else { LOADS } {
-                    if const { WIDTH == 1 } {
-                        let mut batch = packets.across::<G::Element, LOADS>(&loaded, each);
-                        let positions = Positions { first: position, step };
-                        G::absorb(&mut states[each], batch.as_flattened_mut(), positions, options);
-                    } else {
-                        let mut batch =
-                            packets.along::<G::Element, WIDTH>([loaded[0][each], loaded[1][each]]);
-                        let (first, step) =
-                            (position + step * each as i64, walk.run.step.index / WIDTH as i64);
-                        G::absorb(
-                            &mut states[0],
-                            batch.as_flattened_mut(),
-                            Positions { first, step },
-                            options,
-                        );
-                    }
-                }
-                (index, position) =
-                    (index + LOADS as u64 * u64::from(spacing), position + step * LOADS as i64);
+        let (len, repeats, options) = (WIDTH * OUTPUTS, second.repeats.is_on(), &job.options);
+        let packets = Packets { len, is_mask, repeats, types: [options.input, second.dtype] };
+        // Halves leave no time to test options, or each flag of a mask that repeats: they get a loop for that.
+        let is_plain = !options.skip_nan.is_on() && (repeats || !is_mask);
+        // SAFETY: the caller's contract.
+        states = unsafe {
+            if const { G::Element::SIZE == 2 && WIDTH * OUTPUTS > 1 } && is_plain {
+                let packets = Packets { repeats: repeats || is_mask, ..packets };
+                let options = Options { skip_nan: Flag::OFF, ..*options };
+                read::<G, S, WIDTH, OUTPUTS, LOADS>(
+                    simt,
+                    params,
+                    (&walker, output),
+                    packets,
+                    options.typed(),
+                )
+            } else {
+                read::<G, S, WIDTH, OUTPUTS, LOADS>(
+                    simt,
+                    params,
+                    (&walker, output),
+                    packets,
+                    options.typed(),
+                )
             }
-            run += u64::from(spread.runs_at_once);
-        }
+        };
     }
     // Found again, which is cheaper than holding them in registers through the loop.
     let (walker, seat) =
