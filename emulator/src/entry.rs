@@ -6,7 +6,7 @@ use bytemuck::checked::{self, CheckedBitPattern};
 use warpfold_kernels::dtype::DType;
 use warpfold_kernels::entry::{PerKernel, is_compiled};
 use warpfold_kernels::fold::{Count, Fold, Kernels, Positions, Rereadable, Table, Value, Work};
-use warpfold_kernels::kernel::groups::{carry, search, segments, sort, table};
+use warpfold_kernels::kernel::groups::{carry, segments, table};
 use warpfold_kernels::kernel::{
     Helper, Kernel, columns, list, pairs, recompute, rows, short, small, strided,
 };
@@ -45,8 +45,13 @@ pub const fn launchers<F: Fold>() -> Launchers {
     [all::<F>(), all::<F::Exact>()]
 }
 
-/// The launchers of `entry::HELPERS`.
-pub static HELPERS: [Launcher; 2] = [launch_helper::<search::Search>, launch_helper::<sort::Sort>];
+macro_rules! helpers {
+    ($(($name:ident, $helper:ty))*) => {
+        /// The launchers of `entry::HELPERS`.
+        pub static HELPERS: &[Launcher] = &[$(launch_helper::<$helper>),*];
+    };
+}
+warpfold_kernels::with_helpers!(helpers);
 
 /// A fold of the catalog. Its entries are compiled here, and not again with each change to the host.
 pub trait BuiltIn {
@@ -78,7 +83,7 @@ pub fn launch_entry(
 ) -> Result<Report, Fault> {
     let launchers = ALL.iter().flat_map(|&(has_exact, both)| &both[..1 + usize::from(has_exact)]);
     let mut entries =
-        warpfold_kernels::entry::entries().zip(launchers.flatten().flatten().chain(&HELPERS));
+        warpfold_kernels::entry::entries().zip(launchers.flatten().flatten().chain(HELPERS));
     let (_, launch) = entries
         .find(|(entry, _)| entry.name == name)
         .ok_or_else(|| Fault::UnknownEntry(name.to_owned()))?;

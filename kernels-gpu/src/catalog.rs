@@ -90,6 +90,10 @@ macro_rules! op_enum {
         #[non_exhaustive]
         pub enum Op {
             $(#[doc = $summary] $variant,)*
+            /// The middle element, or the mean of the two middle ones; NaN when empty.
+            Median = 0xff00,
+            /// The value that a given share of the elements lie below; NaN when empty.
+            Quantile,
             /// Stands for any op of the caller's own. It is not among [`ALL`](Self::ALL).
             Custom = 0xffff,
         }
@@ -98,12 +102,12 @@ macro_rules! op_enum {
             /// Those of two inputs come last.
             const BUILT_IN: &'static [Self] = &[$(Self::$variant),*];
 
-            /// The description of a built-in op.
+            /// The description of a built-in op that has a fold.
             #[doc(hidden)]
             pub const fn operation(self) -> Option<&'static Operation> {
                 match self {
                     $(Self::$variant => Some(&crate::ops::$file::$operation),)*
-                    Self::Custom => None,
+                    Self::Median | Self::Quantile | Self::Custom => None,
                 }
             }
 
@@ -112,6 +116,8 @@ macro_rules! op_enum {
             pub const fn summary(self) -> &'static str {
                 match self {
                     $(Self::$variant => $summary.trim_ascii(),)*
+                    Self::Median => "The middle element, or the mean of the two middle ones; NaN when empty.",
+                    Self::Quantile => "The value that a share q of the elements lie below; NaN when empty.",
                     Self::Custom => "An op of the caller's own.",
                 }
             }
@@ -121,22 +127,27 @@ macro_rules! op_enum {
 catalog!(op_enum);
 
 impl Op {
-    /// Every built-in op of one input.
+    /// Every built-in op that folds one input.
     pub const ALL: &'static [Self] = Self::BUILT_IN.split_at(Self::Dot as usize).0;
     /// Every built-in op of two inputs.
     pub const OF_PAIRS: &'static [Self] = Self::BUILT_IN.split_at(Self::Dot as usize).1;
+    /// The ops that select elements by rank. They take no groups, lists or second input, and have no
+    /// partial results.
+    pub const OF_RANKS: &'static [Self] = &[Self::Median, Self::Quantile];
 
     /// The name that the command line uses.
     pub const fn name(self) -> &'static str {
-        match self.operation() {
-            Some(operation) => operation.name,
-            None => "a custom op",
+        match (self.operation(), self) {
+            (Some(operation), _) => operation.name,
+            (None, Self::Median) => "median",
+            (None, Self::Quantile) => "quantile",
+            (None, _) => "a custom op",
         }
     }
 
     /// The built-in op whose [`name`](Self::name) this is.
     pub fn from_name(name: &str) -> Option<Self> {
-        Self::BUILT_IN.iter().copied().find(|op| op.name() == name)
+        Self::BUILT_IN.iter().chain(Self::OF_RANKS).copied().find(|op| op.name() == name)
     }
 
     /// The names of the values that an op gives for each output, if it gives several in one read of

@@ -32,7 +32,7 @@ macro_rules! with_kernels {
     };
 }
 
-/// Calls `$callback! { (name, Helper) ... }`, in the order of [`Kind`].
+/// Calls `$callback! { (name, Helper) ... }`, in the order of [`Kind`] and then of width.
 #[doc(hidden)]
 #[macro_export]
 macro_rules! with_helpers {
@@ -40,24 +40,27 @@ macro_rules! with_helpers {
         $callback! {
             (search, $crate::kernel::groups::search::Search)
             (sort, $crate::kernel::groups::sort::Sort)
+            (select8_network, $crate::select::network::Network<u8>)
+            (select16_network, $crate::select::network::Network<u16>)
+            (select32_network, $crate::select::network::Network<u32>)
+            (select64_network, $crate::select::network::Network<u64>)
+            (select8_resident, $crate::select::resident::Resident<u8>)
+            (select16_resident, $crate::select::resident::Resident<u16>)
+            (select32_resident, $crate::select::resident::Resident<u32>)
+            (select64_resident, $crate::select::resident::Resident<u64>)
+            (select8_passes, $crate::select::passes::Passes<u8>)
+            (select16_passes, $crate::select::passes::Passes<u16>)
+            (select32_passes, $crate::select::passes::Passes<u32>)
+            (select64_passes, $crate::select::passes::Passes<u64>)
         }
     };
 }
 
 macro_rules! helpers {
     ($(($name:ident, $helper:ty))*) => {
-        /// The entries of the [`Helper`]s, in the order of [`Kind`].
-        pub const HELPERS: [Entry; 2] = [$(Entry {
-            name: concat!("helper_", stringify!($name)),
-            kind: <$helper as Helper>::KIND,
-            params_size: size_of::<<$helper as Helper>::Params>(),
-            state_size: 0,
-            blocks_per_multiprocessor: 4,
-            usual_result: None,
-            work: Work::LIGHT,
-            digit_bytes: 0,
-            cells: 0,
-        }),*];
+        /// The entries of the [`Helper`]s, as [`with_helpers`] lists them.
+        pub const HELPERS: &[Entry] =
+            &[$(Entry::helper::<$helper>(concat!("helper_", stringify!($name)))),*];
     };
 }
 with_helpers!(helpers);
@@ -110,6 +113,21 @@ impl Entry {
         }
     }
 
+    /// The entry of helper `H`.
+    pub const fn helper<H: Helper>(name: &'static str) -> Self {
+        Self {
+            name,
+            kind: H::KIND,
+            params_size: size_of::<H::Params>(),
+            state_size: 0,
+            blocks_per_multiprocessor: H::RESIDENT_BLOCKS,
+            usual_result: None,
+            work: Work::LIGHT,
+            digit_bytes: 0,
+            cells: 0,
+        }
+    }
+
     const fn running<F: Fold, K: Kernel>(name: &'static str) -> Self {
         Self {
             name,
@@ -149,7 +167,7 @@ pub const fn is_compiled<F: Fold>(kind: Kind) -> bool {
         Kind::Carry => !F::MAY_DOUBT,
         Kind::Table => F::TABLE.cells > 0,
         Kind::List => F::TAKES_LISTS,
-        Kind::Search | Kind::Sort => false,
+        Kind::Search | Kind::Sort | Kind::Network | Kind::Resident | Kind::Passes => false,
     }
 }
 
@@ -216,7 +234,7 @@ pub fn built_in() -> impl Iterator<Item = (&'static str, Entry)> + Clone {
     TABLE
         .iter()
         .flat_map(|(fold, entries)| entries.iter().flatten().flatten().map(|&entry| (*fold, entry)))
-        .chain(HELPERS.map(|entry| ("helpers", entry)))
+        .chain(HELPERS.iter().map(|&entry| ("helpers", entry)))
 }
 
 /// How the names start of the entries of a fold, or of its exact counterpart.

@@ -96,10 +96,10 @@ macro_rules! export_entry {
 macro_rules! export_helpers {
     ($(($name:ident, $helper:ty))*) => {$(
         const _: () = {
-            use crate::kernel::{Helper, Kind};
+            use crate::kernel::Helper;
             crate::export_entry! {
                 concat!("helper_", stringify!($name)),
-                Some(crate::entry::HELPERS[<$helper>::KIND as usize - Kind::Search as usize]),
+                Some(crate::entry::Entry::helper::<$helper>(stringify!($name))),
                 <$helper as Helper>::Params,
                 <$helper as Helper>::run
             }

@@ -32,6 +32,7 @@ pub mod ops;
 pub mod options;
 #[cfg(target_arch = "nvptx64")]
 pub mod ptx;
+pub mod select;
 pub mod simt;
 pub mod state;
 

@@ -56,10 +56,12 @@ pub trait Kernel {
     unsafe fn run<F: Fold, S: Machine>(simt: &S, params: &Self::Params);
 }
 
-/// A kernel that prepares the work of others. It has no fold, and so is compiled once.
+/// A kernel that has no fold. It prepares the work of others, or [`select`](crate::select)s.
 pub trait Helper {
     /// Which it is.
     const KIND: Kind;
+    /// Blocks of it that a multiprocessor must have registers for.
+    const RESIDENT_BLOCKS: u32 = 4;
     /// Its one parameter.
     type Params: NoUninit + CheckedBitPattern;
 
@@ -103,6 +105,12 @@ pub enum Kind {
     Search,
     /// [`groups::sort`], a [`Helper`].
     Sort,
+    /// [`select::network`](crate::select::network), a [`Helper`].
+    Network,
+    /// [`select::resident`](crate::select::resident), a [`Helper`].
+    Resident,
+    /// [`select::passes`](crate::select::passes), a [`Helper`].
+    Passes,
 }
 
 /// What every kernel's parameters start with.

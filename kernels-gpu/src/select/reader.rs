@@ -1,0 +1,147 @@
+//! Reads the keys of a tile's outputs, a batch at a time and in no particular order.
+
+use core::array::from_fn;
+
+use bytemuck::{CheckedBitPattern, NoUninit};
+
+use super::key::{Order, Stored, Unsigned};
+use crate::BLOCK;
+use crate::index::Axes;
+use crate::options::Flag;
+use crate::simt::{Address, Machine, Vector};
+
+/// Elements that a thread has in flight at once.
+pub const BATCH: usize = 16;
+
+/// How a block reads. It loads *packets*, which are single elements or whole vectors of them.
+#[derive(Clone, Copy, Debug, NoUninit, CheckedBitPattern)]
+#[repr(C)]
+pub struct Reader {
+    /// log2 of the threads that share an output: its *members*.
+    pub member_bits: u32,
+    /// log2 of the elements in a packet.
+    pub packet_bits: u32,
+    /// Whether neighbouring threads take neighbouring outputs, and not the same one.
+    pub is_columnar: Flag,
+    /// Zero.
+    pub padding: u32,
+    /// The packets of one output.
+    pub packets: Axes,
+}
+
+impl Reader {
+    /// Outputs in a tile.
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
+    pub fn slots(&self) -> u32 {
+        BLOCK >> self.member_bits
+    }
+
+    /// How many batches each member must read for an output to be covered.
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
+    pub fn trips(&self) -> u64 {
+        ((self.packets.count - 1) >> self.trip_bits()) + 1
+    }
+
+    /// log2 of the packets in a batch of every member.
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
+    fn trip_bits(&self) -> u32 {
+        self.member_bits + BATCH.ilog2() - self.packet_bits
+    }
+
+    /// Which output of the tile `thread` reads, and as which member.
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
+    pub(super) fn seat(&self, thread: u32) -> (u32, u32) {
+        match self.is_columnar.is_on() {
+            true => (thread & (self.slots() - 1), thread >> (BLOCK.ilog2() - self.member_bits)),
+            false => (thread >> self.member_bits, thread & ((1 << self.member_bits) - 1)),
+        }
+    }
+
+    /// The keys that `member` reads on `trip`, of the output that begins at `start`. Where the elements
+    /// run out, the greatest key follows.
+    ///
+    /// # Safety
+    /// That output's elements are readable.
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
+    pub(super) unsafe fn batch<B: Stored, S: Machine>(
+        &self,
+        simt: &S,
+        order: &Order,
+        start: Address,
+        (trip, member): (u64, u32),
+    ) -> [B::Key; BATCH] {
+        let first = (trip << self.trip_bits()) + u64::from(member);
+        let left = self.packets.count.saturating_sub(first).min(u32::MAX.into()) as u32;
+        let skipped = |packet: usize| (packet as u32) << self.member_bits;
+        let exists = |packet: usize| skipped(packet) < left;
+        // SAFETY: the caller's contract, and these are the addresses of the packets that exist.
+        unsafe {
+            if let Some(step) = self.packets.only_step() {
+                let at = start.wrapping_add_signed(step.times(first).data);
+                let hop = (step.data as u64) << self.member_bits;
+                let address = |packet: usize| at.wrapping_add(hop.wrapping_mul(packet as u64));
+                if exists((BATCH >> self.packet_bits) - 1) {
+                    // Nearly every batch is full, and then needs no tests.
+                    return self.load::<B, S>(simt, order, address, |_| true);
+                }
+                self.load::<B, S>(simt, order, address, exists)
+            } else {
+                let offset = |packet| self.packets.locate(first + u64::from(skipped(packet))).data;
+                let address = |packet: usize| start.wrapping_add_signed(offset(packet));
+                self.load::<B, S>(simt, order, address, exists)
+            }
+        }
+    }
+
+    /// # Safety
+    /// Each packet that `exists` is readable at its `address`, and all are aligned alike.
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
+    unsafe fn load<B: Stored, S: Machine>(
+        &self,
+        simt: &S,
+        order: &Order,
+        address: impl Fn(usize) -> Address,
+        exists: impl Fn(usize) -> bool,
+    ) -> [B::Key; BATCH] {
+        let (size, per_vector) = (size_of::<B>(), size_of::<Vector>() / size_of::<B>());
+        let keys = |stored: [B; BATCH], per_packet: usize| {
+            from_fn(|index| {
+                let key = order.key::<B, _>(B::Key::of(stored[index].into()));
+                if exists(index / per_packet) { key } else { B::Key::MAX }
+            })
+        };
+        // SAFETY: the caller's contract.
+        unsafe {
+            if self.packet_bits == 0 {
+                return keys(from_fn(|index| simt.load_ahead(address(index), exists(index))), 1);
+            }
+            let (mut at, mut vector) = (0, [0; 4]);
+            // A plan does not know where its input will start.
+            let stored = if address(0).is_multiple_of(size_of::<Vector>() as u64) {
+                from_fn(|index| {
+                    let (packet, within) = (index / per_vector, index % per_vector);
+                    if within == 0 {
+                        vector = simt.load_ahead(address(packet), exists(packet));
+                    }
+                    item(&vector, within)
+                })
+            } else {
+                from_fn(|index| {
+                    let (packet, within) = (index / per_vector, index % per_vector);
+                    if within == 0 {
+                        at = address(packet);
+                    }
+                    simt.load_ahead(at.wrapping_add((within * size) as u64), exists(packet))
+                })
+            };
+            keys(stored, per_vector)
+        }
+    }
+}
+
+/// Number `index` of the `T`s in `vector`.
+#[cfg_attr(target_arch = "nvptx64", inline(always))]
+pub(super) fn item<T: bytemuck::Pod>(vector: &Vector, index: usize) -> T {
+    let bytes = &bytemuck::bytes_of(vector)[index * size_of::<T>()..];
+    bytemuck::pod_read_unaligned(&bytes[..size_of::<T>()])
+}

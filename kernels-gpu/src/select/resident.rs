@@ -1,0 +1,263 @@
+//! Outputs whose keys fit in shared memory, and so are read once. The members of each hold its keys, and
+//! up to a warp of them are the team that searches for one quantile after another.
+//!
+//! A search stops early, once the key that it wants is the last in its interval. That key and the next
+//! are then the two on either side of the interval's end.
+
+use core::array::from_fn;
+use core::marker::PhantomData;
+
+use bytemuck::{CheckedBitPattern, NoUninit, Zeroable};
+
+use super::Task;
+use super::histogram::{Interval, Search, Seat, Teams};
+use super::key::{Stored, Unsigned};
+use super::reader::{BATCH, Reader, item};
+use crate::BLOCK;
+use crate::collective::merge_values;
+use crate::kernel::{Helper, Kind};
+use crate::math::opaque;
+use crate::simt::{Machine, Vector, WARP};
+
+const VECTOR: u32 = size_of::<Vector>() as u32;
+
+/// The kernel's parameters.
+#[derive(Clone, Copy, Debug, NoUninit, CheckedBitPattern)]
+#[repr(C)]
+pub struct Params {
+    /// What to find.
+    pub task: Task,
+    /// How to read.
+    pub reader: Reader,
+}
+
+impl Params {
+    /// With eight bins for each lane, a round's sums cost about as much as its counting.
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
+    fn teams(&self) -> Teams {
+        let lane_bits = self.reader.member_bits.min(WARP.ilog2());
+        Teams { count: self.reader.slots(), lane_bits, digit_bits: lane_bits + 3 }
+    }
+
+    /// log2 of an output's *crews*: its warps, or all its members if they are fewer.
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
+    fn crew_bits(&self) -> u32 {
+        self.reader.member_bits - self.teams().lane_bits
+    }
+
+    /// The output that this thread holds keys of, and its lane in its crew. Also whether that crew is the team.
+    /// Which it is varies, to share the work among a multiprocessor's schedulers.
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
+    fn seat<S: Machine>(&self, simt: &S) -> (Seat, bool) {
+        let (thread, lane_bits) = (simt.thread_idx_x(), self.teams().lane_bits);
+        let (slot, crew) = (thread >> self.reader.member_bits, thread >> lane_bits);
+        let is_team = (crew + slot + simt.block_idx_x()) & ((1 << self.crew_bits()) - 1) == 0;
+        ((slot, thread & ((1 << lane_bits) - 1)), is_team)
+    }
+
+    /// The vectors of keys that each thread holds: enough for a multiple of four keys of `key_size` bytes.
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
+    fn vectors(&self, key_size: usize) -> u32 {
+        let packets = ((self.reader.packets.count as u32 - 1) >> self.reader.member_bits) + 1;
+        (packets << self.reader.packet_bits).div_ceil(4) * (key_size as u32 / 4)
+    }
+
+    /// Where the bounds of a crew are. They follow what the teams take.
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
+    fn bounds(&self, crew: u32) -> u32 {
+        self.teams().shared_bytes() + crew * VECTOR
+    }
+
+    /// Where vector number `index` of the keys of `thread` is. They follow the bounds.
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
+    fn keys(&self, thread: u32, index: u32) -> u32 {
+        self.bounds(BLOCK >> self.teams().lane_bits) + (index * BLOCK + thread) * VECTOR
+    }
+
+    /// The shared memory that a block needs, for keys of `key_size` bytes.
+    pub fn shared_bytes(&self, key_size: usize) -> u32 {
+        self.keys(0, self.vectors(key_size))
+    }
+
+    /// Gives the members of each output its keys.
+    ///
+    /// # Safety
+    /// As [`Helper::run`], and a barrier follows.
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
+    unsafe fn stage<B: Stored, S: Machine>(&self, simt: &S, first_output: u64) {
+        let Self { task, reader } = self;
+        let (slot, member) = reader.seat(simt.thread_idx_x());
+        let start = task.start_of(first_output + u64::from(slot));
+        // Any member may have them. This one spreads the stores of a column over the banks.
+        let own = slot << reader.member_bits | member;
+        let holder = own ^ (own >> reader.member_bits.max(3) & ((1 << reader.member_bits) - 1));
+        let per_vector = B::Key::PER_VECTOR;
+        let (per_batch, vectors) = (BATCH / per_vector, self.vectors(size_of::<B::Key>()));
+        let [vectors, first] = [vectors, self.keys(holder, 0)].map(opaque);
+        for trip in 0..reader.trips() as u32 {
+            // SAFETY: the caller's contract, and each holder has one thread that writes for it.
+            unsafe {
+                let keys =
+                    reader.batch::<B, S>(simt, &task.ranking.order, start, (trip.into(), member));
+                for vector in 0..per_batch {
+                    let index = trip * per_batch as u32 + vector as u32;
+                    if index < vectors {
+                        let bytes =
+                            bytemuck::cast_slice(&keys[vector * per_vector..][..per_vector]);
+                        let vector: Vector = bytemuck::pod_read_unaligned(bytes);
+                        simt.store_shared(first + index * BLOCK * VECTOR, vector);
+                    }
+                }
+            }
+        }
+    }
+
+    /// Narrows each team's search for one `quantile`, until all can stop. Returns the low bits that are left
+    /// open, and the first key of this thread's output.
+    ///
+    /// # Safety
+    /// Every thread of the block calls this. A barrier has passed since the keys were staged, and since
+    /// the bins were cleared, as they are again afterwards.
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
+    unsafe fn search<B: Stored, S: Machine>(
+        &self,
+        simt: &S,
+        held: Held,
+        quantile: u32,
+    ) -> (u32, B::Key) {
+        let (teams, ranking) = (self.teams(), &self.task.ranking);
+        let (seat @ (team, lane), is_team) = self.seat(simt);
+        let (mut search, mut bits) = (Search::zeroed(), B::BITS);
+        loop {
+            let bins = teams.bins(team, &ranking.order, B::Key::of(search.low), bits);
+            // SAFETY: the caller's contract. Between the two barriers each lane has only its own
+            // bins, and one writes the search.
+            unsafe {
+                held.for_each(simt, |keys| bins.tally(simt, keys));
+                simt.sync_threads();
+                let mut has_more = false;
+                if is_team {
+                    let quad = |index| simt.load_shared::<Vector>(teams.quad(seat, index));
+                    let wanted = |ranked| self.task.place(quantile, ranked).rank;
+                    let goal = (ranking.count, wanted);
+                    if let Some(next) =
+                        teams.narrow::<B, u32, S>(simt, (lane, quad), (search, bits), goal)
+                    {
+                        teams.post(simt, team, next);
+                        has_more = next.has_more != 0;
+                    }
+                    teams.clear(simt, seat);
+                }
+                let goes_on = simt.sync_threads_or(has_more);
+                (search, bits) = (teams.search(simt, team), teams.bits_after(bits));
+                if !goes_on || bits == 0 {
+                    return (bits, B::Key::of(search.low));
+                }
+            }
+        }
+    }
+}
+
+/// The keys that a thread holds: where they start and end in shared memory.
+#[derive(Clone, Copy)]
+struct Held(u32, u32);
+
+impl Held {
+    /// Shows them to `visit`, four at a time.
+    ///
+    /// # Safety
+    /// A barrier has passed since they were staged.
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
+    unsafe fn for_each<K: Unsigned, S: Machine>(self, simt: &S, mut visit: impl FnMut([K; 4])) {
+        let Self(mut at, end) = self;
+        while at != end {
+            let mut vector = [0; 4];
+            visit(from_fn(|index| {
+                if index % K::PER_VECTOR == 0 {
+                    // SAFETY: the caller's contract.
+                    vector = unsafe { simt.load_shared_at(at) };
+                    at += BLOCK * VECTOR;
+                }
+                item(&vector, index % K::PER_VECTOR)
+            }));
+        }
+    }
+}
+
+/// The key that follows an interval.
+#[cfg_attr(target_arch = "nvptx64", inline(always))]
+fn end_of<K: Unsigned>(interval: Interval<K>) -> K {
+    interval.low.plus(interval.span).plus(K::of(1))
+}
+
+/// *Bounds* are the greatest and the least of some keys less an interval's end. As that wraps, they
+/// stand for the nearest key on either side of the end.
+#[cfg_attr(target_arch = "nvptx64", inline(always))]
+fn merge_bounds<K: Unsigned>(a: [K; 2], b: [K; 2]) -> [K; 2] {
+    [a[0].max(b[0]), a[1].min(b[1])]
+}
+
+/// The kernel, for elements stored as `B`.
+pub struct Resident<B>(PhantomData<B>);
+
+impl<B: Stored> Helper for Resident<B> {
+    const KIND: Kind = Kind::Resident;
+    const RESIDENT_BLOCKS: u32 = if B::BITS == 64 { 3 } else { 5 };
+    type Params = Params;
+
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
+    unsafe fn run<S: Machine>(simt: &S, params: &Params) {
+        let (task, teams, thread) = (&params.task, params.teams(), simt.thread_idx_x());
+        let (order, (seat @ (_, lane), is_team)) = (&task.ranking.order, params.seat(simt));
+        let place_of = |vector| opaque(simt.shared_base() + params.keys(thread, vector));
+        let held = Held(place_of(0), place_of(params.vectors(size_of::<B::Key>())));
+        let first_output = u64::from(simt.block_idx_x()) * u64::from(teams.count);
+        let no_bounds = [B::Key::of(0), B::Key::MAX];
+        // SAFETY: the caller's contract. Each crew writes its own bounds, between barriers, and
+        // each output is finished by one thread.
+        unsafe {
+            params.stage::<B, S>(simt, first_output);
+            if is_team {
+                teams.clear(simt, seat);
+            }
+            simt.sync_threads();
+            for quantile in 0..task.quantiles as u32 {
+                let (bits, low) = params.search::<B, S>(simt, held, quantile);
+                let (end, mut bounds) = (end_of(Interval::new(order, low, bits)), no_bounds);
+                held.for_each(simt, |keys: [B::Key; 4]| {
+                    let [a, b, c, d] = keys.map(|key| [key.minus(end); 2]);
+                    bounds =
+                        merge_bounds(merge_bounds(merge_bounds(bounds, a), b), merge_bounds(c, d));
+                });
+                bounds = merge_values(simt, teams.lane_bits, bounds, merge_bounds);
+                if lane == 0 {
+                    let wide: [u64; 2] = bounds.map(Into::into);
+                    simt.store_shared::<Vector>(
+                        params.bounds(thread >> teams.lane_bits),
+                        bytemuck::cast(wide),
+                    );
+                }
+                simt.sync_threads();
+
+                // The first threads finish an output each, so that few warps pay for it.
+                let output = first_output + u64::from(thread);
+                if thread < teams.count && output < task.kept.count {
+                    let (search, crews) = (teams.search(simt, thread), 1 << params.crew_bits());
+                    let bounds = (0..crews).fold(no_bounds, |bounds, crew| {
+                        let wide: Vector = simt.load_shared(params.bounds(thread * crews + crew));
+                        merge_bounds(bounds, bytemuck::cast::<_, [u64; 2]>(wide).map(B::Key::of))
+                    });
+                    let end = end_of(Interval::new(order, B::Key::of(search.low), bits));
+                    let [last, next] = bounds.map(|bound| bound.plus(end).into());
+                    let keys = [last, if search.has_more != 0 { last } else { next }];
+                    let place = task.place(quantile, search.ranked);
+                    task.store(
+                        simt,
+                        (output, quantile),
+                        task.ranking.result(place, search.ranked, keys),
+                    );
+                }
+            }
+        }
+    }
+}
