@@ -18,6 +18,7 @@ mod output;
 mod pairs;
 mod plan;
 mod recipe;
+mod select;
 mod table;
 #[cfg(test)]
 mod tests;
@@ -39,6 +40,7 @@ pub use crate::lossless::Lossless;
 use crate::output::{Output, Results};
 pub use crate::pairs::{Operand, PairFolder, PairTask};
 pub use crate::recipe::{OnCpu, plain};
+pub use crate::select::{Elements, Passes, Selection, select};
 pub use crate::tuned::BuiltIn;
 pub use crate::widen::Widen;
 

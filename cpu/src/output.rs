@@ -182,7 +182,7 @@ impl<'a> Results<'a> {
     /// # Safety
     /// No other thread may write that value.
     #[inline(always)]
-    unsafe fn store(&self, index: usize, bits: u64, size: u32) {
+    pub unsafe fn store(&self, index: usize, bits: u64, size: u32) {
         // SAFETY: the caller's contract.
         unsafe {
             match size {

@@ -71,6 +71,8 @@ pub enum Error {
     BadGroups { problem: String },
     #[error("{problem}")]
     BadSecond { problem: String },
+    #[error("{problem}")]
+    BadQuantile { problem: String },
     #[error("a result of {result} cannot hold the fill {fill}")]
     BadFill { fill: String, result: DType },
     #[error("this list cannot be reduced: {problem}")]

@@ -38,6 +38,7 @@ mod partial;
 #[cfg_attr(not(any(feature = "gpu", feature = "emulator")), allow(dead_code))]
 mod plan;
 mod problem;
+mod quantiles;
 mod reduction;
 mod span;
 // A build with no files has little to stream.
@@ -67,6 +68,7 @@ pub use reduction::Reduction;
 pub use tensor::{Tensor, TensorView};
 pub use warpfold_kernels::catalog::Op;
 pub use warpfold_kernels::dtype::DType;
+pub use warpfold_kernels::select::Method;
 
 /// Gives arrays and slices their methods. `use warpfold::*` does not, since other crates' traits
 /// have methods of the same names, such as `argmax`.

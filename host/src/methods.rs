@@ -8,7 +8,7 @@ use crate::{Element, F8E4M3, F8E5M2, IntoAxes, Op, Reduction, Result, bf16, f16}
 pub trait ResultTypes: Element {
     /// Of sum, prod, l1 and sumsq.
     type Total: Element;
-    /// Of mean, var, std, l2, logsum and logsumexp.
+    /// Of mean, var, std, l2, logsum, logsumexp, median and quantile.
     type Float: Element;
     /// Of min and max.
     type Extreme: Element;
@@ -85,8 +85,8 @@ type Pair<V> = (V, V);
 
 /// Reductions of an array, view or slice of `T` with dimension `D`, on [`Device::auto`](crate::Device::auto).
 ///
-/// Each method takes [the axes](IntoAxes), and has the name of its op. Six end in `_over`, since
-/// `ndarray` and [`Ord`] have methods of the bare names. For other options or another device, use a
+/// Each method takes [the axes](IntoAxes), and has the name of its op. Some end in `_over`, since
+/// `ndarray`, [`Ord`] and other crates have methods of the bare names. For other options or another device, use a
 /// [`Reduction`].
 ///
 /// ```
@@ -131,12 +131,19 @@ pub trait Reduce<T: ResultTypes, D: Dimension>: sealed::Viewed<T, D> {
         var_over(ddof: f64): Var -> T::Float;
         /// The standard deviation, which divides by the count less `ddof`.
         std_over(ddof: f64): Std -> T::Float;
+        /// The middle element, or the mean of the two middle ones.
+        median_over(): Median -> T::Float;
         /// Whether some element is nonzero.
         any(): Any -> bool;
         /// Whether every element is nonzero.
         all(): All -> bool;
         /// How many elements are nonzero.
         count_nonzero(): CountNonzero -> i64;
+    }
+
+    /// The value that a share `q` of the elements lie below, by linear interpolation.
+    fn quantile_over<A: IntoAxes>(&self, axes: A, q: f64) -> Result<A::Output<T::Float, D>> {
+        to_array(self, &Reduction::quantile(q).over(axes)).map(A::output::<_, D>)
     }
 
     /// The least and the greatest element, from one read of the input.

@@ -9,11 +9,14 @@ use warpfold_kernels::index::{Axis, Offset};
 
 use crate::computation::Computation;
 use crate::layout::PerAxis;
+use crate::quantiles::Selection;
 use crate::{DType, Error, Layout, Reduction, Result, Tensor};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Problem {
     pub computation: Computation,
+    /// For a median or quantiles, what is found in place of running the computation's fold.
+    pub selection: Option<Selection>,
     /// Elements in each output.
     pub count: Count,
     /// Innermost first. Their indices count outputs.
@@ -63,6 +66,9 @@ impl Placement<'_> {
 
 impl Problem {
     pub fn new(dtype: DType, layout: &Layout, reduction: &Reduction) -> Result<Self> {
+        if reduction.selects() {
+            return Self::selecting(dtype, layout, reduction);
+        }
         let shape = layout.shape();
         let problem = Self::placed(
             dtype,
@@ -152,6 +158,7 @@ impl Problem {
 
         Ok(Self {
             computation,
+            selection: None,
             count: in_default_float_mode(|| Count::new(count)),
             kept,
             reduced,

@@ -5,6 +5,7 @@ use warpfold_kernels::operation::Operation;
 use crate::custom::CustomOp;
 use crate::groups::Fill;
 use crate::layout::PerAxis;
+use crate::quantiles::Ranks;
 use crate::{DType, Element, Error, Op, Result, Second};
 
 /// An op, the axes it runs over, and its options. Options that do not concern the op are ignored.
@@ -31,6 +32,7 @@ pub struct Reduction {
     pub(crate) out_dtype: Option<DType>,
     pub(crate) fill: Option<Fill>,
     pub(crate) ord: f64,
+    pub(crate) ranks: Ranks,
     /// The type of the second input, once it is known.
     pub(crate) second: Option<Second<DType>>,
 }
@@ -50,6 +52,7 @@ impl Reduction {
             out_dtype: None,
             fill: None,
             ord: 2.0,
+            ranks: Ranks::default(),
             second: None,
         }
     }
@@ -118,7 +121,13 @@ impl Reduction {
         self.op
     }
 
+    /// The description of an op that has a fold, as all that is built on folds needs.
     pub(crate) fn operation(&self) -> Result<&'static Operation> {
+        if self.selects() {
+            let others = "segments, groups, lists, a mask, weights or partial results";
+            let problem = format!("{} is not supported with {others}", self.op);
+            return Err(Error::BadQuantile { problem });
+        }
         let custom = self.custom.map(|custom| &custom.operation);
         custom.or(self.op.operation()).ok_or_else(|| Error::BadCustomOp {
             name: "Op::Custom",
@@ -150,14 +159,21 @@ impl Reduction {
         let kept = axes.filter_map(
             |(&extent, reduced)| if reduced { self.keepdims.then_some(1) } else { Some(extent) },
         );
+        if self.selects() {
+            return Ok(self.ranks.leading_axis().into_iter().chain(kept).collect());
+        }
         Ok(kept.chain(Some(self.operation()?.fields.len()).filter(|&fields| fields > 0)).collect())
     }
 
     /// The type of the result for an input of type `input`.
     pub fn result_dtype(&self, input: DType) -> Result<DType> {
-        let (operation, input) = (self.operation()?, self.common_type(input)?);
-        let natural = (operation.result)(input);
-        let may_change = natural.is_float() && !operation.has_fixed_options;
+        let (input, natural, is_fixed) = if self.selects() && self.second.is_none() {
+            (input, self.ranks.natural_dtype(input), false)
+        } else {
+            let (operation, input) = (self.operation()?, self.common_type(input)?);
+            (input, (operation.result)(input), operation.has_fixed_options)
+        };
+        let may_change = natural.is_float() && !is_fixed;
         match self.out_dtype {
             None => Ok(natural),
             Some(requested) if requested == natural => Ok(natural),

@@ -5,6 +5,8 @@ use crate::groups::{Grouped, Index};
 use crate::plan::{Chip, Explanation, Plan, ZEROED_BYTES};
 pub use crate::plan::{Kernel, Strategy, Tuning, Weights};
 use crate::problem::{Placement, Problem};
+use crate::span::Span;
+use crate::stream;
 use crate::{
     DType, Device, Groups, Layout, Over, Partial, Reduction, Result, Second, Tensor, TensorView,
 };
@@ -17,6 +19,19 @@ pub fn reduce_traced<'a>(
     strategy: Strategy,
 ) -> Result<(Tensor, Trace)> {
     device.reduce_with(&input.into(), reduction, &strategy)
+}
+
+/// As [`Device::reduce_within`], but in chunks on the CPU too, as for a file.
+pub fn reduce_streamed(
+    device: &Device,
+    input: &TensorView,
+    reduction: &Reduction,
+    memory: usize,
+) -> Result<Tensor> {
+    let tensor = (input.dtype(), input.layout());
+    device.run_problem(reduction, &Problem::new(tensor.0, tensor.1, reduction)?, |backend| {
+        stream::reduce(backend, &Span::of(input), tensor, reduction, memory)
+    })
 }
 
 /// As [`Device::reduce_groups`], following `strategy`.

@@ -30,6 +30,9 @@ impl Backend for Cpu {
         outputs: &mut [u8],
     ) -> Result<Trace> {
         strategy.require(strategy.kernel.is_none(), || "the CPU has no kernels".into())?;
+        if let Some(selection) = &problem.selection {
+            return self.select(input, (problem, selection), strategy, outputs);
+        }
         let computation @ Computation { fold, options, .. } = &problem.computation;
         if problem.input_bytes() == 0 {
             computation.write_empty(outputs)?;

@@ -6,7 +6,7 @@ use std::fmt;
 use warpfold_cpu::in_default_float_mode;
 use warpfold_emulator::{Grid, HELPERS, Memory, Traffic};
 use warpfold_kernels::BLOCK;
-use warpfold_kernels::kernel::Kind;
+use warpfold_kernels::entry;
 use warpfold_kernels::simt::Address;
 
 use super::{Backend, Trace};
@@ -104,10 +104,14 @@ fn run(
         if u64::from(launch.shared_bytes) > MAX_SHARED_BYTES {
             return Err(failed("it asks for more shared memory than a GPU would give it".into()));
         }
-        let kind = launch.entry.kind as usize;
         let run = match launch.fold {
-            Some(fold) => fold.emulated[kind].expect("every entry is emulated"),
-            None => HELPERS[kind - Kind::Search as usize],
+            Some(fold) => {
+                fold.emulated[launch.entry.kind as usize].expect("every entry is emulated")
+            }
+            None => {
+                let helper = entry::HELPERS.iter().position(|helper| *helper == launch.entry);
+                HELPERS[helper.expect("an entry with no fold is a helper's")]
+            }
         };
         let report =
             in_default_float_mode(|| run(&mut memory, grid, launch.bind(&buffers).bytes()))

@@ -3,6 +3,7 @@
 mod cpu;
 mod cpu_list;
 mod cpu_pairs;
+mod cpu_select;
 #[cfg(feature = "emulator")]
 mod emulator;
 

@@ -56,6 +56,7 @@ impl Request {
             Op::SumSq | Op::L2 | Op::Var | Op::Std => {
                 (reduction.result_dtype(part).is_ok(), "f16, bf16, f32 or f64")
             }
+            Op::Median | Op::Quantile => return Err(Cause::ComplexOp { op: op.name(), input }),
             _ => return Err(Cause::ComplexOp { op: reduction.operation()?.name, input }),
         };
         if !is_allowed {

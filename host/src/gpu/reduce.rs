@@ -119,12 +119,13 @@ impl Plans {
             custom,
             arguments,
             op,
+            ranks,
             fill: _,
             ord: _,
             second: _,
         } = reduction;
         let custom = (custom.map(std::ptr::from_ref), arguments.map(f64::to_bits));
-        let options = (keepdims, ddof.to_bits(), skip_nan, last_index, out_dtype);
+        let options = (keepdims, ddof.to_bits(), skip_nan, last_index, out_dtype, ranks);
         let key = self.hasher.hash_one((dtype, layout, op, custom, axes, options));
         if let Some(kept) = lock(&self.latest).get(&key)
             && (kept.dtype, &kept.layout, &kept.reduction) == (dtype, layout, reduction)

@@ -26,8 +26,11 @@ fn describe(axes: &[Axis]) -> String {
 
 impl Explanation<'_> {
     fn launch(&self, out: &mut fmt::Formatter, launch: &Launch) -> fmt::Result {
-        let Job { team, split, .. } = launch.params.job();
         writeln!(out, "kernel    {}", launch.entry.name)?;
+        if let Params::Select(select) = &launch.params {
+            return writeln!(out, "  {select}, with {} block(s)", launch.blocks);
+        }
+        let Job { team, split, .. } = launch.params.job();
         if launch.entry.kind == Kind::Recompute {
             return writeln!(
                 out,
@@ -51,6 +54,7 @@ impl Explanation<'_> {
             | Params::List(_)
             | Params::Pairs(_)
             | Params::Search { .. }
+            | Params::Select(_)
             | Params::Sort(_) => {}
             Params::Small(params) => {
                 writeln!(
@@ -96,10 +100,14 @@ impl Explanation<'_> {
 impl fmt::Display for Explanation<'_> {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         let Problem { computation, count, outputs, kept, reduced, result_shape, .. } = self.problem;
+        let name = match self.problem.selection {
+            Some(_) => computation.op.name(),
+            None => computation.operation.name,
+        };
         writeln!(
             out,
-            "{} of {}: {outputs} output(s) of {} element(s) each",
-            computation.operation.name, computation.options.input, count.elements
+            "{name} of {}: {outputs} output(s) of {} element(s) each",
+            computation.options.input, count.elements
         )?;
         writeln!(out, "result    {} {result_shape:?}", computation.options.result)?;
         writeln!(out, "kept      {}", describe(kept))?;

@@ -6,6 +6,7 @@ use warpfold_kernels::kernel::groups::sort::UNSORTED;
 use warpfold_kernels::kernel::{self, Job, Kind, groups};
 use warpfold_kernels::simt::Address;
 
+use super::select::Select;
 use super::{FLAGS_OFFSET, TALLY_OFFSET};
 use crate::definition::Definition;
 use crate::{Error, Result};
@@ -46,6 +47,7 @@ pub(crate) enum Params {
         is_sorted: bool,
     },
     Sort(groups::sort::Params),
+    Select(Select),
 }
 
 /// The job among `$params`, with their mutability.
@@ -65,7 +67,9 @@ macro_rules! job {
             }
             | Params::Carry(groups::carry::Params { sheet: groups::Sheet { job, .. }, .. })
             | Params::Table(groups::table::Params { sheet: groups::Sheet { job, .. }, .. }) => job,
-            Params::Search { .. } | Params::Sort(_) => unreachable!("a helper has no fold to run"),
+            Params::Search { .. } | Params::Sort(_) | Params::Select(_) => {
+                unreachable!("a helper has no fold to run")
+            }
         }
     };
 }
@@ -83,6 +87,7 @@ impl Params {
             Self::List(params) => bytemuck::bytes_of(params),
             Self::Search { params, .. } => bytemuck::bytes_of(params),
             Self::Sort(params) => bytemuck::bytes_of(params),
+            Self::Select(params) => params.bytes(),
         }
     }
 
@@ -136,6 +141,7 @@ impl Launch {
     pub fn bind(&self, buffers: &Buffers) -> Params {
         let mut params = self.params;
         match &mut params {
+            Params::Select(select) => select.bind(buffers),
             Params::Sort(sort) => sort.scratch = buffers.scratch,
             Params::Search { params: search, is_sorted } => {
                 search.scratch = buffers.scratch;

@@ -14,6 +14,7 @@ mod pairs;
 mod per_thread;
 mod recompute;
 mod search;
+mod select;
 mod small;
 mod split;
 mod tuning;
@@ -94,6 +95,9 @@ impl Plan {
         }
         check_axes(problem.kept.len().max(problem.reduced.len()))?;
         let chip = chip.tuned(strategy);
+        if let Some(selection) = &problem.selection {
+            return Self::selecting(problem, selection, chip, strategy);
+        }
         let planner = |kind: Kind| Planner::new(problem, chip, strategy, kind);
         let strided = planner(Kind::Strided).expect("every fold has this kernel");
         let fast = match strategy.kernel.unwrap_or_else(|| strided.choose_kernel()) {

@@ -5,6 +5,7 @@ pub(crate) mod groups;
 mod nonfinite;
 mod outputs;
 pub(crate) mod pairs;
+mod quantiles;
 mod runs;
 mod stage;
 mod tiling;
@@ -84,6 +85,10 @@ pub(crate) fn reduce_with<S: Source>(
     let whole = Problem::new(dtype, layout, reduction)?;
     let is_reduced = reduction.reduced_axes(layout.shape().len())?;
     let memory = device.usable(memory)?;
+    if let Some(selection) = &whole.selection {
+        let request = (reduction, &whole, selection);
+        return quantiles::reduce(device, source, (dtype, layout), request, memory);
+    }
     let exact = whole.computation.partial();
     let task = Task {
         layout,

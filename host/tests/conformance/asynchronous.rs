@@ -16,6 +16,7 @@ use crate::errors::refused;
 use crate::grouped::{Cut, Grouped};
 use crate::lists::List;
 use crate::paired::{Paired, Role};
+use crate::ranked::Ranked;
 use crate::reference::accuracy::Allowed;
 use crate::request::{KERNELS, Request, as_if_large, forced, planned};
 use crate::slow_path::{Doubt, doubtful};
@@ -350,6 +351,30 @@ pub fn second_inputs(checker: &mut Checker, rng: &mut Rng) {
             stream.synchronize().unwrap();
             let verdict = job.judge_values(&output.as_host_vec().unwrap(), &job.expected());
             checker.record(format!("{op} with {role:?}"), verdict);
+        }
+    }
+}
+
+/// Each kernel that selects, by a kept plan and by one's own. The input starts at an odd element, which no plan knows.
+pub fn quantiles_on_a_stream(checker: &mut Checker, rng: &mut Rng) {
+    let (gpu, stream) = (current_gpu(), new_stream());
+    for shape in [[700, 12], [9, 1000], [2, 100_000]] {
+        let ranked = Ranked::dense(DType::F32, &shape, &[1], Flavour::Sprinkled, rng);
+        let (layout, reduction) = (ranked.case.view.layout(), ranked.reduction());
+        let input = DeviceBuffer::from_slice(&[&[0; 4], ranked.case.bytes()].concat()).unwrap();
+        let plan = gpu.plan(DType::F32, &layout, &reduction).unwrap();
+        let mut workspace = Workspace::new(&gpu, [&plan]).unwrap();
+        let blank = [&vec![0; plan.result_bytes()][..], &GUARD].concat();
+        let mut outputs = [(); 2].map(|()| DeviceBuffer::from_slice(&blank).unwrap());
+        let input = input.index(4..);
+        gpu.reduce(&input, DType::F32, &layout, &reduction, &mut outputs[0], &stream).unwrap();
+        plan.launch(&input, &mut outputs[1], &mut workspace, &stream).unwrap();
+        stream.synchronize().unwrap();
+        for output in outputs {
+            let bytes = output.as_host_vec().unwrap();
+            let result = bytes.strip_suffix(&GUARD).ok_or("it wrote past the result".to_owned());
+            let verdict = result.and_then(|result| ranked.judge_values(result));
+            checker.record(format!("quantiles of {shape:?}"), verdict);
         }
     }
 }

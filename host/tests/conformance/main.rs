@@ -17,6 +17,8 @@ mod lists;
 mod paired;
 mod pairs;
 mod partials;
+mod quantiles;
+mod ranked;
 mod reference;
 mod repeatability;
 mod request;
@@ -40,7 +42,7 @@ macro_rules! tests {
             #[allow(unused_imports, reason = "each test needs only some")]
             use {
                 crate::{asynchronous::*, edge_cases::*, errors::*, large::*, pairs::*, partials::*},
-                crate::paired::Role::*,
+                crate::{paired::Role::*, quantiles::*},
                 crate::{groups::*, lists::*, repeatability::*, rounding::*, slow_path::*, sweeps::*},
                 warpfold::{DType::*, Op::*, testing::Kernel::*},
             };
@@ -193,6 +195,20 @@ macro_rules! suite {
                 by_hand: pairs_by_hand(),
                 refused: bad_pairs(),
             }
+            quantiles {
+                bytes: every_method(&[Bool, U8, I8, F8E4M3, F8E5M2]),
+                halves: every_method(&[U16, I16, F16, BF16]),
+                words: every_method(&[U32, I32, F32]),
+                doubles: every_method(&[U64, I64, F64]),
+                hard_data: hard_quantiles(),
+                lengths: quantiles_of_every_length(),
+                random: random_quantiles(),
+                many: many_quantiles(),
+                interpolation: hard_interpolation(),
+                streamed: streamed_quantiles(),
+                by_hand: quantiles_by_hand(),
+                refused: bad_quantiles(),
+            }
             edge_cases {
                 long_columns: long_constant_columns(),
                 narrow_floats: narrow_floats_accumulate_wide(),
@@ -225,6 +241,12 @@ macro_rules! suite {
 
 mod cpu {
     suite!(Cpu []);
+
+    tests! { Cpu []
+        megabytes {
+            quantiles: large_quantiles(),
+        }
+    }
 }
 
 mod emulator {
@@ -248,6 +270,8 @@ mod gpu {
             alternate_axes: default_plans(&[12, 31, 32, 9, 10], &[1, 3]),
             groups: large_groups(),
             pairs: large_pairs(),
+            quantiles: large_quantiles(),
+            quantiles_past_32_bits: ranks_pass_32_bits(),
             groups_in_parts: sort_in_parts(),
         }
         asynchronous {
@@ -260,6 +284,7 @@ mod gpu {
             graph: graphs_replay(),
             groups_and_lists: several_inputs(),
             pairs: second_inputs(),
+            quantiles: quantiles_on_a_stream(),
             larger_than_the_gpu: an_input_larger_than_the_gpu_streams(),
         }
         sanitizer {
@@ -272,6 +297,7 @@ mod gpu {
             groups: groups_family(),
             lists: lists_in_doubt(),
             pairs: pairs_family(),
+            quantiles: quantiles_family(),
         }
     }
 }

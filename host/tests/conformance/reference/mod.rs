@@ -5,6 +5,7 @@ pub mod exact;
 pub mod format;
 mod fused;
 pub mod pairs;
+pub mod quantiles;
 
 use accuracy::{Accuracy, Allowed, signed_order};
 use exact::{Exact, FRACTION, fixed_exp_neg};
