@@ -10,6 +10,7 @@ mod folder;
 mod groups;
 mod options;
 mod output;
+mod quantiles;
 mod second;
 mod stats;
 mod streaming;

@@ -6,10 +6,11 @@ use std::str::FromStr;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{ArgGroup, Args, Parser};
 use warpfold::files::ReadOptions;
-use warpfold::{DType, Op, Reduction};
+use warpfold::{DType, Method, Op, Reduction};
 
 use crate::devices::DeviceName;
 use crate::element_type::ElementType;
+use crate::failure::Failure;
 
 /// Reduce tensors over any axes, on the GPU or the CPU.
 #[derive(Parser)]
@@ -36,20 +37,44 @@ pub enum Command {
 #[derive(Args)]
 pub struct Request {
     /// What to compute
-    #[arg(value_parser = one_of([Op::ALL, &[Op::Dot, Op::Cosine, Op::Distance]].concat(), Op::name))]
+    #[arg(value_parser = one_of([Op::ALL, Op::OF_RANKS, &[Op::Dot, Op::Cosine, Op::Distance]].concat(), Op::name))]
     op: Op,
     /// The axes to reduce, such as 0,-1, or none [default: all]
     #[arg(long, allow_hyphen_values = true)]
     axes: Option<Axes>,
+    /// The quantiles to find, from 0 to 1; several, such as 0.5,0.99, lie along a new first axis
+    #[arg(long, value_name = "LIST", value_delimiter = ',', allow_hyphen_values = true)]
+    q: Option<Vec<f64>>,
+    /// What a median or a quantile is when it falls between two elements [default: linear]
+    #[arg(long, value_parser = one_of(Method::ALL.to_vec(), Method::name))]
+    method: Option<Method>,
+    /// Take the median or the quantiles of the elements' magnitudes
+    #[arg(long)]
+    absolute: bool,
 }
 
 impl Request {
-    pub fn reduction(&self) -> Reduction {
-        let reduction = Reduction::new(self.op);
-        match &self.axes {
+    pub fn reduction(&self) -> Result<Reduction, Failure> {
+        let (op, refuse) = (self.op, |problem| Err(Failure::Input(problem)));
+        let reduction = match (op, self.q.as_deref()) {
+            (Op::Quantile, Some(&[q])) => Reduction::quantile(q),
+            (Op::Quantile, Some(q)) => Reduction::quantiles(q.iter().copied()),
+            (Op::Quantile, None) => {
+                return refuse("quantile needs --q, such as --q 0.5,0.99".into());
+            }
+            (_, Some(_)) => return refuse(format!("--q is for quantile, not {op}")),
+            (_, None) => Reduction::new(op),
+        };
+        if (self.method.is_some() || self.absolute) && !Op::OF_RANKS.contains(&op) {
+            return refuse(format!(
+                "--method and --absolute are for median and quantile, not {op}"
+            ));
+        }
+        let reduction = reduction.method(self.method.unwrap_or_default()).absolute(self.absolute);
+        Ok(match &self.axes {
             Some(Axes::Listed(axes)) => reduction.axes(axes.iter().copied()),
             Some(Axes::All) | None => reduction,
-        }
+        })
     }
 
     /// Whether the result keeps the columns of a matrix apart.
@@ -113,8 +138,21 @@ impl ReduceArgs {
         self.request.keeps_columns()
     }
 
-    pub fn reduction(&self) -> Reduction {
-        let reduction = (self.request.reduction())
+    pub fn reduction(&self) -> Result<Reduction, Failure> {
+        let others = [
+            ("--offsets", &self.groups.offsets),
+            ("--by", &self.groups.by),
+            ("--where", &self.second.mask),
+            ("--weights", &self.second.weights),
+            ("--with", &self.second.with),
+        ];
+        let op = self.request.op;
+        if let Some((flag, _)) = others.iter().find(|(_, path)| path.is_some())
+            && Op::OF_RANKS.contains(&op)
+        {
+            return Err(Failure::Input(format!("{op} with {flag} is not supported")));
+        }
+        let reduction = (self.request.reduction()?)
             .keepdims(self.keepdims)
             .ddof(self.ddof)
             .skip_nan(self.skip_nan)
@@ -126,10 +164,10 @@ impl ReduceArgs {
             Some(Fill::Float(value)) => reduction.fill(value),
             None => reduction,
         };
-        match self.out_dtype {
+        Ok(match self.out_dtype {
             Some(dtype) => reduction.out_dtype(dtype.scalar),
             None => reduction,
-        }
+        })
     }
 }
 

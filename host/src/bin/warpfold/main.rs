@@ -45,7 +45,7 @@ fn main() -> ExitCode {
 
 fn explain(args: &ExplainArgs) -> Result<(), Failure> {
     let layout = Layout::c_order(&args.shape.0)?;
-    let plan = warpfold::explain(args.dtype, &layout, &args.request.reduction())?;
+    let plan = warpfold::explain(args.dtype, &layout, &args.request.reduction()?)?;
     console::print(|out| writeln!(out, "{}", plan.trim_end()))
 }
 

@@ -15,7 +15,7 @@ use crate::second::SecondInput;
 use crate::{console, destination, json, text};
 
 pub fn run(args: &ReduceArgs) -> Result<(), Failure> {
-    let reduction = args.reduction();
+    let reduction = args.reduction()?;
     let mut stopwatch = Stopwatch { shown: args.time, since: Instant::now() };
 
     // Every file is opened before the work starts, so that a bad one leaves no output behind.
