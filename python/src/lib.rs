@@ -12,6 +12,7 @@ mod input;
 mod ndarray;
 mod owned;
 mod partial;
+mod ranks;
 mod reduction;
 mod shards;
 mod xla;
@@ -43,7 +44,7 @@ mod _native {
         use warpfold::Op;
         // Diff is the command line's.
         let of_pairs = Op::OF_PAIRS.iter().filter(|&&op| op != Op::Diff).map(|op| (op, 2));
-        let ops = Op::ALL.iter().map(|op| (op, 1)).chain(of_pairs);
+        let ops = Op::ALL.iter().chain(Op::OF_RANKS).map(|op| (op, 1)).chain(of_pairs);
         ops.map(|(op, operands)| (op.name(), op.summary(), op.fields().len(), operands)).collect()
     }
 

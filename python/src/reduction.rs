@@ -13,6 +13,7 @@ use crate::companion::second_named;
 use crate::error::exception;
 use crate::input::Input;
 use crate::owned::{Memory, Owned};
+use crate::ranks::{self, Ranks};
 use crate::{cpu, dtype, ndarray};
 
 /// A shape, the name of an element type, and strides in elements.
@@ -27,6 +28,8 @@ pub struct Reduction(pub warpfold::Reduction);
 #[pymethods]
 impl Reduction {
     #[new]
+    #[pyo3(signature = (op, skip_nan, axis, keepdims, dtype, ddof, last_index, ranks = None))]
+    #[expect(clippy::too_many_arguments, reason = "they are the fields of a `Request`")]
     fn new(
         op: &str,
         skip_nan: bool,
@@ -35,6 +38,7 @@ impl Reduction {
         dtype: Option<&str>,
         ddof: f64,
         last_index: &Bound<PyAny>,
+        ranks: Option<Ranks>,
     ) -> PyResult<Self> {
         let axes = axis.map(|axis| {
             // Asking an integer for its length would cost an exception.
@@ -44,8 +48,8 @@ impl Reduction {
                 axis.try_iter()?.map(|axis| axis?.extract()).collect::<PyResult<_>>()
             }
         });
-        let op = Op::from_name(op).ok_or_else(|| PyValueError::new_err(format!("no op {op}")))?;
-        let mut reduction = warpfold::Reduction::new(op).skip_nan(skip_nan).ddof(ddof);
+        let reduction = ranks::named(op, ranks).map_err(PyValueError::new_err)?;
+        let mut reduction = reduction.skip_nan(skip_nan).ddof(ddof);
         if let Some(axes) = axes {
             reduction = reduction.axes(axes?);
         }

@@ -10,8 +10,9 @@ PAIR_NAMES = [form + op for op in ("dot", "cosine", "distance") for form in ("",
 WEIGHTED_NAMES = [
     form + op for op in ("sum", "mean", "var", "std", "logsumexp") for form in ("", "nan")
 ]
-# The functions of one input.
-NAMES = [name for name in warpfold.__all__ if name not in ("Stats", *PAIR_NAMES)]
+RANK_NAMES = [form + op for op in ("median", "quantile") for form in ("", "nan")]
+# The functions that fold one input.
+NAMES = [name for name in warpfold.__all__ if name not in ("Stats", *PAIR_NAMES, *RANK_NAMES)]
 # Those with a float result, and so with derivatives.
 FLOAT_NAMES = [name for name in NAMES if not any(map(name.count, ["arg", "any", "all", "count"]))]
 

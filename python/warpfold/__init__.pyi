@@ -9,7 +9,9 @@ from ._signatures import (
     Max,
     Mean,
     MeanVar,
+    Median,
     MinMax,
+    Quantile,
     Sum,
     Summary,
     Var,
@@ -56,6 +58,10 @@ nanminmax: MinMax
 meanvar: MeanVar
 nanmeanvar: MeanVar
 stats: Summary
+median: Median
+nanmedian: Median
+quantile: Quantile
+nanquantile: Quantile
 dot: Dot
 nandot: Dot
 cosine: Dot

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, SupportsIndex, TypedDict
 
+from . import _ranks
 from ._fill import as_fill
 from ._groups import Groups, as_count
 from ._native import Reduction
@@ -44,6 +45,9 @@ def parse(op: str, keywords: Mapping[str, Any], initial: Any) -> Companion | Non
     if op in _OWN_KEYWORDS and keywords.get("b") is None:
         raise TypeError(f"{op} needs a second array, b")
     given = [keyword for keyword in ARRAY_KEYWORDS if keywords.get(keyword) is not None]
+    if given and op in _ranks.OPS:
+        advice = f": put NaN for what a mask hides, and use nan{op}" if given[0] == "where" else ""
+        raise ValueError(f"{op} with {given[0]}= is not supported{advice}")
     if len(given) > 1:
         if given[0] == "by":
             raise ValueError("by= and offsets= are two ways to make groups: give only one")

@@ -6,9 +6,9 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
-from . import _native
+from . import _native, _ranks
 from ._companions import Keywords
-from ._request import COMPLEX, FLOATS, Arguments, Axis, dtype_name, is_complex, is_float
+from ._request import COMPLEX, FLOATS, Arguments, Axis, Request, dtype_name, is_complex, is_float
 from ._signatures import (
     All,
     Arg,
@@ -18,6 +18,8 @@ from ._signatures import (
     Max,
     Mean,
     MeanVar,
+    Median,
+    Quantile,
     Stats,
     Sum,
     Summary,
@@ -290,6 +292,54 @@ def _distance(engine: Engine, op: str, skip_nan: bool) -> Distance:
     return function
 
 
+def _quantile(engine: Engine, op: str, skip_nan: bool) -> Quantile:
+    def function(
+        a: Any,
+        q: Any,
+        axis: Axis = None,
+        out: Any = None,
+        overwrite_input: bool = False,
+        method: str = "linear",
+        keepdims: bool = False,
+        *,
+        absolute: bool = False,
+        dim: Axis = None,
+        keepdim: bool = False,
+        **keywords: Unpack[Keywords],
+    ) -> Any:
+        axis = axis if dim is None else _dim(axis, dim)
+        ranks, shape = _ranks.parse(q, method, absolute)
+        request = Request(op, skip_nan, axis, keepdims or keepdim, None, 0, False, ranks)
+        result = engine(a, request, 0, None, keywords)
+        if len(shape) > 1:
+            result = result.reshape((*shape, *result.shape[1:]))
+        return _deliver(result, out)
+
+    return function
+
+
+def _median(engine: Engine, op: str, skip_nan: bool) -> Median:
+    def function(
+        a: Any,
+        axis: Axis = None,
+        out: Any = None,
+        overwrite_input: bool = False,
+        keepdims: bool = False,
+        *,
+        method: str = "linear",
+        absolute: bool = False,
+        dim: Axis = None,
+        keepdim: bool = False,
+        **keywords: Unpack[Keywords],
+    ) -> Any:
+        axis = axis if dim is None else _dim(axis, dim)
+        ranks, _ = _ranks.parse(0.5, method, absolute)
+        request = Request(op, skip_nan, axis, keepdims or keepdim, None, 0, False, ranks)
+        return _deliver(engine(a, request, 0, None, keywords), out)
+
+    return function
+
+
 Maker = Callable[[Engine, str, bool], Any]
 # The ops whose arguments are not the usual ones: those of mean, or of count for one with fields.
 _SIGNATURES: dict[str, Maker] = {
@@ -303,6 +353,8 @@ _SIGNATURES: dict[str, Maker] = {
     "count-nonzero": _like_count,
     "meanvar": _meanvar,
     "stats": _stats,
+    "median": _median,
+    "quantile": _quantile,
 }
 _WITHOUT_NAN_FORM = {"any", "all", "count-nonzero", "stats"}
 

@@ -7,10 +7,9 @@ from typing import Any, NamedTuple, SupportsIndex, cast
 import numpy as np
 
 from ._native import Array, Reduction
+from ._ranks import Ranks
 
 Axis = SupportsIndex | Collection[SupportsIndex] | None
-# The fields of a `Request`. A plain call passes these, because making a named tuple takes time.
-Arguments = tuple[str, bool, Axis, bool, str | None, float, bool]
 
 # The float types that a result can have.
 FLOATS = ("float16", "bfloat16", "float32", "float64")
@@ -28,6 +27,7 @@ class Request(NamedTuple):
     dtype: str | None
     ddof: float
     last_index: bool
+    ranks: Ranks | None = None
 
     def resolved_axes(self, rank: int) -> tuple[int, ...]:
         """The axes that it reduces in an array of rank `rank`, from first to last."""
@@ -57,11 +57,15 @@ class Request(NamedTuple):
         return cast(tuple[int, ...], self.axis)
 
     def result_shape(self, shape: Sequence[Any], reduced: Any = 1) -> tuple[Any, ...]:
-        """The shape of each field of the result, once the request is resolved. `reduced` stands in
-        for an axis that `keepdims` leaves."""
+        """The shape of each field of the result, once the request is resolved, and has at most
+        one quantile. `reduced` stands in for an axis that `keepdims` leaves."""
         if self.keepdims:
             return tuple(reduced if axis in self.axes else n for axis, n in enumerate(shape))
         return tuple(n for axis, n in enumerate(shape) if axis not in self.axes)
+
+
+# A plain call passes only the first fields of a `Request`, because making a named tuple takes time.
+Arguments = tuple[str, bool, Axis, bool, str | None, float, bool] | Request
 
 
 def sample(shape: Sequence[int], dtype: Any = np.float32) -> Array:

@@ -203,3 +203,38 @@ class Distance(Protocol):
         keepdim: bool = False,
         **keywords: Unpack[Keywords],
     ) -> Any: ...
+
+
+class Median(Protocol):
+    def __call__(
+        self,
+        a: Any,
+        axis: Axis = None,
+        out: Any = None,
+        overwrite_input: bool = False,
+        keepdims: bool = False,
+        *,
+        method: str = "linear",
+        absolute: bool = False,
+        dim: Axis = None,
+        keepdim: bool = False,
+        **keywords: Unpack[Keywords],
+    ) -> Any: ...
+
+
+class Quantile(Protocol):
+    def __call__(
+        self,
+        a: Any,
+        q: Any,
+        axis: Axis = None,
+        out: Any = None,
+        overwrite_input: bool = False,
+        method: str = "linear",
+        keepdims: bool = False,
+        *,
+        absolute: bool = False,
+        dim: Axis = None,
+        keepdim: bool = False,
+        **keywords: Unpack[Keywords],
+    ) -> Any: ...

@@ -9,7 +9,7 @@ import dask.array as da
 import numpy as np
 from dask.core import flatten
 
-from . import _companions, _complex, _conversions
+from . import _companions, _complex, _conversions, _ranks
 from ._companions import Companion
 from ._groups import Groups, grouped_axis
 from ._kinds import placement
@@ -36,6 +36,8 @@ def reduce(
     companion = _companions.parse(request.op, keywords, initial)
     if is_complex(a):
         return _complex.reduce(_DaskArrays(), a, request, initial, companion)
+    if request.ranks is not None:
+        return _select(a, request, request.ranks)
     if isinstance(companion, Groups):
         companion = _place(a, request, companion)
     elif companion is not None:
@@ -44,6 +46,19 @@ def reduce(
         result = _run(a, request, fields, None, companion)
         return tuple(result[field] for field in result.dtype.names)
     return _conversions.reduce(_DaskArrays(), a, request, initial, companion)
+
+
+def _select(a: Any, request: Request, ranks: _ranks.Ranks) -> Any:
+    """A median or quantiles. They have no partials, so each chunk must hold whole outputs."""
+    if cut := [axis for axis in request.resolved_axes(a.ndim) if a.numblocks[axis] > 1]:
+        raise ValueError(
+            f"{request.op} across chunks is not supported: call rechunk({dict.fromkeys(cut, -1)})"
+        )
+    # This raises what a worker would.
+    request.resolve(a.shape, a.dtype.name)
+    return _ranks.one_at_a_time(
+        da, ranks, lambda one: _run(a, request._replace(ranks=one), 0, None, None)
+    )
 
 
 def _align(a: Any, second: Second) -> tuple[Any, Second]:

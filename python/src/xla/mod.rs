@@ -11,12 +11,13 @@ use std::str::FromStr;
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 use warpfold::gpu::{Gpu, RawTensor};
-use warpfold::{DType, Error, Layout, Op, Reduction, TensorView};
+use warpfold::{DType, Error, Layout, Reduction, TensorView};
 
 use self::abi::{Api, Attributes, Buffer, CallFrame, Handler, Header, Query, Status};
 use crate::companion::Role;
 use crate::cpu;
 use crate::fill::Fill;
+use crate::ranks::{self, Q, Ranks};
 
 /// The handler for each platform, as `jax.ffi.register_ffi_target` takes them.
 #[pyfunction]
@@ -233,11 +234,17 @@ fn role(attributes: &Attributes) -> Result<Role, Failure> {
 }
 
 fn requested(attributes: &Attributes) -> Result<Reduction, Failure> {
-    let op = attributes.text("op").and_then(Op::from_name).ok_or_else(|| bad("op"))?;
+    let ranks = match optional(attributes, "q")? {
+        Some(q) => {
+            Some(Ranks(Q::One(q), parse(attributes, "method")?, parse(attributes, "absolute")?))
+        }
+        None => None,
+    };
+    let reduction = ranks::named(attributes.text("op").ok_or_else(|| bad("op"))?, ranks)?;
     let axes: Option<Vec<_>> = attributes
         .text("axes")
         .and_then(|axes| axes.split_whitespace().map(|axis| axis.parse().ok()).collect());
-    Ok(Fill::give(optional(attributes, "fill")?, Reduction::new(op))
+    Ok(Fill::give(optional(attributes, "fill")?, reduction)
         .ord(optional(attributes, "ord")?.unwrap_or(2.0))
         .axes(axes.ok_or_else(|| bad("axes"))?)
         .keepdims(parse(attributes, "keepdims")?)

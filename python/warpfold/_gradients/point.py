@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from .._companions import Companion
 from .._groups import Groups
+from .._ranks import Ranks
 from .._request import Request, dtype_name
 from .framework import Framework
 from .outputs import Grouped, Masked, Whole
@@ -76,10 +77,11 @@ class Point:
         """`values`, with `fill` for each hidden element."""
         return values if self.kept is None else self.library.where(self.kept, values, fill)
 
-    def reduce(self, op: str, values: Any) -> Any:
+    def reduce(self, op: str, values: Any, ranks: Ranks | None = None) -> Any:
         """`op` of each output's `values`, in the type of `x`. It broadcasts to the input."""
         values = self.hide(values, math.nan) if self._skips else values
-        return self.outputs.spread(self._run(op, values, self._skips, dtype_name(self.wide_dtype)))
+        dtype = dtype_name(self.wide_dtype)
+        return self.outputs.spread(self._run(op, values, self._skips, dtype, ranks))
 
     def count(self, mask: Any = None) -> Any:
         """How many elements each output has, or how many of those are in `mask`."""
@@ -111,6 +113,13 @@ class Point:
         a, copy = self.framework.detach(values), Request("max", False, (), True, None, 0.0, False)
         return self.framework.reduce(a, copy, None) if self.framework.may_be_compiled() else a
 
-    def _run(self, op: str, values: Any, skip_nan: bool = False, dtype: str | None = None) -> Any:
-        request = Request(op, skip_nan, self.axes, True, dtype, 0.0, False)
+    def _run(
+        self,
+        op: str,
+        values: Any,
+        skip_nan: bool = False,
+        dtype: str | None = None,
+        ranks: Ranks | None = None,
+    ) -> Any:
+        request = Request(op, skip_nan, self.axes, True, dtype, 0.0, False, ranks)
         return self.framework.reduce(values, request, self.outputs.companion)

@@ -7,8 +7,9 @@ a mask discards still gets a harmless divisor, or its own derivative would be Na
 import math
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
+from .._ranks import Ranks
 from .point import Point, Slope
 from .steps import centred, direction, greatest_magnitude, safe_scale, shared_by_ties, sign_of
 
@@ -62,6 +63,26 @@ def _max(at: Point) -> list[Slope]:
 
 def _absmax(at: Point) -> list[Slope]:
     return [greatest_magnitude(at, at.narrow)]
+
+
+def _quantile(at: Point) -> list[Slope]:
+    """Each of the two elements that it lies between shares its weight with its equals."""
+    (q, method, absolute), x = cast(Ranks, at.request.ranks), at.for_comparison(at.narrow)
+    where, ranked = at.library.where, abs(x) if absolute else x
+
+    def share_of(pick: str) -> Slope:
+        return shared_by_ties(at, "quantile", ranked, Ranks(q, pick, False))
+
+    if method in ("linear", "midpoint"):
+        lower, upper = share_of("lower"), share_of("higher")
+        # It is worked out from the rank in 64 bits, which a framework may lack.
+        weight = at.reduce("quantile", x, Ranks(q, "weight", False)) if method == "linear" else 0.5
+        below = where(lower.where, lower.value * (1 - weight), 0)
+        above = where(upper.where, upper.value * weight, 0)
+        slope = Slope(below + above, where=lower.where | upper.where)
+    else:
+        slope = share_of(method)
+    return [slope._replace(value=slope.value * sign_of(at, x)) if absolute else slope]
 
 
 def _logsum(at: Point) -> list[Slope]:
@@ -125,6 +146,8 @@ RULES: dict[str, tuple[Rule | None, ...]] = {
     "min": (_min,),
     "max": (_max,),
     "absmax": (_absmax,),
+    "median": (_quantile,),
+    "quantile": (_quantile,),
     "l1": (_l1,),
     "sumsq": (_sumsq,),
     "l2": (_l2,),

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+from .._ranks import Ranks
 from .point import Point, Slope
 
 
@@ -38,9 +39,9 @@ def direction(at: Point, x: Any) -> Slope:
     return Slope(x / at.library.where(length == 0, 1, length), singular=length == 0)
 
 
-def shared_by_ties(at: Point, op: str, x: Any) -> Slope:
+def shared_by_ties(at: Point, op: str, x: Any, ranks: Ranks | None = None) -> Slope:
     """As in the arg ops, a NaN beats every number."""
-    is_extreme = (x == at.framework.astype(at.reduce(op, x), x.dtype)) | at.library.isnan(x)
+    is_extreme = (x == at.framework.astype(at.reduce(op, x, ranks), x.dtype)) | at.library.isnan(x)
     return Slope(1 / at.library.clip(at.count(is_extreme), 1), where=is_extreme)
 
 

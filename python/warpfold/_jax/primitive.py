@@ -16,6 +16,7 @@ from jax.interpreters import batching, mlir, xla
 from .. import _companions, _complex, _native
 from .._companions import Companion
 from .._groups import Groups
+from .._ranks import Ranks
 from .._request import Arguments, Request, dtype_name
 from .._second import Second, batch_first, common_shape, with_rank
 from . import enable_x64
@@ -77,6 +78,7 @@ class _Lowering(JaxArrays):
             last_index=str(request.last_index).lower(),
             ddof=repr(request.ddof),
             **({} if companion is None else _attributes(companion)),
+            **({} if request.ranks is None else _rank_attributes(request.ranks)),
         )
 
 
@@ -85,6 +87,10 @@ def _attributes(companion: Companion) -> dict[str, str]:
     if isinstance(companion, Groups):
         return {"role": companion.name, "groups": str(companion.number), **fill}
     return {"role": companion.role, "ord": repr(companion.ord), **fill}
+
+
+def _rank_attributes(ranks: Ranks) -> dict[str, str]:
+    return {"q": repr(ranks.q), "method": ranks.method, "absolute": str(ranks.absolute).lower()}
 
 
 def _describe(

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax.custom_derivatives import SymbolicZero
 
-from .. import _companions, _complex, _conversions, _gradients
+from .. import _companions, _complex, _conversions, _gradients, _ranks
 from .._companions import Companion
 from .._request import Request, dtype_name, is_float
 from . import linear
@@ -16,6 +16,10 @@ from .primitive import bind
 
 def reduce(a: Any, request: Request, companion: Companion | None) -> Any:
     """The native reduction. Fields come as a tuple."""
+    if request.ranks is not None and isinstance(request.ranks.q, tuple):
+        return _ranks.one_at_a_time(
+            jnp, request.ranks, lambda one: reduce(a, request._replace(ranks=one), companion)
+        )
     request = _companions.resolve(request, a.shape, dtype_name(a.dtype), companion)
     dtype = jax.dtypes.canonicalize_dtype(jnp.dtype(request.dtype))
     has_floats = any(

@@ -28,7 +28,7 @@ def reduce(
     a: Any, arguments: Arguments, fields: int, initial: Any, keywords: Mapping[str, Any]
 ) -> Any:
     """See `_functions.Engine`."""
-    op, skip_nan, axis, keepdims, dtype, ddof, last_index = arguments
+    op, skip_nan, axis, keepdims, dtype, ddof, last_index, ranks = Request(*arguments)
     if isinstance(axis, int):
         axis = (axis,)
     # Axes in an array are data to Dynamo, so such a call runs outside the graph.
@@ -36,7 +36,7 @@ def reduce(
         return torch.compiler.disable(_kinds.reduce)(a, arguments, fields, initial, keywords)
     if axis is not None:
         axis = tuple(index(each) for each in axis)
-    arguments = (op, skip_nan, axis, keepdims, dtype, ddof, last_index)
+    request = Request(op, skip_nan, axis, keepdims, dtype, ddof, last_index, ranks)
     companion = parse(op, keywords, initial) if keywords else None
     if isinstance(companion, Groups):
         if companion.by_ids and companion.n is None:
@@ -54,7 +54,9 @@ def reduce(
         companion = Second(array, companion.role, companion.fill, companion.ord)
     is_native = not a.is_complex() if dtype is None else dtype in FLOATS and a.is_floating_point()
     if initial is None and is_native:
-        return operators.call(a, Request(*arguments), companion)
+        return operators.call(a, request, companion)
+    # Only plain tuples can be passed on. Ranks need not be, since they get here only to be refused.
+    arguments = (op, skip_nan, axis, keepdims, dtype, ddof, last_index)
     parts = () if companion is None else companion
     return _with_conversions(a, arguments, fields, initial, isinstance(companion, Groups), *parts)
 

@@ -1,5 +1,5 @@
 """An operator in `torch.ops.warpfold` for each public function. It has an overload for each kind
-of companion that the function takes."""
+of companion that the function takes. A median or a quantile has only one, with its ranks."""
 
 from collections.abc import Callable
 from functools import partial
@@ -7,11 +7,12 @@ from typing import Any, NamedTuple
 
 import torch
 
-from .. import _companions, _groups
+from .. import _companions, _groups, _ranks
 from .._companions import Companion
 from .._functions import CATALOG, Entry
 from .._groups import Groups
 from .._native import Reduction
+from .._ranks import Ranks
 from .._request import Request, dtype_name
 from .._second import Second, batch_first
 from . import autograd, batching, spread
@@ -23,6 +24,7 @@ ARE_REGISTERED = hasattr(torch.library, "register_vmap")
 _library = torch.library.Library("warpfold", "DEF")
 _GROUPS = "Tensor indices, bool by_ids, SymInt? groups=None, Scalar? fill=None"
 _SECOND = "Tensor b, str role, Scalar? fill=None, float ord=2.0"
+_RANKS = "float q, str method, bool absolute"
 _AXES = "int[1]? axis=None, bool keepdims=False"
 _OPTIONS = "ScalarType? dtype=None, float ddof=0.0, bool last_index=False"
 
@@ -81,12 +83,26 @@ def _paired(
     return whole._replace(companion=Second(b, role, constant(fill), constant(ord)))
 
 
+def _ranked(
+    entry: Entry, a: Any, q: float, method: str, absolute: bool, *options: Any, **named: Any
+) -> _Call:
+    request = _whole(entry, a, *options, **named).request
+    return _Call(a, request._replace(ranks=Ranks(constant(q), method, absolute)), None)
+
+
 # The arguments of each overload, and what reads them.
 _OVERLOADS: dict[str, tuple[str, Callable[..., _Call]]] = {
     "": (f"Tensor a, {_AXES}, {_OPTIONS}", _whole),
     "grouped": (f"Tensor a, {_GROUPS}, int[1]? axis=None, {_OPTIONS}", _grouped),
     "paired": (f"Tensor a, {_SECOND}, {_AXES}, {_OPTIONS}", _paired),
+    "ranked": (f"Tensor a, {_RANKS}, {_AXES}, {_OPTIONS}", _ranked),
 }
+
+
+def _overloads_of(entry: Entry) -> list[str]:
+    if entry.op in _ranks.OPS:
+        return ["ranked"]
+    return ["", "grouped", "paired"] if entry.operands == 1 else ["paired"]
 
 
 def _compute(entry: Entry, a: Any, request: Request, companion: Companion | None) -> Any:
@@ -158,11 +174,15 @@ def _register(name: str, entry: Entry, overload: str) -> Any:
 
 def call(a: Any, request: Request, companion: Companion | None = None) -> Any:
     """Calls the operator of `request`, whose `axis` is None or a tuple. Fields come as a tuple."""
-    op, skip_nan, axes, keepdims, dtype, ddof, last_index = request
+    op, skip_nan, axes, keepdims, dtype, ddof, last_index, ranks = request
     if not ARE_REGISTERED:
         raise TypeError("warpfold needs PyTorch 2.5 or later for gradients, tracing and transforms")
     options = None if dtype is None else getattr(torch, dtype), float(ddof), bool(last_index)
     overloads = _operators[op][skip_nan]
+    if ranks is not None:
+        return _ranks.one_at_a_time(
+            torch, ranks, lambda one: overloads["ranked"](a, *one, axes, bool(keepdims), *options)
+        )
     if companion is None:
         return overloads[""](a, axes, bool(keepdims), *options)
     if isinstance(companion, Groups):
@@ -177,6 +197,5 @@ if ARE_REGISTERED:
     spread.register(_library, _FRAMEWORK.collect)
     for _name, _entry in CATALOG.items():
         _operators.setdefault(_entry.op, {})[_entry.skip_nan] = {
-            overload: _register(_name, _entry, overload)
-            for overload in (_OVERLOADS if _entry.operands == 1 else ["paired"])
+            overload: _register(_name, _entry, overload) for overload in _overloads_of(_entry)
         }
