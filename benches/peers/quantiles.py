@@ -18,8 +18,8 @@ from groups import read_limit, row, table, timed
 from torch import Tensor
 
 ELEMENTS = 1 << 27
-LENGTHS = [3, 4, 5, 9, 16, 17, 31, 32, 33, 64, 65, 129, 257, 513, 1025, 2049, 4097, 8193]
-LENGTHS += [11265, 16384, 50001, 200_000, 1 << 20, (1 << 24) + 1]
+LENGTHS = [3, 4, 5, 9, 16, 17, 31, 32, 33, 48, 57, 64, 65, 129, 257, 513, 1025, 2049, 4097, 8193]
+LENGTHS += [13313, 16384, 50001, 200_000, 1 << 20, (1 << 24) + 1]
 
 
 class Case(NamedTuple):

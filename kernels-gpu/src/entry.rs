@@ -40,10 +40,14 @@ macro_rules! with_helpers {
         $callback! {
             (search, $crate::kernel::groups::search::Search)
             (sort, $crate::kernel::groups::sort::Sort)
-            (select8_network, $crate::select::network::Network<u8>)
-            (select16_network, $crate::select::network::Network<u16>)
-            (select32_network, $crate::select::network::Network<u32>)
-            (select64_network, $crate::select::network::Network<u64>)
+            (select8_network, $crate::select::network::Network<u8, { $crate::select::network::NARROW }>)
+            (select16_network, $crate::select::network::Network<u16, { $crate::select::network::NARROW }>)
+            (select32_network, $crate::select::network::Network<u32, { $crate::select::network::NARROW }>)
+            (select64_network, $crate::select::network::Network<u64, { $crate::select::network::NARROW }>)
+            (select8_wide_network, $crate::select::network::Network<u8, { $crate::select::network::WIDE }>)
+            (select16_wide_network, $crate::select::network::Network<u16, { $crate::select::network::WIDE }>)
+            (select32_wide_network, $crate::select::network::Network<u32, { $crate::select::network::WIDE }>)
+            (select64_wide_network, $crate::select::network::Network<u64, { $crate::select::network::WIDE }>)
             (select8_resident, $crate::select::resident::Resident<u8>)
             (select16_resident, $crate::select::resident::Resident<u16>)
             (select32_resident, $crate::select::resident::Resident<u32>)
@@ -167,7 +171,8 @@ pub const fn is_compiled<F: Fold>(kind: Kind) -> bool {
         Kind::Carry => !F::MAY_DOUBT,
         Kind::Table => F::TABLE.cells > 0,
         Kind::List => F::TAKES_LISTS,
-        Kind::Search | Kind::Sort | Kind::Network | Kind::Resident | Kind::Passes => false,
+        Kind::Search | Kind::Sort => false,
+        Kind::Network | Kind::WideNetwork | Kind::Resident | Kind::Passes => false,
     }
 }
 

@@ -6,12 +6,15 @@ use warpfold_kernels::index::{Axis, Offset};
 use warpfold_kernels::select::Ranking;
 use warpfold_kernels::select::key::{Order, Stored};
 
+use crate::isa::Isa;
 use crate::table;
 
 /// Columns that are read together, so that a cache line is not fetched for one element.
 const LEAST_COLUMNS: u64 = 16;
 /// Rows that those are read across at once: few enough to stay in the cache, whatever their stride.
 const ROWS: u64 = 8;
+/// Neighbours that pay for calling a loop with vector instructions.
+const LEAST_VECTORISED: u64 = 32;
 /// The keys and the outputs that a tile is filled up to.
 const TILE_KEYS: u64 = 1 << 14;
 const TILE_OUTPUTS: u64 = 256;
@@ -86,21 +89,42 @@ impl Elements<'_> {
         range: Range<u64>,
         keys: &mut [u64],
     ) {
-        let run = self.reduced.first().unwrap_or(&Axis::UNIT);
+        let (run, isa) = (self.reduced.first().unwrap_or(&Axis::UNIT), Isa::best());
         let most = if self.is_columnar() { ROWS } else { u64::MAX };
         let (mut next, per_output) = (range.start, (range.end - range.start) as usize);
         while next < range.end {
             let len = (run.extent - next % run.extent).min(range.end - next).min(most);
             let offset = table::locate(self.reduced, next).data;
             for (start, keys) in starts.iter().zip(keys.chunks_exact_mut(per_output)) {
-                let mut at = self.input.wrapping_offset((start.data + offset) as isize);
-                for key in &mut keys[(next - range.start) as usize..][..len as usize] {
-                    // SAFETY: the caller's contract.
-                    *key = order.key::<B, u64>(unsafe { at.cast::<B>().read_unaligned() }.into());
-                    at = at.wrapping_offset(run.step.data as isize);
+                let first = self.input.wrapping_offset((start.data + offset) as isize);
+                let keys = &mut keys[(next - range.start) as usize..][..len as usize];
+                // SAFETY: the caller's contract.
+                unsafe {
+                    if run.step.data == size_of::<B>() as i64 && len >= LEAST_VECTORISED {
+                        let step = size_of::<B>() as isize;
+                        isa.run(
+                            #[inline(always)]
+                            || read_keys::<B>(order, first, step, keys),
+                        );
+                    } else {
+                        read_keys::<B>(order, first, run.step.data as isize, keys);
+                    }
                 }
             }
             next += len;
         }
+    }
+}
+
+/// Fills `keys` from the elements at `first`, and at each `step` of bytes from there.
+///
+/// # Safety
+/// They are readable.
+#[inline(always)]
+unsafe fn read_keys<B: Stored>(order: Order, first: *const u8, step: isize, keys: &mut [u64]) {
+    for (index, key) in keys.iter_mut().enumerate() {
+        // SAFETY: the caller's contract.
+        let bits = unsafe { first.offset(index as isize * step).cast::<B>().read_unaligned() };
+        *key = order.key::<B, u64>(bits.into());
     }
 }

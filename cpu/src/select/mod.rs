@@ -20,6 +20,8 @@ use crate::{Stopped, in_default_float_mode};
 
 /// The most keys that a thread gathers at once.
 const MOST_GATHERED: u64 = 1 << 19;
+/// Up to here, comparing every two keys costs less than the branches of partitioning.
+const MOST_SORTED: usize = 24;
 /// Elements that pay for handing a job to another thread.
 const JOB: u64 = 1 << 16;
 /// With fewer elements than this, no other thread is started.
@@ -175,13 +177,28 @@ impl Partitioner {
                 self.ranks.sort_unstable();
                 self.ranks.dedup();
             }
-            settle(keys, 0, &self.ranks);
+            if len <= MOST_SORTED {
+                sort_few(keys)
+            } else {
+                settle(keys, 0, &self.ranks)
+            }
             let result = |&place: &Place| {
                 ranking.result(place, ranked, place.ranks().map(|rank| keys[rank as usize]))
             };
             // SAFETY: the caller's contract.
             unsafe { destination.write(start.index, self.places.iter().map(result)) };
         }
+    }
+}
+
+/// An insertion sort with no branch on the keys.
+fn sort_few(keys: &mut [u64]) {
+    for sorted in 1..keys.len() {
+        let mut greatest = keys[sorted];
+        for key in &mut keys[..sorted] {
+            (*key, greatest) = (greatest.min(*key), greatest.max(*key));
+        }
+        keys[sorted] = greatest;
     }
 }
 

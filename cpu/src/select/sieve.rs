@@ -129,10 +129,16 @@ impl<'a> Sieve<'a> {
             for (Output { lows, .. }, keys) in self.outputs.iter().zip(keys.chunks_exact(len)) {
                 let own =
                     rest.split_off_mut(..lows.len() << digit_bits).expect("each has its bins");
+                let digit = |key: u64| ((key & open) >> shift) as usize;
                 let (first, last) = (lows[0], greatest.min(lows[lows.len() - 1] | open));
-                for &key in keys.iter().filter(|&&key| key.wrapping_sub(first) <= last - first) {
+                let inside = keys.iter().filter(|&&key| key.wrapping_sub(first) <= last - first);
+                if lows.len() == 1 {
+                    inside.for_each(|&key| own[digit(key)] += 1);
+                    continue;
+                }
+                for &key in inside {
                     if let Ok(histogram) = lows.binary_search(&(key & !open)) {
-                        own[(histogram << digit_bits) + ((key & open) >> shift) as usize] += 1;
+                        own[(histogram << digit_bits) + digit(key)] += 1;
                     }
                 }
             }

@@ -154,18 +154,22 @@ impl Planner<'_> {
     }
 
     fn network(&self) -> Option<Result<Launch>> {
-        let (count, held) =
-            (self.problem.count.elements, network::HELD_BYTES as u64 / self.key_size());
-        if count > held {
+        let (count, key_size) = (self.problem.count.elements, self.key_size());
+        let narrow = network::NARROW as u64 / key_size;
+        let (kind, held) = match count <= narrow {
+            true => (Kind::Network, narrow),
+            false => (Kind::WideNetwork, network::WIDE as u64 / key_size),
+        };
+        let shared_keys = count.max(narrow);
+        if shared_keys > MAX_SHARED_BYTES / (key_size * u64::from(BLOCK)) || count > held {
             return None;
         }
-        let (group, reduced) = (
-            count.next_power_of_two().max(network::MIN_GROUP as u64),
-            Axes::new(&self.problem.reduced),
-        );
+        let group = count.next_power_of_two().max(network::MIN_GROUP as u64);
+        let reduced = Axes::new(&self.problem.reduced);
         let mut params = network::Params {
             task: self.task,
             group_bits: group.ilog2(),
+            shared_keys: shared_keys as u32,
             filled: 0,
             offsets: [0; network::MAX_HELD],
         };
@@ -174,7 +178,8 @@ impl Planner<'_> {
             params.offsets[key as usize] = reduced.locate(key % group).data;
         }
         let blocks = self.problem.outputs.div_ceil(held / group * u64::from(BLOCK));
-        Some(self.launch(Kind::Network, blocks, network::SHARED_BYTES, Select::Network(params)))
+        let shared_bytes = (shared_keys * key_size) as u32 * BLOCK;
+        Some(self.launch(kind, blocks, shared_bytes, Select::Network(params)))
     }
 
     fn resident(&self) -> Option<Result<Launch>> {

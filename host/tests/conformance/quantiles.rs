@@ -23,9 +23,11 @@ const PASSES: [Option<u32>; 2] = [Some(1), Some(3)];
 /// Each method on `dtypes`, which have one width, under each kernel.
 pub fn every_method(checker: &mut Checker, rng: &mut Rng, dtypes: &[DType]) {
     for (&dtype, &method) in dtypes.iter().flat_map(|it| Method::ALL.iter().map(move |m| (it, m))) {
-        for (count, parts) in [(rng.usize(2..17), PLANNED), (16 * rng.usize(3..20), PLANNED)]
-            .into_iter()
-            .chain([(pick(&[96, 101], rng), pick(&PASSES, rng))])
+        // A thread holds half as many keys of 64 bits.
+        let wide = rng.usize(34..57) / dtype.size().div_ceil(4);
+        let counts = [rng.usize(2..17), wide, 16 * rng.usize(4..20)].map(|count| (count, PLANNED));
+        for (count, parts) in
+            counts.into_iter().chain([(pick(&[96, 101], rng), pick(&PASSES, rng))])
         {
             let (shape, axis) = pick(&[([2, count], 1), ([count, 3], 0)], rng);
             let flavour = pick(&[Flavour::FullRange, Flavour::Assorted], rng);
@@ -34,7 +36,7 @@ pub fn every_method(checker: &mut Checker, rng: &mut Rng, dtypes: &[DType]) {
             checker.check_ranked(&ranked, &[parts]);
         }
     }
-    let kernels = ["network", "resident", "passes"];
+    let kernels = ["network", "wide_network", "resident", "passes"];
     let entries = kernels.map(|kernel| format!("select{}_{kernel}", 8 * dtypes[0].size()));
     checker.require_entries("", &entries.each_ref().map(String::as_str));
 }
@@ -46,7 +48,7 @@ pub fn hard_quantiles(checker: &mut Checker, rng: &mut Rng) {
             let ranked = Ranked::dense(dtype, &[40, pick(&[2, 7, 16], rng)], &[1], flavour, rng);
             checker.check_ranked(&ranked, &[PLANNED]);
             let ranked =
-                Ranked::dense(dtype, &[2, pick(&[40, 333, 1100], rng)], &[1], flavour, rng);
+                Ranked::dense(dtype, &[2, pick(&[40, 70, 333, 1100], rng)], &[1], flavour, rng);
             checker.check_ranked(&ranked, &[PLANNED, pick(&PASSES, rng)]);
         }
     }
@@ -54,7 +56,8 @@ pub fn hard_quantiles(checker: &mut Checker, rng: &mut Rng) {
 
 /// Lengths around the limits of every team and kernel, with a tile of outputs and a part of another.
 pub fn quantiles_of_every_length(checker: &mut Checker, rng: &mut Rng) {
-    for count in boundaries(16_384).into_iter().chain([5632, 5633, 11_264, 11_265]) {
+    for count in boundaries(16_384).into_iter().chain([28, 29, 56, 57, 6144, 6145, 13_312, 13_313])
+    {
         for _ in 0..checker.rounds(1) {
             let dtype = pick(&[DType::U8, DType::F16, DType::F32, DType::I32, DType::F64], rng);
             let outputs = 8200 / count.max(4) + 1;
@@ -171,7 +174,9 @@ pub fn ranks_pass_32_bits(checker: &mut Checker, _: &mut Rng) {
 /// Each kernel that selects, for rows and for columns.
 pub fn quantiles_family(checker: &mut Checker, rng: &mut Rng) {
     for dtype in [DType::BF16, DType::F32, DType::F64] {
-        for (shape, axis) in [([30, 7], 1), ([100, 70], 0), ([3, 2400], 1)] {
+        for (shape, axis) in
+            [([30, 7], 1), ([27, 9], 0), ([9, 50], 1), ([100, 70], 0), ([3, 2400], 1)]
+        {
             let ranked = Ranked::dense(dtype, &shape, &[axis], Flavour::Sprinkled, rng);
             checker.check_ranked(&ranked, &[PLANNED, PASSES[0], PASSES[1]]);
         }

@@ -107,6 +107,8 @@ pub enum Kind {
     Sort,
     /// [`select::network`](crate::select::network), a [`Helper`].
     Network,
+    /// The same, with twice the keys in each thread.
+    WideNetwork,
     /// [`select::resident`](crate::select::resident), a [`Helper`].
     Resident,
     /// [`select::passes`](crate::select::passes), a [`Helper`].

@@ -9,7 +9,7 @@ use bytemuck::{Pod, Zeroable};
 use super::key::{Order, Stored, Unsigned};
 use crate::BLOCK;
 use crate::collective::shuffle_wide;
-use crate::math::opaque;
+use crate::math::{opaque, rarely};
 use crate::simt::{FULL_MASK, Machine, Vector, WARP};
 
 const QUAD_BYTES: u32 = size_of::<Vector>() as u32;
@@ -30,50 +30,61 @@ pub struct Search {
     pub(super) has_more: u64,
 }
 
-/// The keys from `low` to `low + span`.
+/// Where one round of a search counts keys.
+///
+/// Only the first must count exactly those of numbers, to learn how many there are. Afterwards it does no harm to
+/// count a key above the rank's bin, be it a NaN's or outside the interval.
 #[derive(Clone, Copy)]
-pub(super) struct Interval<K> {
-    pub low: K,
-    pub span: K,
-}
-
-impl<K: Unsigned> Interval<K> {
-    /// The keys of numbers that differ from `low` only in so many low `bits`.
-    #[cfg_attr(target_arch = "nvptx64", inline(always))]
-    pub fn new(order: &Order, low: K, bits: u32) -> Self {
-        let span = K::of(u64::MAX.unbounded_shr(u64::BITS - bits));
-        Self { low, span: span.min(K::of(order.greatest).minus(low)) }
-    }
-}
-
-/// Where one round of a search counts the keys in its interval.
-#[derive(Clone, Copy)]
-pub(super) struct Bins<K> {
-    interval: Interval<K>,
-    /// The bits below the digit.
+pub(super) struct Bins {
+    /// The bits of the interval, and those below the digit.
+    bits: u32,
     shift: u32,
-    /// Where the first bin is, and the number of the one for all other keys.
+    /// Where the first bin is, and the number of the one for keys that are left out.
     first: u32,
     spare: u32,
 }
 
-impl<K: Unsigned> Bins<K> {
-    /// Counts a few `keys`.
+impl Bins {
+    /// Counts a few `keys` in the first round.
     ///
     /// # Safety
     /// Barriers part this from the clearing and the reading of the bins.
     #[cfg_attr(target_arch = "nvptx64", inline(always))]
-    pub unsafe fn tally<S: Machine>(&self, simt: &S, keys: [K; 4]) {
-        let Interval { low, span } = self.interval;
-        let distances @ [a, b, c, d] = keys.map(|key| key.minus(low));
-        // After the first round few keys are inside, so one branch passes over all four.
-        if a.min(b).min(c).min(d) <= span {
-            for index in 0..distances.len() {
-                let digit = (distances[index] >> self.shift).into() as u32;
-                let bin = if distances[index] <= span { digit } else { self.spare };
-                // SAFETY: the caller's contract, and the bin is the team's.
-                unsafe { simt.add_shared(self.first + bin * 4, 1) };
+    pub unsafe fn tally_all<K: Unsigned, S: Machine>(&self, simt: &S, order: &Order, keys: [K; 4]) {
+        let ([a, b, c, d], greatest) = (keys, K::of(order.greatest));
+        let digit = |key: K| (key >> self.shift).into() as u32;
+        // SAFETY: the caller's contract.
+        unsafe {
+            if a.max(b).max(c).max(d) <= greatest {
+                return self.add(simt, keys.map(digit));
             }
+            self.add(simt, keys.map(|key| if key <= greatest { digit(key) } else { self.spare }));
+        }
+        rarely();
+    }
+
+    /// Counts a few `keys` in a later round, whose interval starts at `low`.
+    ///
+    /// # Safety
+    /// As [`tally_all`](Self::tally_all).
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
+    pub unsafe fn tally<K: Unsigned, S: Machine>(&self, simt: &S, low: K, keys: [K; 4]) {
+        let distances @ [a, b, c, d] = keys.map(|key| key.minus(low));
+        // Few keys are inside, so one branch passes over all four.
+        if a.min(b).min(c).min(d) < K::of(1 << self.bits) {
+            let bin = |distance: K| (distance >> self.shift).min(K::of(self.spare.into()));
+            // SAFETY: the caller's contract.
+            unsafe { self.add(simt, distances.map(|distance| bin(distance).into() as u32)) }
+        }
+    }
+
+    /// # Safety
+    /// As [`tally_all`](Self::tally_all), and none of the `bins` is past the spare one.
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
+    unsafe fn add<S: Machine>(&self, simt: &S, bins: [u32; 4]) {
+        for index in 0..bins.len() {
+            // SAFETY: the caller's contract.
+            unsafe { simt.add_shared(self.first + bins[index] * 4, 1) };
         }
     }
 }
@@ -173,13 +184,13 @@ impl Teams {
         }
     }
 
-    /// The bins of `team`, for the interval of so many `bits` from `low`.
+    /// The bins of `team`, for an interval of so many `bits`.
     #[cfg_attr(target_arch = "nvptx64", inline(always))]
-    pub(super) fn bins<K: Unsigned>(self, team: u32, order: &Order, low: K, bits: u32) -> Bins<K> {
+    pub(super) fn bins(self, team: u32, bits: u32) -> Bins {
         // The compilers would work these out again for every four keys.
         let [shift, first, spare] =
             [self.bits_after(bits), self.histogram(team), 1 << self.digit_bits].map(opaque);
-        Bins { interval: Interval::new(order, low, bits), shift, first, spare }
+        Bins { bits, shift, first, spare }
     }
 
     /// Ends a round over elements stored as `B`. One lane of each team gets its next search, and the others

@@ -13,14 +13,14 @@ use crate::BLOCK;
 use crate::kernel::{Helper, Kind};
 use crate::simt::Machine;
 
-/// The keys that a thread holds take so many bytes.
-pub const HELD_BYTES: usize = 128;
+/// The bytes of keys that a thread holds, in the usual kernel and in the one that leaves room for half as many threads.
+pub const NARROW: usize = 128;
+/// See [`NARROW`].
+pub const WIDE: usize = 256;
 /// The most keys that it holds.
-pub const MAX_HELD: usize = HELD_BYTES / size_of::<u32>();
+pub const MAX_HELD: usize = WIDE / size_of::<u32>();
 /// The fewest keys in a group.
 pub const MIN_GROUP: usize = 4;
-/// Sorted keys wait in shared memory, where a rank can index them.
-pub const SHARED_BYTES: u32 = HELD_BYTES as u32 * BLOCK;
 
 /// The kernel's parameters.
 #[derive(Clone, Copy, Debug, NoUninit, CheckedBitPattern)]
@@ -30,8 +30,10 @@ pub struct Params {
     pub task: Task,
     /// log2 of the keys in a group.
     pub group_bits: u32,
+    /// How many of the sorted keys go to shared memory, where a rank can index them: at least [`NARROW`] bytes.
+    pub shared_keys: u32,
     /// A bit for each key that stands for an element.
-    pub filled: u32,
+    pub filled: u64,
     /// For each key, the bytes from its output's first element to its own.
     pub offsets: [i64; MAX_HELD],
 }
@@ -64,20 +66,24 @@ fn sort_groups<K: Unsigned>(keys: &mut [K], group_bits: u32) {
     if group_bits > 4 && keys.len() > 16 {
         merge_runs::<K, 16>(keys);
     }
+    if group_bits > 5 && keys.len() > 32 {
+        merge_runs::<K, 32>(keys);
+    }
 }
 
-/// The kernel, for elements stored as `B`.
-pub struct Network<B>(PhantomData<B>);
+/// The kernel, for elements stored as `B`, and so many `BYTES` of keys in each thread.
+pub struct Network<B, const BYTES: usize>(PhantomData<B>);
 
-impl<B: Stored> Helper for Network<B> {
-    const KIND: Kind = Kind::Network;
+impl<B: Stored, const BYTES: usize> Helper for Network<B, BYTES> {
+    const KIND: Kind = if BYTES == NARROW { Kind::Network } else { Kind::WideNetwork };
+    const RESIDENT_BLOCKS: u32 = (4 * NARROW / BYTES) as u32;
     type Params = Params;
 
     #[cfg_attr(target_arch = "nvptx64", inline(always))]
     unsafe fn run<S: Machine>(simt: &S, params: &Params) {
-        let Params { task, group_bits, filled, offsets } = params;
+        let Params { task, group_bits, shared_keys, filled, offsets } = params;
         let (ranking, thread, key_size) = (&task.ranking, simt.thread_idx_x(), size_of::<B::Key>());
-        let (held, groups) = (HELD_BYTES / key_size, (HELD_BYTES / key_size) as u32 >> group_bits);
+        let (held, groups) = (BYTES / key_size, (BYTES / key_size) as u32 >> group_bits);
         let first = u64::from(simt.block_idx_x()) * u64::from(groups * BLOCK) + u64::from(thread);
         let output_of = |group: u32| first + u64::from(group * BLOCK);
         let shared = |index: u32| (index * BLOCK + thread) * key_size as u32;
@@ -103,7 +109,9 @@ impl<B: Stored> Helper for Network<B> {
         // SAFETY: the caller's contract. Each thread has its own shared memory, and its own outputs.
         unsafe {
             for index in 0..held {
-                simt.store_shared(shared(index as u32), keys[index]);
+                if index < NARROW / key_size || (index as u32) < *shared_keys {
+                    simt.store_shared(shared(index as u32), keys[index]);
+                }
             }
             let mut group = 0;
             while group < groups && output_of(group) < task.kept.count {

@@ -103,13 +103,21 @@ impl Params {
             // SAFETY: the caller's contract.
             unsafe {
                 let keys = reader.batch::<B, S>(simt, order, start, (trip, member));
-                let mut before = None;
-                for team in first_team..first_team + 2 * task.quantiles as u32 {
-                    let low: B::Key = self.low(simt, team);
-                    if before.replace(low) != Some(low) {
-                        let bins = teams.bins(team, order, low, bits);
-                        for four in 0..BATCH / 4 {
-                            bins.tally(simt, from_fn(|index| keys[4 * four + index]));
+                let four = |first: usize| from_fn(|index| keys[first + index]);
+                if bits == B::BITS {
+                    let bins = teams.bins(first_team, bits);
+                    for first in 0..BATCH / 4 {
+                        bins.tally_all(simt, order, four(4 * first));
+                    }
+                } else {
+                    let mut before = None;
+                    for team in first_team..first_team + 2 * task.quantiles as u32 {
+                        let low: B::Key = self.low(simt, team);
+                        if before.replace(low) != Some(low) {
+                            let bins = teams.bins(team, bits);
+                            for first in 0..BATCH / 4 {
+                                bins.tally(simt, low, four(4 * first));
+                            }
                         }
                     }
                 }

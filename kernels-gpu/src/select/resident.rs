@@ -10,8 +10,8 @@ use core::marker::PhantomData;
 use bytemuck::{CheckedBitPattern, NoUninit, Zeroable};
 
 use super::Task;
-use super::histogram::{Interval, Search, Seat, Teams};
-use super::key::{Stored, Unsigned};
+use super::histogram::{Search, Seat, Teams};
+use super::key::{Order, Stored, Unsigned};
 use super::reader::{BATCH, Reader, item};
 use crate::BLOCK;
 use crate::collective::merge_values;
@@ -129,11 +129,17 @@ impl Params {
         let (seat @ (team, lane), is_team) = self.seat(simt);
         let (mut search, mut bits) = (Search::zeroed(), B::BITS);
         loop {
-            let bins = teams.bins(team, &ranking.order, B::Key::of(search.low), bits);
+            let bins = teams.bins(team, bits);
             // SAFETY: the caller's contract. Between the two barriers each lane has only its own
             // bins, and one writes the search.
             unsafe {
-                held.for_each(simt, |keys| bins.tally(simt, keys));
+                if bits == B::BITS {
+                    held.for_each::<B::Key, S>(simt, |keys| {
+                        bins.tally_all(simt, &ranking.order, keys)
+                    });
+                } else {
+                    held.for_each(simt, |keys| bins.tally(simt, B::Key::of(search.low), keys));
+                }
                 simt.sync_threads();
                 let mut has_more = false;
                 if is_team {
@@ -184,10 +190,10 @@ impl Held {
     }
 }
 
-/// The key that follows an interval.
+/// The key that follows the numbers in the interval of so many `bits` from `low`.
 #[cfg_attr(target_arch = "nvptx64", inline(always))]
-fn end_of<K: Unsigned>(interval: Interval<K>) -> K {
-    interval.low.plus(interval.span).plus(K::of(1))
+fn end_of<K: Unsigned>(order: &Order, low: K, bits: u32) -> K {
+    low.plus(K::of((1 << bits) - 1)).min(K::of(order.greatest)).plus(K::of(1))
 }
 
 /// *Bounds* are the greatest and the least of some keys less an interval's end. As that wraps, they
@@ -223,7 +229,7 @@ impl<B: Stored> Helper for Resident<B> {
             simt.sync_threads();
             for quantile in 0..task.quantiles as u32 {
                 let (bits, low) = params.search::<B, S>(simt, held, quantile);
-                let (end, mut bounds) = (end_of(Interval::new(order, low, bits)), no_bounds);
+                let (end, mut bounds) = (end_of(order, low, bits), no_bounds);
                 held.for_each(simt, |keys: [B::Key; 4]| {
                     let [a, b, c, d] = keys.map(|key| [key.minus(end); 2]);
                     bounds =
@@ -247,7 +253,7 @@ impl<B: Stored> Helper for Resident<B> {
                         let wide: Vector = simt.load_shared(params.bounds(thread * crews + crew));
                         merge_bounds(bounds, bytemuck::cast::<_, [u64; 2]>(wide).map(B::Key::of))
                     });
-                    let end = end_of(Interval::new(order, B::Key::of(search.low), bits));
+                    let end = end_of(order, B::Key::of(search.low), bits);
                     let [last, next] = bounds.map(|bound| bound.plus(end).into());
                     let keys = [last, if search.has_more != 0 { last } else { next }];
                     let place = task.place(quantile, search.ranked);
