@@ -10,7 +10,7 @@ from functools import partial
 import numpy as np
 import warpfold
 
-from cpu import best_of, is_close
+from cpu import Array, best_of, is_close
 
 SECONDS = 0.3
 # The function, the shape, and the arguments after the array.
@@ -26,7 +26,7 @@ CASES: dict[str, tuple[str, tuple[int, ...], tuple[object, ...]]] = {
 
 def speedup(name: str, dtype: type) -> float:
     function, shape, arguments = CASES[name]
-    x = np.random.default_rng(1).standard_normal(shape).astype(dtype)
+    x: Array = np.random.default_rng(1).standard_normal(shape).astype(dtype)
     ours, theirs = getattr(warpfold, function), getattr(np, function)
     if not is_close(ours(x, *arguments), theirs(x.astype(float), *arguments), 1e-6):
         sys.exit(f"{name}: the results differ")

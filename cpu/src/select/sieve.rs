@@ -1,7 +1,8 @@
 //! Finds the keys at some ranks of long outputs, one digit in each pass over their elements.
 //!
 //! Each rank has a search, which knows the high bits of its key: a *prefix*. A pass counts the keys that have each
-//! prefix by their next digit, and the bin that holds the rank adds that digit to the prefix.
+//! prefix by their next digit, and the bin that holds the rank adds that digit to the prefix. Once the keys
+//! that match take no more room than their counts would, a last pass keeps them.
 
 use std::ops::Range;
 
@@ -35,6 +36,40 @@ struct Output {
     lows: Vec<u64>,
 }
 
+impl Output {
+    /// Adds a digit to each prefix, above so many `bits`, from `counts` in histograms of so many `bins`. Returns
+    /// the most keys that have one of the new prefixes.
+    fn narrow(&mut self, counts: &mut [u64], bins: usize, bits: u32) -> u64 {
+        for histogram in counts.chunks_exact_mut(bins) {
+            (1..bins).for_each(|bin| histogram[bin] += histogram[bin - 1]);
+        }
+        let (Self { searches, lows, .. }, mut most) = (self, 0);
+        for search in searches.as_flattened_mut() {
+            let sums = &counts[lows.partition_point(|&low| low < search.low) * bins..][..bins];
+            // With no keys at all, any bin will do.
+            let digit = sums.partition_point(|&sum| sum <= search.rank) % bins;
+            let before = digit.checked_sub(1).map_or(0, |before| sums[before]);
+            (search.low, search.rank) =
+                (search.low + ((digit as u64) << bits), search.rank - before);
+            most = most.max(sums[digit] - before);
+        }
+        *lows = searches.as_flattened().iter().map(|search| search.low).collect();
+        lows.sort_unstable();
+        lows.dedup();
+        most
+    }
+
+    /// Ends each search, from all the `keys` that have one of the prefixes.
+    fn pick(&mut self, keys: &mut [u64]) {
+        keys.sort_unstable();
+        for search in self.searches.as_flattened_mut() {
+            let first = keys.partition_point(|&key| key < search.low);
+            // There is none only if the output has no number.
+            search.low = keys.get(first + search.rank as usize).copied().unwrap_or(0);
+        }
+    }
+}
+
 /// The searches of a tile of outputs.
 pub(super) struct Sieve<'a> {
     selection: Selection<'a>,
@@ -42,8 +77,10 @@ pub(super) struct Sieve<'a> {
     /// The low bits of a key that are in no prefix yet.
     bits: u32,
     outputs: Vec<Output>,
-    /// The histograms of one output after another.
-    counts: Vec<u64>,
+    /// Whether this pass keeps the keys that match, and does not count them.
+    keeps_keys: bool,
+    /// For each output, what this pass has found: its histograms, or those keys.
+    found: Vec<Vec<u64>>,
 }
 
 impl<'a> Sieve<'a> {
@@ -67,13 +104,17 @@ impl<'a> Sieve<'a> {
 
     pub fn new(selection: Selection<'a>, outputs: usize, digit_bits: u32) -> Self {
         let searches = vec![[Search::default(); 2]; selection.q.len()];
-        Self {
-            selection,
-            digit_bits,
-            bits: Self::key_bits(selection),
-            outputs: vec![Output { ranked: 0, searches, lows: vec![0] }; outputs],
-            counts: vec![0; outputs << digit_bits],
-        }
+        let outputs = vec![Output { ranked: 0, searches, lows: vec![0] }; outputs];
+        let bits = Self::key_bits(selection);
+        let mut sieve =
+            Self { selection, digit_bits, bits, outputs, keeps_keys: false, found: Vec::new() };
+        sieve.found = sieve.nothing_found();
+        sieve
+    }
+
+    fn nothing_found(&self) -> Vec<Vec<u64>> {
+        let bins = if self.keeps_keys || self.is_done() { 0 } else { 1 << self.digit_bits };
+        self.outputs.iter().map(|output| vec![0; output.lows.len() * bins]).collect()
     }
 
     /// Whether every key is known.
@@ -87,24 +128,29 @@ impl<'a> Sieve<'a> {
     /// The elements are of the ranking's type.
     pub unsafe fn count(&mut self, elements: &Elements, starts: &[Offset]) -> Result<(), Stopped> {
         let count = table::count(elements.reduced);
-        let mut counts = std::mem::take(&mut self.counts);
+        let mut found = std::mem::take(&mut self.found);
         // Another thread needs histograms of its own, which must be small beside its share.
-        let worth = count * starts.len() as u64 / LEAST_SHARED.max(8 * counts.len() as u64);
+        let bytes = found.iter().map(|own| size_of_val(&own[..]) as u64).sum();
+        let worth = count * starts.len() as u64 / LEAST_SHARED.max(bytes);
         // SAFETY: the caller's contract, and each range is within the outputs.
-        let tally =
-            |range, counts: &mut [u64]| unsafe { self.tally(elements, starts, range, counts) };
+        let tally = |range, found: &mut [_]| unsafe { self.tally(elements, starts, range, found) };
         if worth < 2 {
-            tally(0..count, &mut counts)?;
+            tally(0..count, &mut found)?;
         } else {
             let share = count.div_ceil(worth.min(rayon::current_num_threads() as u64));
             let mut parts: Vec<_> =
-                tiles(0..count, share).map(|range| (range, vec![0; counts.len()])).collect();
+                tiles(0..count, share).map(|range| (range, self.nothing_found())).collect();
             parts.par_iter_mut().try_for_each(|(range, own)| tally(range.clone(), own))?;
-            for (_, own) in parts {
-                counts.iter_mut().zip(own).for_each(|(total, own)| *total += own);
+            for (_, part) in parts {
+                for (all, own) in found.iter_mut().zip(part) {
+                    match self.keeps_keys {
+                        true => all.extend(own),
+                        false => all.iter_mut().zip(own).for_each(|(total, own)| *total += own),
+                    }
+                }
             }
         }
-        self.counts = counts;
+        self.found = found;
         Ok(())
     }
 
@@ -115,7 +161,7 @@ impl<'a> Sieve<'a> {
         elements: &Elements,
         starts: &[Offset],
         range: Range<u64>,
-        counts: &mut [u64],
+        found: &mut [Vec<u64>],
     ) -> Result<(), Stopped> {
         let (ranking, digit_bits) = (self.selection.ranking, self.digit_bits);
         let (open, shift) = (u64::MAX >> (64 - self.bits), self.bits.saturating_sub(digit_bits));
@@ -123,21 +169,22 @@ impl<'a> Sieve<'a> {
         let mut keys = vec![0; per_output * starts.len()];
         for part in tiles(range, per_output as u64) {
             self.selection.go_on()?;
-            let (len, mut rest) = ((part.end - part.start) as usize, &mut *counts);
+            let len = (part.end - part.start) as usize;
             // SAFETY: the caller's contract.
             unsafe { elements.gather(ranking, starts, part, &mut keys) };
-            for (Output { lows, .. }, keys) in self.outputs.iter().zip(keys.chunks_exact(len)) {
-                let own =
-                    rest.split_off_mut(..lows.len() << digit_bits).expect("each has its bins");
-                let digit = |key: u64| ((key & open) >> shift) as usize;
+            let outputs = self.outputs.iter().zip(keys.chunks_exact(len));
+            for ((Output { lows, .. }, keys), own) in outputs.zip(&mut *found) {
                 let (first, last) = (lows[0], greatest.min(lows[lows.len() - 1] | open));
-                let inside = keys.iter().filter(|&&key| key.wrapping_sub(first) <= last - first);
-                if lows.len() == 1 {
-                    inside.for_each(|&key| own[digit(key)] += 1);
-                    continue;
-                }
-                for &key in inside {
-                    if let Ok(histogram) = lows.binary_search(&(key & !open)) {
+                let near = keys.iter().filter(|&&key| key.wrapping_sub(first) <= last - first);
+                let digit = |key: u64| ((key & open) >> shift) as usize;
+                let histogram_of = |key: u64| lows.binary_search(&(key & !open)).ok();
+                if self.keeps_keys {
+                    own.extend(near.filter(|&&key| histogram_of(key).is_some()));
+                } else if let (&[_], own) = (&lows[..], &mut own[..]) {
+                    near.for_each(|&key| own[digit(key)] += 1);
+                } else {
+                    for (key, histogram) in near.filter_map(|&key| Some((key, histogram_of(key)?)))
+                    {
                         own[(histogram << digit_bits) + digit(key)] += 1;
                     }
                 }
@@ -149,33 +196,23 @@ impl<'a> Sieve<'a> {
     /// Ends a pass.
     pub fn narrow(&mut self) {
         let (is_first, bins) = (self.bits == Self::key_bits(self.selection), 1 << self.digit_bits);
-        self.bits = self.bits.saturating_sub(self.digit_bits);
-        for histogram in self.counts.chunks_exact_mut(bins) {
-            (1..bins).for_each(|bin| histogram[bin] += histogram[bin - 1]);
-        }
-        let mut rest = &self.counts[..];
-        for Output { ranked, searches, lows } in &mut self.outputs {
-            let sums = rest.split_off(..lows.len() * bins).expect("each has its bins");
+        self.bits = if self.keeps_keys { 0 } else { self.bits.saturating_sub(self.digit_bits) };
+        let mut most = 0;
+        for (output, mut found) in self.outputs.iter_mut().zip(std::mem::take(&mut self.found)) {
             if is_first {
-                *ranked = sums[bins - 1];
-                for (pair, place) in searches.iter_mut().zip(self.selection.places(*ranked)) {
+                output.ranked = found.iter().sum();
+                let places = self.selection.places(output.ranked);
+                for (pair, place) in output.searches.iter_mut().zip(places) {
                     *pair = place.ranks().map(|rank| Search { low: 0, rank });
                 }
             }
-            for search in searches.as_flattened_mut() {
-                let sums = &sums[lows.partition_point(|&low| low < search.low) * bins..][..bins];
-                // With no keys at all, any bin will do.
-                let digit = sums.partition_point(|&sum| sum <= search.rank) % bins;
-                search.rank -= digit.checked_sub(1).map_or(0, |before| sums[before]);
-                search.low += (digit as u64) << self.bits;
+            match self.keeps_keys {
+                true => output.pick(&mut found),
+                false => most = most.max(output.narrow(&mut found, bins, self.bits)),
             }
-            *lows = searches.as_flattened().iter().map(|search| search.low).collect();
-            lows.sort_unstable();
-            lows.dedup();
         }
-        let histograms: usize = self.outputs.iter().map(|output| output.lows.len()).sum();
-        self.counts.clear();
-        self.counts.resize(if self.is_done() { 0 } else { histograms * bins }, 0);
+        self.keeps_keys = most <= bins as u64;
+        self.found = self.nothing_found();
     }
 
     /// Writes the results of the outputs, which have the indices of `starts`.
