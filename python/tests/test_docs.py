@@ -13,6 +13,7 @@ DOCS = Path(__file__).parents[2] / "docs"
     [
         ("science.md", "# ", []),
         ("python.md", "## Segments and groups", []),
+        ("quantiles.md", "# ", []),
         ("lists.md", "# ", ["torch"]),
         ("training.md", "# ", ["torch", "jax"]),
     ],

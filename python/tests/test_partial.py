@@ -95,7 +95,7 @@ def test_errors():
         Partial("argmax", [1], origin=[-1], shape=[2])
     with pytest.raises(ValueError, match="no elements"):
         Partial("max", []).finish()
-    for op in ("median", np.sum, None):
+    for op in ("mode", np.sum, None):
         with pytest.raises(ValueError, match="not one of warpfold's functions"):
             Partial(op, [1])
     with pytest.raises(TypeError, match="mask"):
