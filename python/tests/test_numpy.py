@@ -12,7 +12,7 @@ from pathlib import Path
 import ml_dtypes
 import numpy as np
 import pytest
-from reference import NAMES, PAIR_NAMES, assert_close, expected, fields, sample
+from reference import NAMES, PAIR_NAMES, RANK_NAMES, assert_close, expected, fields, sample
 
 import warpfold
 
@@ -131,7 +131,7 @@ def test_a_forked_child_has_threads_of_its_own():
 def test_the_stub_declares_every_function():
     stub = ast.parse(Path(warpfold.__file__).with_suffix(".pyi").read_text())
     declared = {line.target.id for line in stub.body if isinstance(line, ast.AnnAssign)}
-    assert declared == {"__version__", *NAMES, *PAIR_NAMES}
+    assert declared == {"__version__", *NAMES, *PAIR_NAMES, *RANK_NAMES}
     assert pickle.loads(pickle.dumps(warpfold.nansum)) is warpfold.nansum
 
 
