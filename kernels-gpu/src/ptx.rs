@@ -399,6 +399,7 @@ pub(crate) mod arithmetic {
         add_up_f32(a: f32 as reg32, b: f32 as reg32) -> f32 as reg32 = "add.rp.f32 {}, {}, {};";
         fma_down_f32(a: f32 as reg32, b: f32 as reg32, c: f32 as reg32) -> f32 as reg32 = "fma.rm.f32 {}, {}, {}, {};";
         fma_up_f32(a: f32 as reg32, b: f32 as reg32, c: f32 as reg32) -> f32 as reg32 = "fma.rp.f32 {}, {}, {}, {};";
+        excess_f32(a: f32 as reg32, b: f32 as reg32, c: f32 as reg32) -> f32 as reg32 = "{{ .reg .f32 c; neg.f32 c, {3}; fma.rp.f32 {0}, {1}, {2}, c; }}";
         fma_down(a: f64 as reg64, b: f64 as reg64, c: f64 as reg64) -> f64 as reg64 = "fma.rm.f64 {}, {}, {}, {};";
         fma_up(a: f64 as reg64, b: f64 as reg64, c: f64 as reg64) -> f64 as reg64 = "fma.rp.f64 {}, {}, {}, {};";
         fma(a: f64 as reg64, b: f64 as reg64, c: f64 as reg64) -> f64 as reg64 = "fma.rn.f64 {}, {}, {}, {};";

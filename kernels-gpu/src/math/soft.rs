@@ -49,6 +49,12 @@ pub fn fma_up_f32(a: f32, b: f32, c: f32) -> f32 {
     if f64::from(nearest) < above { nearest.next_up() } else { nearest }
 }
 
+/// `a * b - c`, rounded towards +inf.
+#[inline(always)]
+pub fn excess_f32(a: f32, b: f32, c: f32) -> f32 {
+    fma_up_f32(a, b, -c)
+}
+
 /// `a * b + c`, rounded towards -inf. The product must be exact.
 #[inline(always)]
 pub fn fma_down(a: f64, b: f64, c: f64) -> f64 {

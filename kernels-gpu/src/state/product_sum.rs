@@ -13,7 +13,7 @@ use crate::element::{Element, F32, MAX_BATCH};
 use crate::fold::{Count, Fold};
 use crate::math::rounding::encode;
 use crate::math::{
-    add_down, add_up, fma, fma_down, fma_down_f32, fma_f32, fma_up, fma_up_f32, pow2, rarely, sqrt,
+    add_down, add_up, excess_f32, fma, fma_down, fma_down_f32, fma_f32, fma_up, pow2, rarely, sqrt,
 };
 use crate::options::Options;
 
@@ -145,7 +145,7 @@ impl ProductSum for Bounds {
         }
         // A product of halves is usually an `f32`, and then needs one conversion and not two.
         if E::SIZE == 2 {
-            let loss = |(&a, &b)| fma_up_f32(a, b, -fma_down_f32(a, b, 0.0)).to_bits();
+            let loss = |(&a, &b)| excess_f32(a, b, fma_down_f32(a, b, 0.0)).to_bits();
             if pairs().fold(0, |losses, pair| losses | loss(pair)) == 0 {
                 for (&a, &b) in pairs() {
                     let product = fma_down_f32(a, b, 0.0).into();

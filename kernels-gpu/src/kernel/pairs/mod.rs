@@ -170,11 +170,11 @@ unsafe fn pass<
         let (len, repeats, options) = (WIDTH * OUTPUTS, second.repeats.is_on(), &job.options);
         let packets = Packets { len, is_mask, repeats, types: [options.input, second.dtype] };
         // Halves leave no time to test options, or each flag of a mask that repeats: they get a loop for that.
-        let is_plain = !options.skip_nan.is_on() && (repeats || !is_mask);
+        let is_plain = !options.skip_nan.is_on() && repeats == is_mask;
         // SAFETY: the caller's contract.
         states = unsafe {
             if const { G::Element::SIZE == 2 && WIDTH * OUTPUTS > 1 } && is_plain {
-                let packets = Packets { repeats: repeats || is_mask, ..packets };
+                let packets = Packets { repeats: is_mask, ..packets };
                 let options = Options { skip_nan: Flag::OFF, ..*options };
                 read::<G, S, WIDTH, OUTPUTS, LOADS>(
                     simt,
