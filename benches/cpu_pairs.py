@@ -5,6 +5,7 @@ Needs the warpfold wheel, built for release, and NumPy.
 
 import os
 import sys
+import warnings
 from collections.abc import Callable
 from functools import partial
 from itertools import product
@@ -27,7 +28,7 @@ CASES: dict[str, tuple[type, tuple[int, int], Formula, Formula]] = {
         partial(lambda op, x, mask, axis: getattr(np, op)(x, axis, where=mask), op),
     )
     for op in ("sum", "var")
-    for kind, shape in [("whole", SHAPE), ("column as", (SHAPE[0], 1))]
+    for kind, shape in [("whole", SHAPE), ("broadcast", (SHAPE[0], 1))]
 } | {
     f"mean, {kind} weights": (
         float,
@@ -35,7 +36,7 @@ CASES: dict[str, tuple[type, tuple[int, int], Formula, Formula]] = {
         lambda x, w, axis: warpfold.mean(x, axis, weights=w),
         lambda x, w, axis: np.average(x, axis, np.broadcast_to(w, SHAPE)),
     )
-    for kind, shape in [("whole", SHAPE), ("column as", (SHAPE[0], 1))]
+    for kind, shape in [("whole", SHAPE), ("broadcast", (SHAPE[0], 1))]
 }
 CASES["dot"] = (float, SHAPE, warpfold.dot, lambda x, y, axis: np.vecdot(x, y, axis=axis))
 
@@ -53,6 +54,8 @@ def speedup(name: str, dtype: type, axis: int) -> float:
 
 
 def main() -> None:
+    # NumPy warns of each row that a mask leaves empty.
+    warnings.simplefilter("ignore", RuntimeWarning)
     print("| times NumPy's speed | f32 rows | f32 columns | f64 rows | f64 columns |")
     print("|---|--:|--:|--:|--:|")
     for name in CASES:

@@ -28,12 +28,14 @@ impl Scattered<'_> {
     pub unsafe fn gather(self, size: usize, to: *mut u8, isa: Isa) {
         #[cfg(target_arch = "x86_64")]
         if isa.has_avx2()
-            && size == 4
+            && size >= 4
             && self.offsets.len() >= GROUP
             && self.rows_are_neighbours(size)
         {
             // SAFETY: the caller's contract, and the tests above.
-            return unsafe { self.transpose_words(to) };
+            return unsafe {
+                if size == 4 { self.transpose_words(to) } else { self.transpose_doubles(to) }
+            };
         }
         // SAFETY: the caller's contract.
         unsafe {
@@ -80,6 +82,33 @@ impl Scattered<'_> {
                         _mm256_storeu_si256(place(row), _mm256_unpacklo_epi64(left, right));
                         _mm256_storeu_si256(place(row + 1), _mm256_unpackhi_epi64(left, right));
                     }
+                }
+            }
+        }
+    }
+
+    /// As [`transpose_words`](Self::transpose_words), with four lanes at a time.
+    ///
+    /// # Safety
+    /// As that, for 8-byte elements.
+    #[cfg(target_arch = "x86_64")]
+    #[target_feature(enable = "avx2")]
+    unsafe fn transpose_doubles(self, to: *mut u8) {
+        use std::arch::x86_64::*;
+        let last = self.offsets.len() - 4;
+        for first in (0..last).step_by(4).chain([last]) {
+            let offsets = &self.offsets[first..][..4];
+            offsets
+                .iter()
+                .for_each(|&offset| prefetch(self.ahead.wrapping_offset(offset as isize), 1));
+            for row in [0, 2, 4, 6] {
+                // SAFETY: the caller's contract.
+                unsafe {
+                    let two = |lane: usize| self.rows[row].offset(offsets[lane] as isize).cast();
+                    let pair = |lane: usize| _mm256_loadu2_m128i(two(lane + 2), two(lane));
+                    let place = |row: usize| to.add(row * PANEL_PITCH + first * 8).cast();
+                    _mm256_storeu_si256(place(row), _mm256_unpacklo_epi64(pair(0), pair(1)));
+                    _mm256_storeu_si256(place(row + 1), _mm256_unpackhi_epi64(pair(0), pair(1)));
                 }
             }
         }

@@ -1,5 +1,7 @@
 //! A fold of pairs, as it is written. Its long batches become vector instructions.
 
+use std::mem::MaybeUninit;
+
 use bytemuck::{bytes_of, pod_read_unaligned};
 use warpfold_kernels::algebra::Algebra;
 use warpfold_kernels::dtype::DType;
@@ -10,7 +12,7 @@ use warpfold_kernels::options::Options;
 use warpfold_kernels::state::pairs::MAX_PAIRS;
 
 use super::Taker;
-use crate::isa::Isa;
+use crate::isa::{Isa, prefetch};
 use crate::widen::Widening;
 
 /// Takes so many pairs into a state.
@@ -53,24 +55,39 @@ unsafe fn absorb<F: Fold>(
     // SAFETY: the caller's contract.
     let [a, b]: [&[Value<F>]; 2] =
         values.map(|values| unsafe { std::slice::from_raw_parts(values.cast(), len) });
+    // Only the part that a batch takes is written, as most are shorter.
+    let mut room = [const { MaybeUninit::<Value<F>>::uninit() }; 2 * MAX_PAIRS];
     isa.run(
         #[inline(always)]
         || {
             let (mut state, options) = (pod_read_unaligned(bytes), *options.typed());
-            let mut batch = [Number::ZERO; 2 * MAX_PAIRS];
             for (a, b) in a.chunks(MAX_PAIRS).zip(b.chunks(MAX_PAIRS)) {
                 // In a short batch, a fold that keeps bounds rounds both ways, which is slow here.
                 let len = a.len().next_multiple_of(if F::MAY_DOUBT { 2 * MAX_BATCH } else { 1 });
-                for (half, values) in batch.chunks_exact_mut(len).zip([a, b]) {
-                    half[..values.len()].copy_from_slice(values);
-                    half[values.len()..].fill(Number::ZERO);
+                for (half, values) in room.chunks_exact_mut(len).zip([a, b]) {
+                    copy(values, half);
+                    half[values.len()..].fill(MaybeUninit::new(Number::ZERO));
                 }
-                F::absorb(&mut state, &mut batch[..2 * len], positions, &options);
+                // SAFETY: both halves have just been written.
+                let batch = unsafe { room[..2 * len].assume_init_mut() };
+                F::absorb(&mut state, batch, positions, &options);
                 positions.first += MAX_PAIRS as i64 * positions.step;
             }
             bytes.copy_from_slice(bytes_of(&state));
         },
     );
+}
+
+/// Copies `values` to the start of `room`, and asks for those that follow. On some processors
+/// `memcpy` takes twice as long for this much.
+#[inline(always)]
+fn copy<V: Copy>(values: &[V], room: &mut [MaybeUninit<V>]) {
+    let ((lines, rest), done) = (values.as_chunks::<16>(), values.len() / 16 * 16);
+    for (line, to) in lines.iter().zip(room.as_chunks_mut::<16>().0) {
+        prefetch(line.as_ptr().wrapping_add(values.len()).cast(), size_of_val(line));
+        *to = line.map(MaybeUninit::new);
+    }
+    room[done..values.len()].write_copy_of_slice(rest);
 }
 
 struct States {

@@ -31,7 +31,7 @@ const MAX_TILE: u64 = 256;
 /// Elements in a tile of short rows, which spread the cost of starting it.
 const TILE_ELEMENTS: u64 = 1 << 14;
 /// A window of columns takes a cache line for each element.
-const COLUMN_WINDOW: usize = 128;
+const COLUMN_WINDOW: usize = 256;
 /// A window ends with its run, unless runs are shorter than this.
 const MIN_RUN: u64 = 64;
 

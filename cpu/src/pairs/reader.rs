@@ -7,7 +7,7 @@ use warpfold_kernels::index::{Axis, Offset};
 use super::Operand;
 use crate::buffer::Buffer;
 use crate::gather::{PANEL_PITCH, PANEL_ROW, Scattered};
-use crate::isa::{Isa, LINE, prefetch};
+use crate::isa::{Isa, LINE};
 use crate::lanes::GROUP;
 use crate::table::{count, list, locate};
 use crate::widen::Widening;
@@ -82,10 +82,18 @@ impl<'a> Reader<'a> {
         let offsets = if self.listed.is_empty() { &self.in_run[..len] } else { &self.listed };
         if self.listed.is_empty() && offsets.get(1) == Some(&(size as i64)) {
             for (index, row) in rows[..distinct].iter_mut().enumerate() {
-                prefetch(row.wrapping_add(len * size), len * size);
                 if !(self.widening.is_native && row.addr().is_multiple_of(size)) {
                     // SAFETY: the caller's contract, and the buffer has a row for each.
                     *row = unsafe { self.buffer.widen(*row, len, index) };
+                }
+            }
+        } else if self.listed.is_empty() && offsets.get(1) == Some(&0) {
+            let first = Scattered { rows: &rows[..distinct], offsets: &[0], ahead: rows[0] };
+            // SAFETY: as above, and each of those rows has room for a window.
+            unsafe {
+                rows = self.buffer.gather(first);
+                for row in &rows[..distinct] {
+                    repeat(row.cast_mut(), self.widening.value_size, len);
                 }
             }
         } else {
@@ -96,5 +104,27 @@ impl<'a> Reader<'a> {
             };
         }
         if is_shared { [rows[0]; GROUP] } else { rows }
+    }
+}
+
+/// Fills `row` with `len` copies of its first value, which has `size` bytes.
+///
+/// # Safety
+/// It is aligned for them, and writable.
+unsafe fn repeat(row: *mut u8, size: usize, len: usize) {
+    unsafe fn fill<T: Copy>(row: *mut u8, len: usize) {
+        // SAFETY: the contract of `repeat`.
+        let row = unsafe { std::slice::from_raw_parts_mut(row.cast::<T>(), len) };
+        row.fill(row[0]);
+    }
+    // SAFETY: the caller's contract.
+    unsafe {
+        match size {
+            1 => fill::<u8>(row, len),
+            2 => fill::<u16>(row, len),
+            4 => fill::<u32>(row, len),
+            8 => fill::<u64>(row, len),
+            _ => fill::<u128>(row, len),
+        }
     }
 }

@@ -22,6 +22,10 @@ pub(crate) struct Paired {
 pub(crate) struct Beside {
     pub dtype: DType,
     /// As [`Problem::span`].
+    #[cfg_attr(
+        not(any(feature = "gpu", feature = "emulator")),
+        expect(dead_code, reason = "a CPU copies nothing")
+    )]
     pub span: Range<usize>,
     /// Bytes from its lowest element to the one that goes with the first input's lowest.
     pub origin: i64,

@@ -1,12 +1,14 @@
 //! What the [binary](crate::fold::Fold::IS_BINARY) folds have in common.
 
+use core::array::from_fn;
+
 use crate::element::MAX_BATCH;
 use crate::math::{opaque, rarely};
 use crate::number::Number;
 use crate::options::Options;
 
 /// The most pairs in a batch. Only a CPU has more than [`MAX_BATCH`].
-pub const MAX_PAIRS: usize = 128;
+pub const MAX_PAIRS: usize = 512;
 
 /// The first and the second operands of `batch`. Pairs that take no part become zeros: those with a NaN
 /// that is left out, and if the second `are_weights`, those that weigh nothing.
@@ -54,28 +56,45 @@ pub fn one_by_one<V: Copy>(a: &[V], b: &[V], mut visit: impl FnMut(V, V, u32)) {
     }
 }
 
-/// What `add` makes of `start` and each pair in turn. A long batch is summed in lanes, which a CPU
-/// takes side by side.
+/// What `add` makes of the sums `start` and each pair in turn. A long batch is summed in lanes, which a
+/// CPU takes side by side.
 #[inline(always)]
-pub fn plain_sum(start: f64, a: &[f32], b: &[f32], add: impl Fn(f64, f64, f64) -> f64) -> f64 {
+pub fn plain_sums<const N: usize>(
+    mut sums: [f64; N],
+    (mut a, mut b): (&[f32], &[f32]),
+    add: impl Fn([f64; N], f64, f64) -> [f64; N],
+) -> [f64; N] {
     const LANES: usize = 16;
-    let in_turn = |start: f64, a: &[f32], b: &[f32]| {
-        a.iter().zip(b).fold(start, |sum, (&a, &b)| add(sum, a.into(), b.into()))
-    };
-    if a.len() <= MAX_BATCH {
-        return in_turn(start, a, b);
-    }
-    let ((a, rest_of_a), (b, rest_of_b)) = (a.as_chunks::<LANES>(), b.as_chunks::<LANES>());
-    let mut lanes = [0.0; LANES];
-    for (a, b) in a.iter().zip(b) {
-        for lane in 0..LANES {
-            lanes[lane] = add(lanes[lane], a[lane].into(), b[lane].into());
+    if a.len() > MAX_BATCH {
+        let (whole_a, whole_b);
+        ((whole_a, a), (whole_b, b)) = (a.as_chunks::<LANES>(), b.as_chunks::<LANES>());
+        let mut lanes = [[0.0; LANES]; N];
+        for (a, b) in whole_a.iter().zip(whole_b) {
+            for lane in 0..LANES {
+                let next = add(from_fn(|sum| lanes[sum][lane]), a[lane].into(), b[lane].into());
+                (0..N).for_each(|sum| lanes[sum][lane] = next[sum]);
+            }
+        }
+        // By way of memory, or the loop above would get the narrow vectors that suit these steps.
+        let lanes = core::hint::black_box(lanes);
+        for (sum, lanes) in sums.iter_mut().zip(&lanes) {
+            let four = |at: usize| (lanes[at] + lanes[at + 4]) + (lanes[at + 8] + lanes[at + 12]);
+            *sum += (four(0) + four(2)) + (four(1) + four(3));
         }
     }
-    // By way of memory, or the loop above would get the narrow vectors that suit these steps.
-    let mut lanes = core::hint::black_box(lanes);
-    for width in [8, 4, 2, 1] {
-        (0..width).for_each(|lane| lanes[lane] += lanes[lane + width]);
+    for (&a, &b) in a.iter().zip(b) {
+        sums = add(sums, a.into(), b.into());
     }
-    start + in_turn(lanes[0], rest_of_a, rest_of_b)
+    sums
+}
+
+/// [`plain_sums`], for one.
+#[inline(always)]
+pub fn plain_sum(start: f64, a: &[f32], b: &[f32], add: impl Fn(f64, f64, f64) -> f64) -> f64 {
+    plain_sums(
+        [start],
+        (a, b),
+        #[inline(always)]
+        |[sum], a, b| [add(sum, a, b)],
+    )[0]
 }

@@ -6,7 +6,7 @@ use bytemuck::{Pod, Zeroable};
 
 use super::accumulator::Accumulator;
 use super::bracket::{Bracket, Total};
-use super::pairs::{one_by_one, plain_sum};
+use super::pairs::{one_by_one, plain_sum, plain_sums};
 use super::scaled::{Precise, Scaled, Terms};
 use super::total::{Float, TotalParams};
 use crate::element::{Element, F32, MAX_BATCH};
@@ -137,10 +137,10 @@ impl ProductSum for Bounds {
     fn add_products<E: Element>(&mut self, a: &[f32], b: &[f32]) {
         let pairs = || a.iter().zip(b);
         if a.len() > MAX_BATCH {
-            // A CPU cannot cheaply round both ways. No term here is rounded more than 30 times.
-            let sum = plain_sum(0.0, a, b, |sum, a, b| fma(a, b, sum));
-            let size = plain_sum(0.0, a, b, |sum, a, b| sum + (a * b).abs());
-            let error = if sum.is_finite() { size * pow2(-48) } else { 0.0 };
+            // A CPU cannot cheaply round both ways. No term here is rounded more than 60 times.
+            let add = |[sum, size]: [f64; 2], a: f64, b: f64| [sum + a * b, size + (a * b).abs()];
+            let [sum, size] = plain_sums([0.0; 2], (a, b), add);
+            let error = if sum.is_finite() { size * pow2(-47) } else { 0.0 };
             return self.add_sum(&Self { low: sum - error, high: sum + error });
         }
         // A product of halves is usually an `f32`, and then needs one conversion and not two.
