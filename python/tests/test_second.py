@@ -172,6 +172,7 @@ def test_masked_arrays():
     assert warpfold.sum(x, where=x > 3) == 18
     assert warpfold.sum(x, 1, where=[True, True, False], initial=1).tolist() == [2, 1, 10]
     assert warpfold.mean(np.ma.array([1, 3]), fill=0) == 2
+    assert warpfold.mean(np.ma.array([1, 5]), weights=[3, 1]) == 2
     for call in [
         lambda: warpfold.mean(x, weights=[1, 2, 3]),
         lambda: warpfold.mean(x, 0, by=[0, 0, 1]),
@@ -206,7 +207,7 @@ ONES, SHOWN = np.ones(3, "f4"), np.ones(3, bool)
         ("sum", {"where": SHOWN[:2]}, ValueError, r"a mask of shape \[2\]"),
         ("sum", {"weights": ONES[None, None]}, ValueError, r"weights of shape \[1, 1, 3\]"),
         ("dot", {"b": ONES[:2]}, ValueError, "cannot be broadcast together"),
-        ("distance", {"b": ONES, "ord": 3}, ValueError, "ord must be 1, 2 or inf"),
+        ("distance", {"b": ONES, "ord": 3}, ValueError, "ord must be 1, 2 or math.inf"),
         ("dot", {"b": ONES, "ord": 1}, TypeError, "unexpected keyword argument 'ord'"),
         ("sum", {"b": ONES}, TypeError, "unexpected keyword argument 'b'"),
         ("dot", {"b": None}, TypeError, "needs a second array"),
@@ -245,7 +246,7 @@ def test_partials():
         whole = getattr(warpfold, name)(a, axis=0, **arrays, **options)
         merged = first.merge(pickle.loads(pickle.dumps(second)))
         np.testing.assert_array_equal(merged.finish(), whole, strict=True)
-    with pytest.raises(ValueError, match="different options"):
+    with pytest.raises(ValueError, match="differ in their mask"):
         warpfold.Partial("sum", x, where=y > 1).merge(warpfold.Partial("sum", x))
 
 

@@ -70,7 +70,7 @@ def _norm(order: Any) -> float:
     for known in (2.0, 1.0, float("inf")):
         if order == known:
             return known
-    raise ValueError(f"ord must be 1, 2 or inf, not {order!r}")
+    raise ValueError(f"ord must be 1, 2 or math.inf, not {order!r}")
 
 
 def operands(a: Any, companion: Companion | None) -> list[Any]:

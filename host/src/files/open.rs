@@ -59,7 +59,7 @@ impl ReadOptions {
 
     fn check(&self, file: TensorFile) -> Result<TensorFile, FileError> {
         let is_table = matches!(&file.members[..], [(_, Ok(tensor))] if tensor.is_table());
-        if self.columns.is_some() && !is_table {
+        if self.columns.is_some() && !is_table && !self.is_for_any_format {
             return Err(file.place.error(Cause::Columns("this is not a table".into())));
         }
         Ok(file)

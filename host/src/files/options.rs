@@ -19,6 +19,7 @@ pub struct ReadOptions {
     pub(super) dtype: Option<DType>,
     pub(super) header: Option<bool>,
     pub(super) columns: Option<Vec<String>>,
+    pub(super) is_for_any_format: bool,
 }
 
 impl ReadOptions {
@@ -36,6 +37,12 @@ impl ReadOptions {
     /// Says whether a table has a header. Other formats ignore it.
     pub fn header(self, has_header: impl Into<Option<bool>>) -> Self {
         Self { header: has_header.into(), ..self }
+    }
+
+    /// Formats other than tables then ignore [`columns`](Self::columns).
+    #[doc(hidden)]
+    pub fn for_any_format(self) -> Self {
+        Self { is_for_any_format: true, ..self }
     }
 
     /// Reads only these columns of a table, in this order. Each is a name, a number from 1, or a

@@ -49,7 +49,9 @@ impl Reduction {
         let Some(Second { input: second, role }) = self.second else { return Ok(input) };
         match role {
             Role::Mask if second.size() == 1 && !second.is_float() => Ok(input),
-            Role::Mask => refuse(format!("a mask must hold bools, not {second}")),
+            Role::Mask => {
+                refuse(format!("a mask must hold bools, not {second}: compare it with 0"))
+            }
             // As their plain mean is.
             Role::Weights if !input.is_float() && second.is_float() => Ok(DType::F64),
             Role::Weights | Role::Other => Ok(promoted(input, second)),

@@ -102,8 +102,9 @@ impl Description {
             let [ours, theirs] =
                 [ours, theirs].map(kind).map(|(_, name, input)| format!("{name} of {input}"));
             format!("one is {ours}, the other {theirs}")
-        } else if (ours.options, ours.second, ours.fill)
-            != (theirs.options, theirs.second, theirs.fill)
+        } else if ours.second != theirs.second {
+            "they differ in their mask, weights or second operand".into()
+        } else if (ours.options, ours.fill) != (theirs.options, theirs.fill)
             || !std::ptr::eq(ours.fold, theirs.fold)
         {
             "their reductions have different options".into()

@@ -61,7 +61,7 @@ fn nan_equals_nan_and_an_infinity_only_itself() {
     folder.save("a.npy", &[nan, inf, 0.0, 3.0], &[4]);
     folder.save("same.npy", &[-f64::NAN, f64::INFINITY, -0.0, 3.0], &[4]);
     folder.save("other.npy", &[nan, -inf, nan, 3.0], &[4]);
-    let row = &rows(&folder, "a.npy same.npy", 0)[0];
+    let row = &rows(&folder, "a.npy same.npy --match a", 0)[0];
     let figures = ["max_abs", "at", "rel_l2", "cosine", "differing"].map(|field| &row[field]);
     assert_eq!(json!(figures), json!([0.0, null, 0.0, 1.0, 0]));
     let row = &rows(&folder, "a.npy other.npy --atol 1e300 --rtol 1", 1)[0];

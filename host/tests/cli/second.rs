@@ -57,6 +57,17 @@ fn a_second_tensor_is_picked_by_name() {
 }
 
 #[test]
+fn columns_are_picked_from_a_second_table_too() {
+    let folder = with_seconds();
+    folder.write("u.csv", "id,price\n100,2\n200,4\n");
+    folder.write("v.csv", "id,cost\n100,1\n200,1\n");
+    folder.save("ones.npy", &[1.0_f64; 2], &[2, 1]);
+    folder.assert_prints("dot u.csv --with u.csv --columns price", "20.0");
+    folder.assert_prints("dot u.csv --with ones.npy --columns price", "6.0");
+    assert_refused(&mut folder.command("dot u.csv --with v.csv --columns price"), 2, "price");
+}
+
+#[test]
 fn files_in_either_order_give_the_same_in_any_memory() {
     let (folder, [rows, columns]) = (Folder::empty(), [300, 70]);
     let value = |index: usize| (index * 37 % 101) as f32 - 50.0;

@@ -28,6 +28,9 @@ def unmask(data: Any, hidden: Any, keywords: Mapping[str, Any]) -> tuple[Any, di
     They may be Dask's."""
     for keyword in ARRAY_KEYWORDS:
         if keyword != "where" and keywords.get(keyword) is not None:
+            # As netCDF4 gives for a variable with nothing missing.
+            if isinstance(hidden, np.ndarray | np.bool_) and not hidden.any():
+                return data, dict(keywords)
             raise TypeError(
                 f"a masked array with {keyword}= is not supported: fill it with NaN, and use a "
                 "nan* function"

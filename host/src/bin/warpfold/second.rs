@@ -1,6 +1,6 @@
 //! `--where`, `--weights` and `--with`: the file that is read beside the input.
 
-use warpfold::files::{ReadOptions, StoredTensor};
+use warpfold::files::StoredTensor;
 use warpfold::{Op, Second};
 
 use crate::args::ReduceArgs;
@@ -21,15 +21,8 @@ impl SecondInput {
         }
         let Some(path) = second.path() else { return Ok(None) };
         let (role, file) = if second.with.is_some() {
-            // The options for the input suit a second one of its kind, and are refused by another.
-            let alike = open_file(path, &args.input.table.options(args.input.dtype), output);
-            let file = match alike {
-                Err(error) if path.is_file() => {
-                    open_file(path, &ReadOptions::new(), output).or(Err(error))
-                }
-                outcome => outcome,
-            };
-            (Second::other(()), file?)
+            let options = args.input.table.options(args.input.dtype).for_any_format();
+            (Second::other(()), open_file(path, &options, output)?)
         } else {
             let role = if second.mask.is_some() { Second::mask } else { Second::weights };
             (role(()), open_beside(path, output)?)

@@ -12,20 +12,21 @@ use crate::input::{check_type, open_file};
 pub type Named = (String, Result<StoredTensor, Failure>);
 
 impl Selection {
-    /// The wanted tensors of the file at `path`, in [`natural_order`]. Also how many it has in all.
-    pub fn open(&self, path: &Path) -> Result<(Vec<Named>, usize), Failure> {
-        let is_wanted = |name: &str| {
-            self.patterns.is_empty() || self.patterns.iter().any(|pattern| pattern.matches(name))
-        };
+    pub fn wants(&self, name: &str) -> bool {
+        self.patterns.is_empty() || self.patterns.iter().any(|pattern| pattern.matches(name))
+    }
+
+    /// Every tensor of the file at `path`, wanted or not, in [`natural_order`].
+    pub fn open(&self, path: &Path) -> Result<Vec<Named>, Failure> {
         let file = open_file(path, &self.table.options(self.dtype), None)?;
-        let mut wanted: Vec<_> = file.tensors().filter(|(name, _)| is_wanted(name)).collect();
-        wanted.sort_by_cached_key(|&(name, _)| natural_order(name));
-        let checked = wanted.into_iter().map(|(name, tensor)| {
+        let mut tensors: Vec<_> = file.tensors().collect();
+        tensors.sort_by_cached_key(|&(name, _)| natural_order(name));
+        let checked = tensors.into_iter().map(|(name, tensor)| {
             let place = format!("{}: tensor {name:?}", path.display());
             let check = |tensor| check_type(&tensor, self.dtype, &place).map(|()| tensor);
             (name.into(), tensor.map_err(Failure::from).and_then(check))
         });
-        Ok((checked.collect(), file.names().len()))
+        Ok(checked.collect())
     }
 
     /// Fails if patterns have left no tensor, since a mistyped one would then pass any check.

@@ -71,8 +71,8 @@ pub fn run(args: &DiffArgs) -> Result<(), Failure> {
 /// A row for each name, and the errors of tensors that cannot be read. Files with one tensor each are
 /// paired whatever its name, which is often the file's own.
 fn pair_up(args: &DiffArgs) -> Result<(Vec<Row>, Vec<Failure>), Failure> {
-    let [(a, in_a), (mut b, in_b)] = [args.selection.open(&args.a)?, args.selection.open(&args.b)?];
-    if let ((1, 1), [(name, _)], [(other, _)]) = ((in_a, in_b), &a[..], &mut b[..]) {
+    let [a, mut b] = [args.selection.open(&args.a)?, args.selection.open(&args.b)?];
+    if let ([(name, _)], [(other, _)]) = (&a[..], &mut b[..]) {
         other.clone_from(name);
     }
     let mut by_name: HashMap<String, [_; 2]> = HashMap::new();
@@ -81,7 +81,8 @@ fn pair_up(args: &DiffArgs) -> Result<(Vec<Row>, Vec<Failure>), Failure> {
             by_name.entry(name).or_default()[side] = Some(tensor);
         }
     }
-    let mut named: Vec<_> = by_name.into_iter().collect();
+    let mut named: Vec<_> =
+        by_name.into_iter().filter(|(name, _)| args.selection.wants(name)).collect();
     named.sort_by(|a, b| natural_order(&a.0).cmp(&natural_order(&b.0)));
     let (mut rows, mut unreadable) = (Vec::new(), Vec::new());
     for (name, tensors) in named {

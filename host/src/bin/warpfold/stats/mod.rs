@@ -85,7 +85,8 @@ fn find(args: &StatsArgs) -> Result<(Vec<Found<'_>>, Vec<Failure>), Failure> {
     let (mut found, mut unreadable) = (Vec::new(), Vec::new());
     for path in &args.files {
         let file = (args.files.len() > 1).then_some(path.as_path());
-        for (name, tensor) in args.selection.open(path)?.0 {
+        let tensors = args.selection.open(path)?.into_iter();
+        for (name, tensor) in tensors.filter(|(name, _)| args.selection.wants(name)) {
             match tensor {
                 Ok(tensor) => found.push(Found { source: path, file, name, tensor }),
                 Err(error) => unreadable.push(error),
