@@ -364,7 +364,8 @@ fn every_instruction_set_gives_the_same_bits_and_follows_the_fold() {
     macro_rules! check {
         ($($name:ident: [$(($element:ident, $fold:ty))*])*) => {$(
             let siblings = vec![$(TypeId::of::<$fold>()),*];
-            $(check_fold(
+            // A fold of pairs has no lanes.
+            $(if !<$fold>::IS_BINARY { check_fold(
                 &Subject {
                     name: stringify!($name),
                     siblings: siblings.clone(),
@@ -374,7 +375,7 @@ fn every_instruction_set_gives_the_same_bits_and_follows_the_fold() {
                     reduce_plainly: View::reduce_plainly::<<$fold as Fold>::Exact>,
                 },
                 &mut rng,
-            );)*
+            ); })*
         )*};
     }
     warpfold_kernels::with_folds!(check);

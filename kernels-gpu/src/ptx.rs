@@ -282,6 +282,17 @@ impl Simt for Gpu {
 
 impl Machine for Gpu {
     #[inline(always)]
+    unsafe fn prefetch(&self, address: Address, wanted: bool) {
+        // SAFETY: it changes nothing but the cache.
+        unsafe {
+            asm!(
+                "{{ .reg .pred p; setp.ne.u32 p, {}, 0; @p prefetch.global.L2 [{}]; }}",
+                in(reg32) u32::from(wanted), in(reg64) address, options(nostack)
+            )
+        }
+    }
+
+    #[inline(always)]
     unsafe fn load_ahead<T: Word>(&self, address: Address, wanted: bool) -> T {
         macro_rules! load_if {
             ($type:literal, $class:ident, $bits:ty) => {{

@@ -158,6 +158,11 @@ pub trait Machine: Simt {
     /// [`load_input`](Simt::load_input) if `wanted`, with its contract; otherwise zero.
     /// It does not branch, and brings the rest of the cache line near.
     unsafe fn load_ahead<T: Word>(&self, address: Address, wanted: bool) -> T;
+    /// Asks L2 for what is at `address`, if it is `wanted`, as for [`load_ahead`](Self::load_ahead).
+    unsafe fn prefetch(&self, address: Address, wanted: bool) {
+        // SAFETY: the caller's contract.
+        unsafe { self.load_ahead::<u8>(address, wanted) };
+    }
     /// Reads 4 or 8 bytes of shared memory that atomics may be changing.
     unsafe fn peek_shared<T: Word>(&self, offset: u32) -> T;
     /// Adds to a shared `u32`, and returns what it held.

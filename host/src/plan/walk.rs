@@ -32,7 +32,7 @@ impl Planner<'_> {
         let is_busy = self.entry.kind == Kind::PairRows && self.problem.element_size() == 2;
         let least = floor_power_of_two(loads / LOADS).clamp(
             floor_power_of_two(loads).min(SECTOR / VECTOR),
-            if is_busy { line / 2 } else { line },
+            if is_busy { knob("LEAST", line / 2) } else { line },
         );
         let wanted = self.strategy.tuning.loads_per_thread;
         let members = self.members(loads, &self.problem.reduced[1..], wanted).max(least);
@@ -56,7 +56,8 @@ impl Planner<'_> {
             None => Axis { extent: self.problem.count.elements, ..Axis::UNIT },
         };
         // A thread with several outputs has as many to merge and finish.
-        let outputs = if self.entry.kind == Kind::PairColumns { COLUMNS as u64 } else { 1 };
+        let outputs =
+            if self.entry.kind == Kind::PairColumns { knob("WANT", COLUMNS as u64) } else { 1 };
         let members =
             self.members(run.extent, &others, self.strategy.tuning.loads_per_thread * outputs);
         let team = if is_columnar {
@@ -106,11 +107,13 @@ impl Planner<'_> {
         let choices = (coalescing.ilog2()..=members.ilog2()).rev().map(|bits| 1 << bits);
         let along =
             choices.min_by_key(|&along| half_trips(along, members / along)).unwrap_or(members);
+        let along = knob("ALONG", along).min(members);
         let across = members / along;
 
         let trips = runs.count.div_ceil(across) * loads.div_ceil(along * LOADS);
         let capacity = self.capacity(0);
-        let parts = self.parts(outputs.count.div_ceil(slots), slots, trips, capacity);
+        let parts =
+            knob("PARTS", self.parts(outputs.count.div_ceil(slots), slots, trips, capacity));
         // The smaller factor of a split is at most this, unless some of its parts have no run.
         let most = parts.isqrt().min(runs.count.div_ceil(across));
         let choices = (1..=most).flat_map(|few| [(few, parts / few), (parts / few, few)]);
@@ -148,4 +151,8 @@ fn lanes_first(members: u64) -> Team {
         lane_bits: lanes.ilog2(),
         layers: (members / lanes) as u32,
     }
+}
+
+pub(super) fn knob(name: &str, usual: u64) -> u64 {
+    std::env::var(name).map_or(usual, |text| text.parse().unwrap())
 }

@@ -41,10 +41,10 @@ impl Gather {
         self.offset as u32 + (BLOCK + field) * FIELD
     }
 
-    /// As [`Job::emit`], but the result waits for [`store`](Self::store) if results are gathered.
+    /// As [`Job::emit`], but the result waits for [`store`](Self::store).
     ///
     /// # Safety
-    /// As that method, and a barrier has passed since any thread began to store.
+    /// As that method, and there is room at the offset.
     #[cfg_attr(target_arch = "nvptx64", inline(always))]
     pub(super) unsafe fn emit<F: Fold, S: Simt>(
         &self,
@@ -56,10 +56,7 @@ impl Gather {
         let first = simt.thread_idx_x() * options.fields;
         // SAFETY: the caller's contract, and these places are this thread's.
         unsafe {
-            let store = |field, place, bits| match self.offset {
-                0 => job.store(simt, place, options.result_size, bits),
-                _ => simt.store_shared(self.place_of(first + field), bits),
-            };
+            let store = |field, _, bits| simt.store_shared(self.place_of(first + field), bits);
             job.emit_by::<F, S>(simt, (index, state), job.count, options, store)
         }
     }

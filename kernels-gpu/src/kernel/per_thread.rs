@@ -6,7 +6,7 @@ use bytemuck::{Pod, Zeroable};
 
 use super::boxes::{Params, Size, load_batch};
 use super::gather::{self, Gather};
-use super::usual;
+use super::{Job, usual};
 use crate::BLOCK;
 use crate::fold::{Fold, Positions, Work};
 use crate::index::Offset;
@@ -154,19 +154,14 @@ unsafe fn read<F: Fold, S: Simt>(simt: &S, params: &Params, address: u32) -> F::
     }
 }
 
-/// Whether the results of `F` may be gathered.
-const fn may_gather<F: Fold>() -> bool {
-    F::HAS_FIELDS && gather::is_compiled(size_of::<F::State>())
-}
-
-/// [`Job::emit`](super::Job::emit), with a copy of its own for the smallest output, which has the least
+/// [`Job::emit`], with a copy of its own for the smallest output, which has the least
 /// time to spare.
 ///
 /// # Safety
-/// As [`Gather::emit`].
+/// As that method.
 #[cfg_attr(target_arch = "nvptx64", inline(always))]
-unsafe fn emit<F: Fold, S: Simt>(simt: &S, params: &Params, output: i64, state: &F::State) -> bool {
-    let (job, options) = (&params.job, usual::<F>(&params.job.options));
+unsafe fn emit<F: Fold, S: Simt>(simt: &S, job: &Job, output: i64, state: &F::State) -> bool {
+    let options = usual::<F>(&job.options);
     let smallest = match (F::HAS_FIELDS, F::USUAL_RESULT) {
         (true, Some(_)) if options.fields == 1 => Some(Options { fields: 1, ..options }),
         (false, None) if options.result_size == 1 => Some(Options { result_size: 1, ..options }),
@@ -175,9 +170,6 @@ unsafe fn emit<F: Fold, S: Simt>(simt: &S, params: &Params, output: i64, state: 
     // SAFETY: the caller's contract.
     unsafe {
         match smallest {
-            _ if may_gather::<F>() => {
-                params.per_thread.gather.emit::<F, S>(simt, job, (output, state), &options)
-            }
             Some(smallest) => job.emit::<F, S>(simt, output, state, &smallest),
             None => job.emit::<F, S>(simt, output, state, &options),
         }
@@ -193,29 +185,56 @@ unsafe fn emit<F: Fold, S: Simt>(simt: &S, params: &Params, output: i64, state: 
 pub(super) unsafe fn finish_box<F: Fold, S: Simt>(
     simt: &S,
     params: &Params,
+    place: (u32, i64),
+    kept: Size,
+) -> bool {
+    // SAFETY: the caller's contract.
+    unsafe {
+        if const { F::HAS_FIELDS && gather::is_compiled(size_of::<F::State>()) }
+            && params.per_thread.gather.offset != 0
+        {
+            finish_laps::<F, S, true>(simt, params, place, kept)
+        } else {
+            finish_laps::<F, S, false>(simt, params, place, kept)
+        }
+    }
+}
+
+/// # Safety
+/// As [`finish_box`], and the planner left room if it `GATHERS`.
+#[cfg_attr(target_arch = "nvptx64", inline(always))]
+unsafe fn finish_laps<F: Fold, S: Simt, const GATHERS: bool>(
+    simt: &S,
+    params: &Params,
     (address, first_output): (u32, i64),
     kept: Size,
 ) -> bool {
-    let (per_thread, gathers) = (&params.per_thread, may_gather::<F>());
+    let (job, per_thread) = (&params.job, &params.per_thread);
     let (mut first, mut is_doubtful) = (simt.thread_idx_x(), false);
     // To gather, the block goes on for as long as its first thread does.
-    let lag = if gathers { first } else { 0 };
+    let lag = if GATHERS { first } else { 0 };
     while first - lag < per_thread.lap {
-        let exists = !gathers || first < per_thread.lap;
+        let exists = !GATHERS || first < per_thread.lap;
         let (offset, in_box) = params.outputs.locate_small(if exists { first } else { 0 });
         let (mut address, mut output) =
             (address + per_thread.origin + offset, first_output + in_box);
         let exists = exists && params.crossing.holds(first, kept);
-        let mut index = if exists || gathers { first } else { kept.outer };
+        let mut index = if exists || GATHERS { first } else { kept.outer };
         while index - lag < kept.outer {
-            let exists = !gathers || exists && index < kept.outer;
             // SAFETY: the caller's contract. This is one of the box's outputs, and this thread's alone.
             unsafe {
-                let is_done = exists
-                    && emit::<F, S>(simt, params, output, &read::<F, S>(simt, params, address));
-                is_doubtful |= exists && !is_done;
-                if gathers && per_thread.gather.offset != 0 {
-                    per_thread.gather.store(simt, &params.job, is_done.then_some(output));
+                if const { GATHERS } {
+                    let (exists, options) =
+                        (exists && index < kept.outer, usual::<F>(&job.options));
+                    let is_done = exists && {
+                        let state = read::<F, S>(simt, params, address);
+                        per_thread.gather.emit::<F, S>(simt, job, (output, &state), &options)
+                    };
+                    is_doubtful |= exists && !is_done;
+                    per_thread.gather.store(simt, job, is_done.then_some(output));
+                } else {
+                    is_doubtful |=
+                        !emit::<F, S>(simt, job, output, &read::<F, S>(simt, params, address));
                 }
             }
             address = address.wrapping_add(per_thread.lap_step.data as u32);

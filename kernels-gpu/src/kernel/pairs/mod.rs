@@ -44,6 +44,8 @@ pub struct Params {
     pub output_step: i64,
     /// Bytes from one of a thread's packets to its next, in each input.
     pub gaps: [i64; 2],
+    /// How far past its present loads a thread may prefetch, in packets of the run. It is under 2^32.
+    pub reach: i64,
     /// The first input. Its axes count packets.
     pub walk: walk::Params,
     /// The second.
@@ -75,7 +77,8 @@ pub const fn state_size<F: Fold>(kind: Kind) -> usize {
 }
 
 /// The states that this thread makes of its share of `output`, by the binary fold `G`. A packet has `WIDTH`
-/// elements of each of `OUTPUTS` outputs, and a thread has `LOADS` of them in flight.
+/// elements of each of `OUTPUTS` outputs, and a thread has `LOADS` of them in flight. If it `prefetches`,
+/// memory stays busy with the next ones while it works on those.
 ///
 /// # Safety
 /// As [`Kernel::run`], and `output` is the walker's.
@@ -89,9 +92,9 @@ unsafe fn read<
     const LOADS: usize,
 >(
     simt: &S,
-    Params { walk, second, gaps, .. }: &Params,
+    Params { walk, second, gaps, reach, .. }: &Params,
     (walker, output): (&Walker<false>, u64),
-    packets: Packets,
+    (packets, prefetches): (Packets, bool),
     options: &Options<G::Params>,
 ) -> [G::State; OUTPUTS] {
     let (job, spread, mut states) = (&walk.job, &walk.spread, [G::identity(); OUTPUTS]);
@@ -119,6 +122,16 @@ unsafe fn read<
                     packets.load::<G::Element, S, LOADS>(simt, &mut addresses, *gaps, is_wanted)
                 }
             };
+            if prefetches {
+                let beyond =
+                    opaque((left - i64::from(LOADS as u32 * spacing)).max(0).min(*reach) as u32);
+                let mut next = addresses[0];
+                for load in 0..LOADS as u32 {
+                    // SAFETY: the wanted packets are in the run.
+                    unsafe { simt.prefetch(next, load * spacing < beyond) };
+                    next = next.wrapping_add_signed(gaps[0]);
+                }
+            }
             for each in 0..if WIDTH == 1 { OUTPUTS } else { LOADS } {
                 if const { WIDTH == 1 } {
                     let mut batch = packets.across::<G::Element, LOADS>(&loaded, each);
@@ -169,26 +182,29 @@ unsafe fn pass<
     if let Some(output) = walker.output(walk, pass) {
         let (len, repeats, options) = (WIDTH * OUTPUTS, second.repeats.is_on(), &job.options);
         let packets = Packets { len, is_mask, repeats, types: [options.input, second.dtype] };
-        // Halves leave no time to test options, or each flag of a mask that repeats: they get a loop for that.
-        let is_plain = !options.skip_nan.is_on() && repeats == is_mask;
+        // A second input that adds few bytes leaves no time to test options, or each copy of what repeats,
+        // nor to wait for memory. The commonest such inputs get a loop of their own.
+        let usually_repeats = is_mask || G::Element::SIZE > 2;
+        let is_plain = len > 1 && !options.skip_nan.is_on() && repeats == usually_repeats;
+        let place = (&walker, output);
         // SAFETY: the caller's contract.
         states = unsafe {
-            if const { G::Element::SIZE == 2 && WIDTH * OUTPUTS > 1 } && is_plain {
-                let packets = Packets { repeats: is_mask, ..packets };
+            if is_plain {
+                let packets = Packets { repeats: usually_repeats, ..packets };
                 let options = Options { skip_nan: Flag::OFF, ..*options };
                 read::<G, S, WIDTH, OUTPUTS, LOADS>(
                     simt,
                     params,
-                    (&walker, output),
-                    packets,
+                    place,
+                    (packets, true),
                     options.typed(),
                 )
             } else {
                 read::<G, S, WIDTH, OUTPUTS, LOADS>(
                     simt,
                     params,
-                    (&walker, output),
-                    packets,
+                    place,
+                    (packets, false),
                     options.typed(),
                 )
             }
