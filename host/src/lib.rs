@@ -125,6 +125,12 @@ pub fn explain(dtype: DType, layout: &Layout, reduction: &Reduction) -> Result<S
     testing::explain_with(dtype, layout, reduction, plan::Strategy::default())
 }
 
-#[cfg(all(doctest, feature = "driver-loader"))]
-#[doc = include_str!("../../docs/rust.md")]
-struct Manual;
+#[cfg(all(doctest, feature = "driver-loader", feature = "files"))]
+mod manual {
+    #[doc = include_str!("../../README.md")]
+    struct Readme;
+    #[doc = include_str!("../../docs/install.md")]
+    struct Installation;
+    #[doc = include_str!("../../docs/rust.md")]
+    struct Rust;
+}
