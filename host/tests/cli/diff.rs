@@ -7,7 +7,7 @@ use crate::folder::Folder;
 use crate::{assert_refused, finish, npy, safetensors};
 
 /// A checkpoint of `(name, dtype, shape, bytes)`.
-fn checkpoint(tensors: &[(&str, &str, &[usize], &[u8])]) -> Vec<u8> {
+pub fn checkpoint(tensors: &[(&str, &str, &[usize], &[u8])]) -> Vec<u8> {
     let (mut header, mut data) = (json!({}), Vec::new());
     for (name, dtype, shape, bytes) in tensors {
         let offsets = [data.len(), data.len() + bytes.len()];

@@ -8,6 +8,7 @@ mod diff;
 mod files;
 mod folder;
 mod groups;
+mod manual;
 mod options;
 mod output;
 mod quantiles;
