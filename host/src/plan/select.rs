@@ -101,6 +101,7 @@ impl Plan {
             ranking: selection.ranking,
             quantiles: 0,
             q: [0.0; MAX_QUANTILES],
+            places: bytemuck::Zeroable::zeroed(),
             kept: Axes::new(&problem.kept),
         };
         let planner = Planner { problem, q: &selection.q, task };
@@ -146,6 +147,7 @@ impl Planner<'_> {
                     task.first_output += (batch * at_once) as i64 * self.problem.outputs as i64;
                     task.quantiles = q.len() as u64;
                     task.q[..q.len()].copy_from_slice(q);
+                    task.places = task.q.map(|q| task.ranking.place(q, task.ranking.count));
                 }
                 all.push(launch);
             }
@@ -188,8 +190,9 @@ impl Planner<'_> {
             return None;
         }
         let members = bytes.div_ceil(RESIDENT_BYTES).next_power_of_two().min(BLOCK.into());
-        let params = resident::Params { task: self.task, reader: self.reader(members.ilog2()) };
-        let shared_bytes = params.shared_bytes(self.key_size() as usize);
+        let params =
+            resident::Params::new(self.task, self.reader(members.ilog2()), self.key_size() as u32);
+        let shared_bytes = params.shared_bytes();
         let blocks = self.problem.outputs.div_ceil(params.reader.slots().into());
         (u64::from(shared_bytes) <= MAX_SHARED_BYTES)
             .then(|| self.launch(Kind::Resident, blocks, shared_bytes, Select::Resident(params)))

@@ -27,7 +27,9 @@ pub struct Search {
     /// The output's elements that are not NaN.
     pub(super) ranked: u64,
     /// Nonzero if the interval has keys of higher rank too.
-    pub(super) has_more: u64,
+    pub(super) has_more: u32,
+    /// log2 of the interval's length.
+    pub(super) bits: u32,
 }
 
 /// Where one round of a search counts keys.
@@ -239,6 +241,7 @@ impl Teams {
             rank: last_before.into(),
             ranked: search.ranked,
             has_more: (first_after != C::MAX).into(),
+            bits: self.bits_after(bits),
         })
     }
 

@@ -24,6 +24,7 @@ use bytemuck::{CheckedBitPattern, NoUninit};
 
 pub use self::ranking::{Method, Place, Ranking};
 use crate::index::Axes;
+use crate::math::rarely;
 use crate::simt::{Address, Simt};
 
 /// The most quantiles that one launch finds.
@@ -45,6 +46,8 @@ pub struct Task {
     pub quantiles: u64,
     /// Each of them, from 0 to 1.
     pub q: [f64; MAX_QUANTILES],
+    /// Where each lies in an output with no NaN.
+    pub places: [Place; MAX_QUANTILES],
     /// The kept axes.
     pub kept: Axes,
 }
@@ -59,7 +62,12 @@ impl Task {
     /// Where quantile number `quantile` lies among so many `ranked` elements.
     #[cfg_attr(target_arch = "nvptx64", inline(always))]
     fn place(&self, quantile: u32, ranked: u64) -> Place {
-        self.ranking.place(self.q[quantile as usize % MAX_QUANTILES], ranked)
+        let quantile = quantile as usize % MAX_QUANTILES;
+        if ranked == self.ranking.count {
+            return self.places[quantile];
+        }
+        rarely();
+        self.ranking.place(self.q[quantile], ranked)
     }
 
     /// Writes the `bits` of one quantile of one output.

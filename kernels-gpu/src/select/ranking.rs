@@ -3,7 +3,7 @@
 
 use core::hint::select_unpredictable;
 
-use bytemuck::{CheckedBitPattern, NoUninit};
+use bytemuck::{CheckedBitPattern, NoUninit, Pod, Zeroable};
 
 use super::interpolate::{between_floats, between_integers};
 use super::key::Order;
@@ -64,7 +64,8 @@ impl Method {
 }
 
 /// Where a quantile lies among an output's elements, in rising order.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
 pub struct Place {
     /// The rank, from 0, of the element at it or just below.
     pub rank: u64,

@@ -7,6 +7,7 @@ use bytemuck::{CheckedBitPattern, NoUninit};
 use super::key::{Order, Stored, Unsigned};
 use crate::BLOCK;
 use crate::index::Axes;
+use crate::math::opaque;
 use crate::options::Flag;
 use crate::simt::{Address, Machine, Vector};
 
@@ -61,7 +62,7 @@ impl Reader {
     /// run out, the greatest key follows.
     ///
     /// # Safety
-    /// That output's elements are readable.
+    /// That output's elements are readable, and `trip` is one of the [`trips`](Self::trips).
     #[cfg_attr(target_arch = "nvptx64", inline(always))]
     pub(super) unsafe fn batch<B: Stored, S: Machine>(
         &self,
@@ -70,71 +71,68 @@ impl Reader {
         start: Address,
         (trip, member): (u64, u32),
     ) -> [B::Key; BATCH] {
-        let first = (trip << self.trip_bits()) + u64::from(member);
-        let left = self.packets.count.saturating_sub(first).min(u32::MAX.into()) as u32;
-        let skipped = |packet: usize| (packet as u32) << self.member_bits;
-        let exists = |packet: usize| skipped(packet) < left;
-        // SAFETY: the caller's contract, and these are the addresses of the packets that exist.
-        unsafe {
+        let all = (self.packets.count + u64::from((1 << self.member_bits) - 1 - member))
+            >> self.member_bits;
+        let own =
+            opaque((all - (trip << (BATCH.ilog2() - self.packet_bits))).min(BATCH as u64) as u32);
+        // In place of a missing packet it reads another. Loads with conditions would wait for each other, since a
+        // thread has few predicate registers.
+        let first = if own == 0 { 0 } else { (trip << self.trip_bits()) + u64::from(member) };
+        let last = opaque(own.saturating_sub(1));
+        let hops = |packet: usize| u64::from(last.min(packet as u32));
+        // SAFETY: the caller's contract, and these are addresses of the output's packets.
+        let stored: [B; BATCH] = unsafe {
             if let Some(step) = self.packets.only_step() {
                 let at = start.wrapping_add_signed(step.times(first).data);
                 let hop = (step.data as u64) << self.member_bits;
-                let address = |packet: usize| at.wrapping_add(hop.wrapping_mul(packet as u64));
-                if exists((BATCH >> self.packet_bits) - 1) {
-                    // Nearly every batch is full, and then needs no tests.
-                    return self.load::<B, S>(simt, order, address, |_| true);
-                }
-                self.load::<B, S>(simt, order, address, exists)
+                self.load(simt, |packet| at.wrapping_add(hop.wrapping_mul(hops(packet))))
             } else {
-                let offset = |packet| self.packets.locate(first + u64::from(skipped(packet))).data;
-                let address = |packet: usize| start.wrapping_add_signed(offset(packet));
-                self.load::<B, S>(simt, order, address, exists)
+                let index = |packet| first + (hops(packet) << self.member_bits);
+                self.load(simt, |packet| {
+                    start.wrapping_add_signed(self.packets.locate(index(packet)).data)
+                })
+            }
+        };
+        let mut keys = from_fn(|index| order.key::<B, _>(B::Key::of(stored[index].into())));
+        if own < BATCH as u32 >> self.packet_bits {
+            let elements = opaque(own << self.packet_bits);
+            for index in 0..BATCH {
+                keys[index] = if (index as u32) < elements { keys[index] } else { B::Key::MAX };
             }
         }
+        keys
     }
 
     /// # Safety
-    /// Each packet that `exists` is readable at its `address`, and all are aligned alike.
+    /// Each packet of a batch is readable at its `address`, and all are aligned alike.
     #[cfg_attr(target_arch = "nvptx64", inline(always))]
     unsafe fn load<B: Stored, S: Machine>(
         &self,
         simt: &S,
-        order: &Order,
         address: impl Fn(usize) -> Address,
-        exists: impl Fn(usize) -> bool,
-    ) -> [B::Key; BATCH] {
+    ) -> [B; BATCH] {
         let (size, per_vector) = (size_of::<B>(), size_of::<Vector>() / size_of::<B>());
-        let keys = |stored: [B; BATCH], per_packet: usize| {
-            from_fn(|index| {
-                let key = order.key::<B, _>(B::Key::of(stored[index].into()));
-                if exists(index / per_packet) { key } else { B::Key::MAX }
-            })
-        };
+        let (mut at, mut vector) = (0, [0; 4]);
         // SAFETY: the caller's contract.
         unsafe {
             if self.packet_bits == 0 {
-                return keys(from_fn(|index| simt.load_ahead(address(index), exists(index))), 1);
-            }
-            let (mut at, mut vector) = (0, [0; 4]);
-            // A plan does not know where its input will start.
-            let stored = if address(0).is_multiple_of(size_of::<Vector>() as u64) {
+                from_fn(|index| simt.load_ahead(address(index), true))
+            } else if address(0).is_multiple_of(size_of::<Vector>() as u64) {
                 from_fn(|index| {
-                    let (packet, within) = (index / per_vector, index % per_vector);
-                    if within == 0 {
-                        vector = simt.load_ahead(address(packet), exists(packet));
+                    if index % per_vector == 0 {
+                        vector = simt.load_ahead(address(index / per_vector), true);
                     }
-                    item(&vector, within)
+                    item(&vector, index % per_vector)
                 })
             } else {
+                // A plan does not know where its input will start.
                 from_fn(|index| {
-                    let (packet, within) = (index / per_vector, index % per_vector);
-                    if within == 0 {
-                        at = address(packet);
+                    if index % per_vector == 0 {
+                        at = address(index / per_vector);
                     }
-                    simt.load_ahead(at.wrapping_add((within * size) as u64), exists(packet))
+                    simt.load_ahead(at.wrapping_add((index % per_vector * size) as u64), true)
                 })
-            };
-            keys(stored, per_vector)
+            }
         }
     }
 }

@@ -17,7 +17,7 @@ use crate::BLOCK;
 use crate::collective::merge_values;
 use crate::kernel::{Helper, Kind};
 use crate::math::opaque;
-use crate::simt::{Machine, Vector, WARP};
+use crate::simt::{FULL_MASK, Machine, Vector, WARP};
 
 const VECTOR: u32 = size_of::<Vector>() as u32;
 
@@ -29,14 +29,33 @@ pub struct Params {
     pub task: Task,
     /// How to read.
     pub reader: Reader,
+    /// The vectors of keys that each thread holds: enough for a multiple of four keys.
+    vectors: u32,
+    /// Where the crews' bounds start in shared memory, after what the teams take, and then the keys.
+    first_bounds: u32,
+    first_keys: u32,
+    /// Outputs in a tile.
+    slots: u32,
 }
 
 impl Params {
-    /// With eight bins for each lane, a round's sums cost about as much as its counting.
+    /// Lays out shared memory, for keys of `key_size` bytes.
+    pub fn new(task: Task, reader: Reader, key_size: u32) -> Self {
+        let packets = (reader.packets.count as u32).div_ceil(1 << reader.member_bits);
+        let vectors = (packets << reader.packet_bits).div_ceil(4) * (key_size / 4);
+        let mut params =
+            Self { task, reader, vectors, first_bounds: 0, first_keys: 0, slots: reader.slots() };
+        params.first_bounds = params.teams().shared_bytes();
+        params.first_keys = params.bounds(BLOCK >> params.teams().lane_bits);
+        params
+    }
+
+    /// With eight bins for each lane, a round's sums cost about as much as its counting. Worked out here, they
+    /// let the compiler unroll those sums.
     #[cfg_attr(target_arch = "nvptx64", inline(always))]
     fn teams(&self) -> Teams {
         let lane_bits = self.reader.member_bits.min(WARP.ilog2());
-        Teams { count: self.reader.slots(), lane_bits, digit_bits: lane_bits + 3 }
+        Teams { count: self.slots, lane_bits, digit_bits: lane_bits + 3 }
     }
 
     /// log2 of an output's *crews*: its warps, or all its members if they are fewer.
@@ -55,28 +74,21 @@ impl Params {
         ((slot, thread & ((1 << lane_bits) - 1)), is_team)
     }
 
-    /// The vectors of keys that each thread holds: enough for a multiple of four keys of `key_size` bytes.
-    #[cfg_attr(target_arch = "nvptx64", inline(always))]
-    fn vectors(&self, key_size: usize) -> u32 {
-        let packets = ((self.reader.packets.count as u32 - 1) >> self.reader.member_bits) + 1;
-        (packets << self.reader.packet_bits).div_ceil(4) * (key_size as u32 / 4)
-    }
-
-    /// Where the bounds of a crew are. They follow what the teams take.
+    /// Where the bounds of a crew are.
     #[cfg_attr(target_arch = "nvptx64", inline(always))]
     fn bounds(&self, crew: u32) -> u32 {
-        self.teams().shared_bytes() + crew * VECTOR
+        self.first_bounds + crew * VECTOR
     }
 
-    /// Where vector number `index` of the keys of `thread` is. They follow the bounds.
+    /// Where vector number `index` of the keys of `thread` is.
     #[cfg_attr(target_arch = "nvptx64", inline(always))]
     fn keys(&self, thread: u32, index: u32) -> u32 {
-        self.bounds(BLOCK >> self.teams().lane_bits) + (index * BLOCK + thread) * VECTOR
+        self.first_keys + (index * BLOCK + thread) * VECTOR
     }
 
-    /// The shared memory that a block needs, for keys of `key_size` bytes.
-    pub fn shared_bytes(&self, key_size: usize) -> u32 {
-        self.keys(0, self.vectors(key_size))
+    /// The shared memory that a block needs.
+    pub fn shared_bytes(&self) -> u32 {
+        self.keys(0, self.vectors)
     }
 
     /// Gives the members of each output its keys.
@@ -85,15 +97,14 @@ impl Params {
     /// As [`Helper::run`], and a barrier follows.
     #[cfg_attr(target_arch = "nvptx64", inline(always))]
     unsafe fn stage<B: Stored, S: Machine>(&self, simt: &S, first_output: u64) {
-        let Self { task, reader } = self;
+        let Self { task, reader, .. } = self;
         let (slot, member) = reader.seat(simt.thread_idx_x());
         let start = task.start_of(first_output + u64::from(slot));
         // Any member may have them. This one spreads the stores of a column over the banks.
         let own = slot << reader.member_bits | member;
         let holder = own ^ (own >> reader.member_bits.max(3) & ((1 << reader.member_bits) - 1));
         let per_vector = B::Key::PER_VECTOR;
-        let (per_batch, vectors) = (BATCH / per_vector, self.vectors(size_of::<B::Key>()));
-        let [vectors, first] = [vectors, self.keys(holder, 0)].map(opaque);
+        let (per_batch, first) = (BATCH / per_vector, opaque(self.keys(holder, 0)));
         for trip in 0..reader.trips() as u32 {
             // SAFETY: the caller's contract, and each holder has one thread that writes for it.
             unsafe {
@@ -101,7 +112,7 @@ impl Params {
                     reader.batch::<B, S>(simt, &task.ranking.order, start, (trip.into(), member));
                 for vector in 0..per_batch {
                     let index = trip * per_batch as u32 + vector as u32;
-                    if index < vectors {
+                    if index < self.vectors {
                         let bytes =
                             bytemuck::cast_slice(&keys[vector * per_vector..][..per_vector]);
                         let vector: Vector = bytemuck::pod_read_unaligned(bytes);
@@ -112,22 +123,17 @@ impl Params {
         }
     }
 
-    /// Narrows each team's search for one `quantile`, until all can stop. Returns the low bits that are left
-    /// open, and the first key of this thread's output.
+    /// Narrows each team's search for one `quantile`, and returns that of this thread's output. A warp whose
+    /// searches can all stop only waits for the others.
     ///
     /// # Safety
     /// Every thread of the block calls this. A barrier has passed since the keys were staged, and since
     /// the bins were cleared, as they are again afterwards.
     #[cfg_attr(target_arch = "nvptx64", inline(always))]
-    unsafe fn search<B: Stored, S: Machine>(
-        &self,
-        simt: &S,
-        held: Held,
-        quantile: u32,
-    ) -> (u32, B::Key) {
+    unsafe fn search<B: Stored, S: Machine>(&self, simt: &S, held: Held, quantile: u32) -> Search {
         let (teams, ranking) = (self.teams(), &self.task.ranking);
         let (seat @ (team, lane), is_team) = self.seat(simt);
-        let (mut search, mut bits) = (Search::zeroed(), B::BITS);
+        let (mut search, mut bits, mut is_open) = (Search::zeroed(), B::BITS, true);
         loop {
             let bins = teams.bins(team, bits);
             // SAFETY: the caller's contract. Between the two barriers each lane has only its own
@@ -137,12 +143,12 @@ impl Params {
                     held.for_each::<B::Key, S>(simt, |keys| {
                         bins.tally_all(simt, &ranking.order, keys)
                     });
-                } else {
+                } else if is_open {
                     held.for_each(simt, |keys| bins.tally(simt, B::Key::of(search.low), keys));
                 }
                 simt.sync_threads();
                 let mut has_more = false;
-                if is_team {
+                if is_team && is_open {
                     let quad = |index| simt.load_shared::<Vector>(teams.quad(seat, index));
                     let wanted = |ranked| self.task.place(quantile, ranked).rank;
                     let goal = (ranking.count, wanted);
@@ -157,8 +163,9 @@ impl Params {
                 let goes_on = simt.sync_threads_or(has_more);
                 (search, bits) = (teams.search(simt, team), teams.bits_after(bits));
                 if !goes_on || bits == 0 {
-                    return (bits, B::Key::of(search.low));
+                    return search;
                 }
+                is_open = simt.ballot(FULL_MASK, search.has_more != 0) != 0;
             }
         }
     }
@@ -190,10 +197,11 @@ impl Held {
     }
 }
 
-/// The key that follows the numbers in the interval of so many `bits` from `low`.
+/// The key that follows the numbers in the interval of `search`.
 #[cfg_attr(target_arch = "nvptx64", inline(always))]
-fn end_of<K: Unsigned>(order: &Order, low: K, bits: u32) -> K {
-    low.plus(K::of((1 << bits) - 1)).min(K::of(order.greatest)).plus(K::of(1))
+fn end_of<K: Unsigned>(order: &Order, search: &Search) -> K {
+    let last = K::of(search.low).plus(K::of((1 << search.bits) - 1));
+    last.min(K::of(order.greatest)).plus(K::of(1))
 }
 
 /// *Bounds* are the greatest and the least of some keys less an interval's end. As that wraps, they
@@ -216,7 +224,7 @@ impl<B: Stored> Helper for Resident<B> {
         let (task, teams, thread) = (&params.task, params.teams(), simt.thread_idx_x());
         let (order, (seat @ (_, lane), is_team)) = (&task.ranking.order, params.seat(simt));
         let place_of = |vector| opaque(simt.shared_base() + params.keys(thread, vector));
-        let held = Held(place_of(0), place_of(params.vectors(size_of::<B::Key>())));
+        let held = Held(place_of(0), place_of(params.vectors));
         let first_output = u64::from(simt.block_idx_x()) * u64::from(teams.count);
         let no_bounds = [B::Key::of(0), B::Key::MAX];
         // SAFETY: the caller's contract. Each crew writes its own bounds, between barriers, and
@@ -228,8 +236,8 @@ impl<B: Stored> Helper for Resident<B> {
             }
             simt.sync_threads();
             for quantile in 0..task.quantiles as u32 {
-                let (bits, low) = params.search::<B, S>(simt, held, quantile);
-                let (end, mut bounds) = (end_of(order, low, bits), no_bounds);
+                let search = params.search::<B, S>(simt, held, quantile);
+                let (end, mut bounds) = (end_of(order, &search), no_bounds);
                 held.for_each(simt, |keys: [B::Key; 4]| {
                     let [a, b, c, d] = keys.map(|key| [key.minus(end); 2]);
                     bounds =
@@ -253,7 +261,7 @@ impl<B: Stored> Helper for Resident<B> {
                         let wide: Vector = simt.load_shared(params.bounds(thread * crews + crew));
                         merge_bounds(bounds, bytemuck::cast::<_, [u64; 2]>(wide).map(B::Key::of))
                     });
-                    let end = end_of(order, B::Key::of(search.low), bits);
+                    let end = end_of(order, &search);
                     let [last, next] = bounds.map(|bound| bound.plus(end).into());
                     let keys = [last, if search.has_more != 0 { last } else { next }];
                     let place = task.place(quantile, search.ranked);
