@@ -8,7 +8,7 @@ use bytemuck::{Pod, Zeroable};
 
 use crate::fold::Fold;
 use crate::index::Divisor;
-use crate::math::opaque;
+use crate::math::{from_fn, opaque};
 use crate::simt::{Address, FULL_MASK, Simt, Vector};
 
 /// The most states that a thread takes from shared memory before the next barrier.
@@ -310,8 +310,7 @@ pub(crate) unsafe fn store_partial<T: Pod, S: Simt>(
 ) {
     let words = size_of::<T>() / 4;
     for first in (0..steps::<T>(words)).step_by(4) {
-        let vector: Vector =
-            core::array::from_fn(|index| word(state, (first + index).min(words - 1)));
+        let vector: Vector = from_fn(|index| word(state, (first + index).min(words - 1)));
         // SAFETY: the caller's contract.
         unsafe { simt.store_global(address(first / 4), vector) };
     }

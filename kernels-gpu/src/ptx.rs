@@ -432,6 +432,8 @@ pub(crate) mod arithmetic {
         f32_to_f16(value: f32 as reg32) -> u16 as reg16 = "cvt.rn.f16.f32 {}, {};";
     }
 
+    pub use core::array::from_fn;
+
     /// `value`, of which LLVM then knows nothing.
     #[inline(always)]
     pub fn opaque(mut value: u32) -> u32 {

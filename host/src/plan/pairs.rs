@@ -140,7 +140,10 @@ impl Packed {
             vacancy,
             output_step,
             gaps,
-            reach: super::walk::knob("LEAD", u32::MAX.into()) as i64,
+            reach: super::walk::knob(
+                if self.entry.kind == Kind::PairRows { "LEAD_ROWS" } else { "LEAD_COLS" },
+                u32::MAX.into(),
+            ) as i64,
             walk,
             second,
         });

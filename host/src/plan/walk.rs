@@ -107,13 +107,11 @@ impl Planner<'_> {
         let choices = (coalescing.ilog2()..=members.ilog2()).rev().map(|bits| 1 << bits);
         let along =
             choices.min_by_key(|&along| half_trips(along, members / along)).unwrap_or(members);
-        let along = knob("ALONG", along).min(members);
         let across = members / along;
 
         let trips = runs.count.div_ceil(across) * loads.div_ceil(along * LOADS);
         let capacity = self.capacity(0);
-        let parts =
-            knob("PARTS", self.parts(outputs.count.div_ceil(slots), slots, trips, capacity));
+        let parts = self.parts(outputs.count.div_ceil(slots), slots, trips, capacity);
         // The smaller factor of a split is at most this, unless some of its parts have no run.
         let most = parts.isqrt().min(runs.count.div_ceil(across));
         let choices = (1..=most).flat_map(|few| [(few, parts / few), (parts / few, few)]);

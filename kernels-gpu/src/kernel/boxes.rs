@@ -12,6 +12,7 @@ use crate::BLOCK;
 use crate::element::{Element, MAX_BATCH};
 use crate::fold::{Fold, Positions};
 use crate::index::{Axes, Axis, Divisor, MAX_AXES, Offset};
+use crate::math::from_fn;
 
 use crate::dtype::DType;
 use crate::options::Options;
@@ -307,7 +308,7 @@ impl Cursor {
         state: &mut F::State,
         options: &Options,
     ) {
-        let addresses = core::array::from_fn(|_| {
+        let addresses = from_fn(|_| {
             let next = self.address + self.gap;
             core::mem::replace(&mut self.address, next)
         });

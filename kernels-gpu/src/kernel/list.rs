@@ -12,7 +12,7 @@ use crate::element::{BF16, Element, F8, F16, F32, MAX_BATCH};
 use crate::fold::{Count, Fold, Kernels, Positions, Value};
 use crate::index::{Axis, Offset};
 use crate::kernel::small::TEAM;
-use crate::math::opaque;
+use crate::math::{from_fn, opaque};
 use crate::number::Number;
 use crate::options::{Flag, Options};
 use crate::simt::{Address, Machine, Simt};
@@ -104,7 +104,7 @@ unsafe fn read_narrower<F: Fold, E: Element<Value = f32>, S: Simt>(
 ) {
     let mut absorb = |batch: &mut [f32], positions| {
         let mut values: [Value<F>; MAX_BATCH] =
-            core::array::from_fn(|index| as_float(batch[index % batch.len()]));
+            from_fn(|index| as_float(batch[index % batch.len()]));
         // No more at once than a trip of `F`'s own elements, for which it has the registers.
         for trip in values[..batch.len()].chunks_mut(64 / F::Element::SIZE) {
             F::absorb(state, trip, positions, options.typed());

@@ -10,6 +10,7 @@ use super::{Job, usual};
 use crate::BLOCK;
 use crate::fold::{Fold, Positions, Work};
 use crate::index::Offset;
+use crate::math::from_fn;
 use crate::options::Options;
 use crate::simt::{Simt, Vector};
 
@@ -96,8 +97,7 @@ unsafe fn absorb<F: Fold, S: Simt, const N: usize>(
         1 => [group(0); 2],
         _ => [group(0), group(1)],
     };
-    let addresses =
-        core::array::from_fn(|index| address.wrapping_add(offsets.as_flattened()[index]));
+    let addresses = from_fn(|index| address.wrapping_add(offsets.as_flattened()[index]));
     // SAFETY: the caller's contract.
     let mut batch = unsafe { load_batch::<F::Element, S, N>(simt, addresses, options.input) };
     F::absorb(state, &mut batch, Positions { first: position.into(), step: 1 }, options.typed());

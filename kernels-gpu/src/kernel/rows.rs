@@ -6,7 +6,7 @@ use super::{Kernel, Kind};
 use crate::element::{Element, MAX_BATCH};
 use crate::fold::{Fold, Kernels, Positions, Value};
 use crate::index::Axis;
-use crate::math::opaque;
+use crate::math::{from_fn, opaque};
 use crate::options::Options;
 use crate::simt::{Machine, Simt, Vector};
 
@@ -31,7 +31,7 @@ fn absorb_vectors<F: Fold>(
         // Batches are as long as they can be, to pay for what the fold does for each.
         let (values, all) = (loaded.map(unpack), LOADS as usize * per_vector);
         for number in 0..all.div_ceil(MAX_BATCH) {
-            let mut batch: [_; MAX_BATCH] = core::array::from_fn(|index| {
+            let mut batch: [_; MAX_BATCH] = from_fn(|index| {
                 let index = (number * MAX_BATCH + index) % all;
                 values[index / per_vector][index % per_vector]
             });

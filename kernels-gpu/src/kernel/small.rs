@@ -10,7 +10,7 @@ use crate::collective::{Group, Team, hand_over, merge_block, merge_lanes};
 use crate::element::Element;
 use crate::fold::{Fold, Positions};
 use crate::index::{Divisor, Offset};
-use crate::math::opaque;
+use crate::math::{from_fn, opaque};
 use crate::simt::{Machine, Simt, WARP};
 
 /// Loads that a thread has in flight at once.
@@ -52,7 +52,7 @@ unsafe fn read<F: Fold, S: Simt>(
     let start = job.input.wrapping_add_signed(params.output_step.data * i64::from(tile));
     let mut first = part * LOADS * BLOCK + thread;
     while first < params.len {
-        let stored: [_; LOADS as usize] = core::array::from_fn(|turn| {
+        let stored: [_; LOADS as usize] = from_fn(|turn| {
             // Past the end it reads the last again, so that no branch stands between the loads.
             let index = (first + turn as u32 * BLOCK).min(params.len - 1);
             // SAFETY: that is one of the output's elements.

@@ -1,12 +1,11 @@
 //! Any strides, read one element at a time.
 
-use core::array::from_fn;
-
 use super::walk::{LOADS, Params, Reader, Share, Walker, settle};
 use super::{Kernel, Kind};
 use crate::element::{Element, MAX_BATCH};
 use crate::fold::{Fold, Positions, Value};
 use crate::index::{Axis, Offset};
+use crate::math::from_fn;
 use crate::options::Options;
 use crate::simt::{Machine, Simt};
 

@@ -178,3 +178,15 @@ pub fn opaque(value: u32) -> u32 {
 /// Marks a branch that should stay a branch, not become work that every thread does.
 #[inline(always)]
 pub fn rarely() {}
+
+/// As `core::array::from_fn`, which is several functions for each closure. The emulator has thousands of
+/// those, and is built without optimisation.
+#[inline]
+pub fn from_fn<T: Copy, const N: usize>(mut item: impl FnMut(usize) -> T) -> [T; N] {
+    let (mut items, mut index) = ([item(0); N], 1);
+    while index < N {
+        items[index] = item(index);
+        index += 1;
+    }
+    items
+}

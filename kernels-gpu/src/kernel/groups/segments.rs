@@ -8,7 +8,6 @@
 //! A warp's lanes count through the members of a column, and then through columns. Each member takes
 //! a short segment of its own, and all share a long one.
 
-use core::array::from_fn;
 use core::ops::Range;
 
 use bytemuck::{CheckedBitPattern, NoUninit, Zeroable};
@@ -22,7 +21,7 @@ use crate::element::Element;
 use crate::fold::{Fold, Kernels, Positions, Value};
 use crate::index::Divisor;
 use crate::kernel::{Kernel, Kind, usual};
-use crate::math::{opaque, rarely};
+use crate::math::{from_fn, opaque, rarely};
 use crate::options::{Flag, Options};
 use crate::simt::{Address, FULL_MASK, Machine, Simt, Vector, WARP};
 

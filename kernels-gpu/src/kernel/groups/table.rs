@@ -4,8 +4,6 @@
 //! A block gathers what it would send to the cells that it meets first, in shared memory. That takes in
 //! all the traffic of a few groups, and that of the commonest among many.
 
-use core::array::from_fn;
-
 use bytemuck::{CheckedBitPattern, NoUninit};
 
 use super::{Sheet, of_lane, thread_in_grid};
@@ -15,7 +13,7 @@ use crate::element::Element;
 use crate::fold::Fold;
 use crate::index::Divisor;
 use crate::kernel::{Kernel, Kind};
-use crate::math::{opaque, rarely};
+use crate::math::{from_fn, opaque, rarely};
 use crate::simt::{Address, FULL_MASK, Machine, Vector, WARP};
 
 /// Rows that a thread has in flight at once.

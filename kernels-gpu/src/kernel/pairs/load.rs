@@ -1,10 +1,8 @@
 //! Loading packets of two inputs, and widening them to the values of one fold.
 
-use core::array::from_fn;
-
 use crate::dtype::DType;
 use crate::element::{Element, widen_any};
-use crate::math::opaque;
+use crate::math::{from_fn, opaque};
 use crate::number::Number;
 use crate::simt::{Address, Machine, Vector};
 
@@ -29,24 +27,24 @@ unsafe fn load_each<S: Machine, const N: usize>(
     simt: &S,
     (next, gap): (&mut Address, i64),
     (bytes, most): (usize, usize),
-    is_wanted: impl Fn(usize) -> bool,
+    wanted: [bool; N],
 ) -> [Vector; N] {
     let mut advance = || core::mem::replace(next, next.wrapping_add_signed(gap));
     // SAFETY: the caller's contract.
     unsafe {
         if most >= 16 && bytes == 16 {
-            from_fn(|load| simt.load_ahead(advance(), is_wanted(load)))
+            from_fn(|load| simt.load_ahead(advance(), wanted[load]))
         } else if most >= 8 && bytes == 8 {
             from_fn(|load| {
-                let bits: u64 = simt.load_ahead(advance(), is_wanted(load));
+                let bits: u64 = simt.load_ahead(advance(), wanted[load]);
                 [bits as u32, (bits >> 32) as u32, 0, 0]
             })
         } else if bytes == 4 {
-            from_fn(|load| [simt.load_ahead(advance(), is_wanted(load)), 0, 0, 0])
+            from_fn(|load| [simt.load_ahead(advance(), wanted[load]), 0, 0, 0])
         } else if bytes == 2 {
-            from_fn(|load| [simt.load_ahead::<u16>(advance(), is_wanted(load)).into(), 0, 0, 0])
+            from_fn(|load| [simt.load_ahead::<u16>(advance(), wanted[load]).into(), 0, 0, 0])
         } else {
-            from_fn(|load| [simt.load_ahead::<u8>(advance(), is_wanted(load)).into(), 0, 0, 0])
+            from_fn(|load| [simt.load_ahead::<u8>(advance(), wanted[load]).into(), 0, 0, 0])
         }
     }
 }
@@ -68,22 +66,22 @@ impl Packets {
         simt: &S,
         [a, b]: &mut [Address; 2],
         gaps: [i64; 2],
-        is_wanted: impl Fn(usize) -> bool + Copy,
+        wanted: [bool; N],
     ) -> [[Vector; N]; 2] {
         let (a, b, Self { len, is_mask, repeats, types }) = ((a, gaps[0]), (b, gaps[1]), self);
         let (size, most) = (if is_mask { 1 } else { E::SIZE }, size_of::<E::Value>().min(8));
         // SAFETY: the caller's contract.
         unsafe {
             if self.are_mixed() {
-                let a = load_each(simt, a, (types[0].size(), most), is_wanted);
-                return [a, load_each(simt, b, (types[1].size(), most), is_wanted)];
+                let a = load_each(simt, a, (types[0].size(), most), wanted);
+                return [a, load_each(simt, b, (types[1].size(), most), wanted)];
             }
-            let a = load_each(simt, a, (len * E::SIZE, 16), is_wanted);
+            let a = load_each(simt, a, (len * E::SIZE, 16), wanted);
             if len > 1 && repeats {
                 let copies = if size == 2 { 0x1_0001 } else { 1 };
-                [a, load_each(simt, b, (size, 4), is_wanted).map(|[bits, ..]| [bits * copies; 4])]
+                [a, load_each(simt, b, (size, 4), wanted).map(|[bits, ..]| [bits * copies; 4])]
             } else {
-                [a, load_each(simt, b, (len * size, 16), is_wanted)]
+                [a, load_each(simt, b, (len * size, 16), wanted)]
             }
         }
     }

@@ -26,7 +26,7 @@ use crate::dtype::DType;
 use crate::element::Element;
 use crate::fold::{Fold, Kernels, Positions};
 use crate::index::Axes;
-use crate::math::opaque;
+use crate::math::{from_fn, opaque};
 use crate::options::{Flag, Options};
 use crate::simt::{Address, Machine};
 use crate::state::masked::{COUNT_BYTES, Masked};
@@ -115,11 +115,11 @@ unsafe fn read<
             // SAFETY: the wanted packets are in the run. The others are zeros, which change nothing.
             let loaded: [[_; LOADS]; 2] = unsafe {
                 if WIDTH * OUTPUTS > 1 && left > i64::from((LOADS as u32 - 1) * spacing) {
-                    packets.load::<G::Element, S, LOADS>(simt, &mut addresses, *gaps, |_| true)
+                    packets.load::<G::Element, S, LOADS>(simt, &mut addresses, *gaps, [true; LOADS])
                 } else {
                     let left = opaque(left.min(u32::MAX.into()) as u32);
-                    let is_wanted = |load: usize| load as u32 * spacing < left;
-                    packets.load::<G::Element, S, LOADS>(simt, &mut addresses, *gaps, is_wanted)
+                    let wanted = from_fn(|load| load as u32 * spacing < left);
+                    packets.load::<G::Element, S, LOADS>(simt, &mut addresses, *gaps, wanted)
                 }
             };
             if prefetches {
