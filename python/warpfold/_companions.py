@@ -46,8 +46,9 @@ def parse(op: str, keywords: Mapping[str, Any], initial: Any) -> Companion | Non
         raise TypeError(f"{op} needs a second array, b")
     given = [keyword for keyword in ARRAY_KEYWORDS if keywords.get(keyword) is not None]
     if given and op in _ranks.OPS:
-        advice = f": put NaN for what a mask hides, and use nan{op}" if given[0] == "where" else ""
-        raise ValueError(f"{op} with {given[0]}= is not supported{advice}")
+        advice = f", nor is a masked array: put NaN for what the mask hides, and use nan{op}"
+        refusal = f"{op} with {given[0]}= is not supported"
+        raise ValueError(refusal + advice if given[0] == "where" else refusal)
     if len(given) > 1:
         if given[0] == "by":
             raise ValueError("by= and offsets= are two ways to make groups: give only one")
