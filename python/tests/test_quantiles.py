@@ -79,6 +79,9 @@ def test_each_library_gets_its_own_kind_of_array_with_the_same_bits(library):
     [
         (lambda x: warpfold.quantile(x, 99), ValueError, "from 0 to 1, not 99"),
         (lambda x: warpfold.quantile(x, [0, np.nan]), ValueError, "from 0 to 1, not NaN"),
+        (lambda x: warpfold.quantile(x, "0.5"), TypeError, "numbers, not '0.5'"),
+        (lambda x: warpfold.quantile(x, [None]), TypeError, "numbers, not None"),
+        (lambda x: warpfold.quantile(x, [[0, 1], [1]]), ValueError, "rows of q differ"),
         (lambda x: warpfold.quantile(x, 0.5, method="hazen"), ValueError, "'hazen' is not"),
         (lambda x: warpfold.median(x, where=x > 0), ValueError, "median with where= is not"),
         (lambda x: warpfold.median(np.ma.array(x)), ValueError, "use nanmedian"),
@@ -93,6 +96,11 @@ def test_each_library_gets_its_own_kind_of_array_with_the_same_bits(library):
 def test_what_is_not_built_is_refused_by_name(call, error, cause):
     with pytest.raises(error, match=cause):
         call(np.array([1.0, 2.0, 3.0]))
+
+
+@pytest.mark.parametrize("shape", [(), (0,), (0, 3), (2, 0), (2, 1, 3)])
+def test_the_axes_of_q_come_first(shape):
+    assert warpfold.quantile(np.ones((4, 5)), np.full(shape, 0.5), 0).shape == (*shape, 5)
 
 
 def test_dask_needs_whole_outputs_in_each_chunk():

@@ -77,6 +77,20 @@ def test_torch_compile_and_vmap(device):
         warpfold.quantile(x, torch.tensor(0.5, requires_grad=True))
 
 
+@pytest.mark.parametrize("spread", [lambda q: q, lambda q: [[q], [q / 2]]])
+def test_torch_compile_follows_a_changing_q(spread):
+    torch = need_torch("cpu")
+    torch._dynamo.reset()
+    x = torch.tensor(sample())
+
+    def function(x, q):
+        return warpfold.quantile(x, spread(q), 1)
+
+    compiled = torch.compile(function, fullgraph=True, backend="aot_eager")
+    for q in (0.9, 0.8, 0.7):
+        assert torch.equal(compiled(x, q), function(x, q))
+
+
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("dtype", [np.float32, np.int32])
 def test_jax_jit_and_vmap(device, dtype):

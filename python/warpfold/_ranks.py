@@ -20,16 +20,27 @@ def parse(q: Any, method: str, absolute: Any) -> tuple[Ranks, tuple[int, ...]]:
     """The options that a call's arguments stand for, and the shape of its `q`."""
     if method not in METHODS:
         raise ValueError(f"method {method!r} is not supported: use {', '.join(METHODS)}")
+    numbers, shape = _flatten(q)
+    return Ranks(numbers if shape else numbers[0], method, bool(absolute)), shape
+
+
+def _flatten(q: Any) -> tuple[tuple[float, ...], tuple[int, ...]]:
+    # First, since Dynamo cannot ask a number that it has made symbolic for attributes.
+    if isinstance(q, (int, float)):
+        return (float(q),), ()
+    if isinstance(q, (list, tuple, range)):
+        rows = [_flatten(each) for each in q]
+        inner = rows[0][1] if rows else ()
+        if any(shape != inner for _, shape in rows):
+            raise ValueError("the rows of q differ in length")
+        return tuple(each for numbers, _ in rows for each in numbers), (len(q), *inner)
     if getattr(q, "requires_grad", False):
         raise TypeError("a quantile has no derivative against q: detach it")
-    q = q.tolist() if hasattr(q, "tolist") else q
-    if not isinstance(q, (list, tuple, range)):
-        return Ranks(float(q), method, bool(absolute)), ()
-    shape: tuple[int, ...] = (len(q),)
-    if not all(isinstance(each, (int, float)) for each in q):
-        grid = np.asarray(q, float)
-        q, shape = grid.ravel().tolist(), grid.shape
-    return Ranks(tuple(float(each) for each in q), method, bool(absolute)), shape
+    if hasattr(q, "tolist"):
+        return _flatten(q.tolist())[0], tuple(np.shape(q))
+    if not hasattr(q, "__float__"):
+        raise TypeError(f"q must be numbers, not {q!r}")
+    return (float(q),), ()
 
 
 def one_at_a_time(library: Any, ranks: Ranks, select: Callable[[Ranks], Any]) -> Any:

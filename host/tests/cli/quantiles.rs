@@ -67,7 +67,7 @@ fn a_pipe_must_hold_whole_outputs() {
     let (folder, _) = with_file("x.npy", &file, "");
     let mut command = warpfold("reduce median --axes 0 --memory 64K -");
     command.stdin(File::open(folder.path().join("x.npy")).unwrap());
-    assert_refused(&mut command, 2, "pass --memory 471K, or read a .npy file, which can seek");
+    assert_refused(&mut command, 2, "pass --memory 471K, or, in place of a pipe");
     let columns = "reduce median --axes 0 --memory 471K";
     assert_eq!(json_of(&file, columns, true), json_of(&file, columns, false));
 }

@@ -41,7 +41,7 @@ impl From<FileError> for Failure {
                     kibibytes @ ..1024 => format!("{kibibytes}K"),
                     kibibytes => format!("{}M", kibibytes.div_ceil(1 << 10)),
                 };
-                let advice = "or read a .npy file, which can seek";
+                let advice = "or, in place of a pipe or a compressed file, read a .npy file";
                 Self::Input(format!("{error}; pass --memory {size}, {advice}"))
             }
             _ if error.needs_dtype() => Self::Input(format!("{error}; say which with --dtype")),
