@@ -4,6 +4,7 @@
 set -euo pipefail
 cd "$(dirname "$0")"
 [[ warpfold -nt binaries.tar.xz ]] || tar --touch --no-same-owner -xJf binaries.tar.xz
+export CARGO_BIN_EXE_warpfold=$PWD/warpfold
 
 tests() {
     for binary in tests/*; do

@@ -74,6 +74,32 @@ CASES = {
 FULL_MASKS = {"masked-rows": masked_sum(1), "masked-cols": masked_sum(0)}
 
 
+def weighted_var(x: Tensor, w: Tensor) -> Tensor:
+    mean = (x * w).sum(1, keepdim=True) / w.sum()
+    return ((x - mean) ** 2 * w).sum(1) / w.sum()
+
+
+def row_dots(x: Tensor, y: Tensor) -> Tensor:
+    return (x * y).sum(1)
+
+
+GENERAL_KERNEL = {
+    "dot-rows-f64": alike(torch.float64, (43500, 768), partial(warpfold.dot, axis=1), row_dots),
+    "dot-rows-mixed": Case(
+        F32, (87000, 768), BF16, (87000, 768), partial(warpfold.dot, axis=1), row_dots
+    ),
+    "dot-rows-odd": alike(F32, (87000, 767), partial(warpfold.dot, axis=1), row_dots),
+    "weighted-var": Case(
+        F32, (32768, 4096), F32, (4096,), lambda x, w: warpfold.var(x, 1, weights=w), weighted_var
+    ),
+    "weighted-logsumexp": Case(
+        F32, (32768, 4096), F32, (4096,),
+        lambda x, w: warpfold.logsumexp(x, 1, weights=w),
+        lambda x, w: (x + w.log()).logsumexp(1),
+    ),
+}  # fmt: skip
+
+
 def measure(name: str, case: Case, limit: float) -> tuple[float, str]:
     """The share of the limit that warpfold reaches, and a row of the table."""
     x = torch.randn(case.shape, device="cuda", dtype=case.dtype)
@@ -99,7 +125,8 @@ def main() -> None:
     folder.mkdir(parents=True, exist_ok=True)
     torch.manual_seed(0)
     limit = read_limit()
-    measured = [measure(name, case, limit) for name, case in (CASES | FULL_MASKS).items()]
+    cases = CASES | FULL_MASKS | GENERAL_KERNEL
+    measured = [measure(name, case, limit) for name, case in cases.items()]
     mean = statistics.geometric_mean(share for share, _ in measured[: len(CASES)])
     heading = "case, warpfold, share of limit, PyTorch, torch.compile"
     text = f"{torch.cuda.get_device_name()}, with a limit of {limit / 1e6:.2f} TB/s. "

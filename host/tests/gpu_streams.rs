@@ -167,6 +167,7 @@ fn graphs_of_a_blocking_stream_replay_at_once() {
     }
 }
 
+/// It reads the card's free memory, so no other process may allocate meanwhile.
 #[test]
 #[ignore = "needs a GPU"]
 fn destroyed_graphs_give_their_workspaces_back() {

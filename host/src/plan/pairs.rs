@@ -136,17 +136,7 @@ impl Packed {
         let spacing = u64::from(walk.spread.members_along) * walk.spread.parts_along.get();
         let gaps =
             [walk.run.step.data, second.stride].map(|bytes| bytes.wrapping_mul(spacing as i64));
-        let params = Params::Pairs(pairs::Params {
-            vacancy,
-            output_step,
-            gaps,
-            reach: super::walk::knob(
-                if self.entry.kind == Kind::PairRows { "LEAD_ROWS" } else { "LEAD_COLS" },
-                u32::MAX.into(),
-            ) as i64,
-            walk,
-            second,
-        });
+        let params = Params::Pairs(pairs::Params { vacancy, output_step, gaps, walk, second });
         Launch { entry: self.entry, params, ..launch }
     }
 }

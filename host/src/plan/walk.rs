@@ -32,7 +32,7 @@ impl Planner<'_> {
         let is_busy = self.entry.kind == Kind::PairRows && self.problem.element_size() == 2;
         let least = floor_power_of_two(loads / LOADS).clamp(
             floor_power_of_two(loads).min(SECTOR / VECTOR),
-            if is_busy { knob("LEAST", line / 2) } else { line },
+            if is_busy { line / 2 } else { line },
         );
         let wanted = self.strategy.tuning.loads_per_thread;
         let members = self.members(loads, &self.problem.reduced[1..], wanted).max(least);
@@ -56,8 +56,7 @@ impl Planner<'_> {
             None => Axis { extent: self.problem.count.elements, ..Axis::UNIT },
         };
         // A thread with several outputs has as many to merge and finish.
-        let outputs =
-            if self.entry.kind == Kind::PairColumns { knob("WANT", COLUMNS as u64) } else { 1 };
+        let outputs = if self.entry.kind == Kind::PairColumns { COLUMNS as u64 } else { 1 };
         let members =
             self.members(run.extent, &others, self.strategy.tuning.loads_per_thread * outputs);
         let team = if is_columnar {
@@ -149,8 +148,4 @@ fn lanes_first(members: u64) -> Team {
         lane_bits: lanes.ilog2(),
         layers: (members / lanes) as u32,
     }
-}
-
-pub(super) fn knob(name: &str, usual: u64) -> u64 {
-    std::env::var(name).map_or(usual, |text| text.parse().unwrap())
 }

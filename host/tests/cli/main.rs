@@ -35,7 +35,9 @@ fn expected(key: &str) -> Value {
 
 /// The binary, run among the fixtures with the words of `line` as its arguments.
 fn warpfold(line: &str) -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_warpfold"));
+    // A bundle runs far from where it was built, and says where the binary is now.
+    let binary = std::env::var_os("CARGO_BIN_EXE_warpfold");
+    let mut command = Command::new(binary.unwrap_or(env!("CARGO_BIN_EXE_warpfold").into()));
     command.current_dir(fixtures()).args(line.split_whitespace());
     command
 }
@@ -60,7 +62,8 @@ fn json_of(contents: &[u8], line: &str, is_piped: bool) -> Value {
     let (folder, mut command) = with_file("x.npy", contents, &format!("{line} --json"));
     if is_piped {
         command = warpfold(&format!("{line} --json -"));
-        command.stdin(std::fs::File::open(folder.path().join("x.npy")).unwrap());
+        let contents = std::fs::File::open(folder.path().join("x.npy")).unwrap();
+        command.current_dir(folder.path()).stdin(contents);
     }
     finish(&mut command, 0).0.parse().unwrap()
 }

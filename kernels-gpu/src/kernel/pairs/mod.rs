@@ -44,8 +44,6 @@ pub struct Params {
     pub output_step: i64,
     /// Bytes from one of a thread's packets to its next, in each input.
     pub gaps: [i64; 2],
-    /// How far past its present loads a thread may prefetch, in packets of the run. It is under 2^32.
-    pub reach: i64,
     /// The first input. Its axes count packets.
     pub walk: walk::Params,
     /// The second.
@@ -92,7 +90,7 @@ unsafe fn read<
     const LOADS: usize,
 >(
     simt: &S,
-    Params { walk, second, gaps, reach, .. }: &Params,
+    Params { walk, second, gaps, .. }: &Params,
     (walker, output): (&Walker<false>, u64),
     (packets, prefetches): (Packets, bool),
     options: &Options<G::Params>,
@@ -123,8 +121,8 @@ unsafe fn read<
                 }
             };
             if prefetches {
-                let beyond =
-                    opaque((left - i64::from(LOADS as u32 * spacing)).max(0).min(*reach) as u32);
+                let beyond = left - i64::from(LOADS as u32 * spacing);
+                let beyond = opaque(beyond.max(0).min(u32::MAX.into()) as u32);
                 let mut next = addresses[0];
                 for load in 0..LOADS as u32 {
                     // SAFETY: the wanted packets are in the run.
