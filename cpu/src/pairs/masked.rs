@@ -98,13 +98,17 @@ impl Taker for Masked {
     }
 
     fn save(&mut self) -> Vec<u8> {
-        let states = self.folder.tile().save();
-        let mut counted = Vec::with_capacity(states.len() + self.counts.len() * COUNT_BYTES);
-        for (state, count) in states.chunks(states.len() / self.counts.len()).zip(&self.counts) {
-            counted.extend(state);
-            counted.extend(count.to_ne_bytes());
-            counted.extend([0; COUNT_BYTES - size_of::<u64>()]);
-        }
-        counted
+        with_counts(&self.folder.tile().save(), &self.counts)
     }
+}
+
+/// Each of `states`, followed by its count as in a kernel.
+pub(super) fn with_counts(states: &[u8], counts: &[u64]) -> Vec<u8> {
+    let mut counted = Vec::with_capacity(states.len() + counts.len() * COUNT_BYTES);
+    for (state, count) in states.chunks(states.len() / counts.len()).zip(counts) {
+        counted.extend(state);
+        counted.extend(count.to_ne_bytes());
+        counted.extend([0; COUNT_BYTES - size_of::<u64>()]);
+    }
+    counted
 }

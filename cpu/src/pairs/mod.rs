@@ -6,6 +6,7 @@
 mod binary;
 mod masked;
 mod reader;
+mod shown_rows;
 
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -18,6 +19,7 @@ use warpfold_kernels::options::Options;
 pub(crate) use self::binary::Binary;
 use self::masked::Masked;
 use self::reader::Reader;
+use self::shown_rows::ShownRows;
 use crate::isa::Isa;
 use crate::lanes::GROUP;
 use crate::plan::{GRAIN, TARGET_JOBS, memory_order};
@@ -71,6 +73,14 @@ impl PairTask<'_> {
         stride(self.operands[0].kept) < stride(self.operands[0].reduced)
     }
 
+    fn check_stop(&self) -> Result<(), Stopped> {
+        if self.stop.is_some_and(|stop| stop.load(Ordering::Relaxed)) {
+            Err(Stopped)
+        } else {
+            Ok(())
+        }
+    }
+
     /// Outputs in a tile.
     pub fn tile(&self) -> u64 {
         let fitting = TILE_ELEMENTS / count(self.operands[0].reduced);
@@ -110,6 +120,7 @@ pub struct PairFolder<'a> {
     readers: [Reader<'a>; 2],
     taker: Box<dyn Taker>,
     window: u64,
+    shown_rows: Option<ShownRows<'a>>,
 }
 
 impl<'a> PairFolder<'a> {
@@ -119,12 +130,14 @@ impl<'a> PairFolder<'a> {
     /// The fold reads the task's types. Every element of both inputs is readable, and unchanged for `'a`.
     pub unsafe fn new(fold: &OnCpu, task: &'a PairTask<'a>) -> Self {
         let (isa, types) = (Isa::best(), task.operands.map(|operand| operand.dtype));
+        let mut shown_rows = None;
         let (widenings, taker): (_, Box<dyn Taker>) = match fold.compiled {
             Compiled::Binary(binary) => {
                 (types.map(binary.widening), Box::new(binary.taker(task.options, isa)))
             }
             Compiled::Unary(_) => {
                 let recipe = fold.recipe(types[0]);
+                shown_rows = ShownRows::new(recipe, task, isa);
                 let masked = Masked::new(&recipe, task.options, task.first_position.is_some(), isa);
                 ([recipe.values(), Widening::stored(types[1])], Box::new(masked))
             }
@@ -133,7 +146,7 @@ impl<'a> PairFolder<'a> {
         let window = Reader::widest(widenings[0]).min(most);
         let window = window.min(count(task.operands[0].reduced) as usize);
         let readers = [0, 1].map(|it| Reader::new(task.operands[it], widenings[it], window, isa));
-        Self { task, readers, taker, window: window as u64 }
+        Self { task, readers, taker, window: window as u64, shown_rows }
     }
 
     /// The states of some `outputs`, for some of the `elements` of each. With a mask, each state is
@@ -146,15 +159,18 @@ impl<'a> PairFolder<'a> {
             *self.task;
         assert!(outputs.end <= count(kept) && elements.end <= count(reduced));
         let (run, slots) = (reduced.first().unwrap_or(&Axis::UNIT), outputs.clone().count());
+        // An output in doubt comes alone, and would leave all lanes but one idle.
+        if let Some(shown_rows) = self.shown_rows.as_mut().filter(|_| slots > 1) {
+            // SAFETY: the contract of `new`, and the assertion above.
+            return unsafe { shown_rows.fold(outputs, elements) };
+        }
         // Positions take even steps only along a run.
         let spans_runs = run.extent < MIN_RUN && first_position.is_none();
         self.taker.start(slots);
         self.readers.iter_mut().for_each(|reader| reader.start(outputs.clone()));
         let mut first = elements.start;
         while first < elements.end {
-            if self.task.stop.is_some_and(|stop| stop.load(Ordering::Relaxed)) {
-                return Err(Stopped);
-            }
+            self.task.check_stop()?;
             let left_in_run = if spans_runs { u64::MAX } else { run.extent - first % run.extent };
             let len = self.window.min(elements.end - first).min(left_in_run);
             self.readers.iter_mut().for_each(|reader| reader.look_at(first..first + len));

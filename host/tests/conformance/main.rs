@@ -186,6 +186,7 @@ macro_rules! suite {
                 f32: every_op_with_a_second("F32", &[F32]),
                 f64: every_op_with_a_second("F64", &[F64]),
                 masks: hard_pairs(Mask),
+                masked_rows: masks_of_rows(),
                 weights: hard_pairs(Weights),
                 operands: hard_pairs(Other),
                 random: random_pairs(),

@@ -163,6 +163,26 @@ pub fn pair_shapes(checker: &mut Checker, rng: &mut Rng) {
     }
 }
 
+/// Columns whose mask shows or hides whole rows, at widths and depths around those of the CPU's tiles.
+pub fn masks_of_rows(checker: &mut Checker, rng: &mut Rng) {
+    let is_slow = checker.target == Target::Emulator;
+    for &op in Op::ALL {
+        for _ in 0..checker.rounds(if is_slow { 1 } else { 6 }) {
+            let (depth, width) = match rng.bool() || is_slow {
+                true => (rng.usize(1..12), pick(&[16, 17, 64, 100, 260], rng)),
+                false => (pick(&[300, 515, 1100], rng), rng.usize(16..20)),
+            };
+            let (shape, axes) = ([rng.usize(1..4), depth, width], pick(&[&[1][..], &[0, 1]], rng));
+            let dtype = if rng.bool() { pick(&FLOATS, rng) } else { pick(DType::ALL, rng) };
+            let request = Request::over(op, axes).with_random_options(dtype, rng);
+            let (dtypes, flavour) = ([dtype, pick(&MASKS, rng)], pick(&FLAVOURS, rng));
+            let views = dense(&shape, pick(&[&[2][..], &[2], &[0, 2], &[1, 2]], rng));
+            let paired = Paired::new(Role::Mask, dtypes, views, request, flavour, rng);
+            checker.check_pairs(&paired, &[planned()]);
+        }
+    }
+}
+
 /// Sums that `f64` cannot round, with the second input all ones.
 pub fn pairs_in_doubt(checker: &mut Checker, rng: &mut Rng) {
     for (role, op) in [
