@@ -38,13 +38,19 @@ CASES: dict[str, tuple[type, tuple[int, int], Formula, Formula]] = {
     )
     for kind, shape in [("whole", SHAPE), ("broadcast", (SHAPE[0], 1))]
 }
-CASES["dot"] = (float, SHAPE, warpfold.dot, lambda x, y, axis: np.vecdot(x, y, axis=axis))
+CASES["dot"] = (
+    float,
+    SHAPE,
+    warpfold.dot,
+    lambda x, y, axis: np.vecdot(np.moveaxis(x, axis, -1), np.moveaxis(y, axis, -1)),
+)
 
 
 def speedup(name: str, dtype: type, axis: int) -> float:
     kind, shape, ours, theirs = CASES[name]
     random = np.random.default_rng(1)
-    x, draw = random.standard_normal(SHAPE).astype(dtype), random.random(shape)
+    x: Array = random.standard_normal(SHAPE).astype(dtype)
+    draw = random.random(shape)
     second = draw > 0.3 if kind is bool else draw.astype(dtype)
     wanted = theirs(x.astype(float), second.astype(kind), axis)
     if not is_close(np.nan_to_num(ours(x, second, axis)), np.nan_to_num(wanted), 1e-6):
