@@ -19,6 +19,8 @@ use crate::{DType, Device, Reduction, Tensor};
 /// Bytes of a tensor that are copied at once, and that a copy may keep in memory.
 const PIECE: usize = 256 << 10;
 
+type Reader<'a> = Box<dyn FnOnce(Access) -> Result<(), Cause> + 'a>;
+
 /// Where a tensor's data is. A file is opened again for each reduction, so that any number of
 /// them can be waiting.
 pub(super) enum Storage {
@@ -117,7 +119,7 @@ impl StoredTensor {
     /// Reduces what `source` gives for this tensor. The parts of a complex one are an axis here.
     pub(super) fn stream(
         &self,
-        source: &impl Source<Error = Cause>,
+        source: &dyn Source<Error = Cause>,
         device: &Device,
         reduction: &Reduction,
         memory: usize,
@@ -169,9 +171,19 @@ impl StoredTensor {
         progress: &(dyn Fn(u64) + Sync),
         work: impl FnOnce(&Elements) -> Result<T, Cause>,
     ) -> Result<T, FileError> {
-        let Self { place, path, encoding, storage } = self;
-        let read = |access: Access| work(&Elements { access, encoding, place, progress });
-        let attempt = || match &**storage {
+        let (Self { place, encoding, .. }, mut outcome) = (self, None);
+        let read = |access: Access| {
+            outcome = Some(work(&Elements { access, encoding, place, progress })?);
+            Ok(())
+        };
+        self.open(Box::new(read)).map_err(|cause| place.error(cause))?;
+        Ok(outcome.expect("the work succeeded"))
+    }
+
+    /// Lets `read` reach the data. It is boxed so that this is compiled once, and not for each caller.
+    fn open(&self, read: Reader) -> Result<(), Cause> {
+        let Self { path, encoding, storage, .. } = self;
+        match &**storage {
             Storage::Plain(start) => with_file(path, |file, length| {
                 let found = length.saturating_sub(*start);
                 if found < encoding.bytes() {
@@ -187,14 +199,13 @@ impl StoredTensor {
             Storage::Pipe(pipe) => {
                 let pipe = pipe.lock().unwrap_or_else(PoisonError::into_inner).take();
                 let mut pipe = pipe.ok_or(Cause::PipeUsed)?;
-                let result = read(Access::Pipe(Mutex::new(&mut pipe)))?;
+                read(Access::Pipe(Mutex::new(&mut pipe)))?;
                 match pipe.take(1).read_to_end(&mut Vec::new())? {
-                    0 => Ok(result),
+                    0 => Ok(()),
                     _ => Err(Cause::Surplus { expected: encoding.bytes() }),
                 }
             }
-        };
-        attempt().map_err(|cause| place.error(cause))
+        }
     }
 }
 

@@ -63,25 +63,25 @@ impl Source for Span<'_> {
 }
 
 /// Reduces the tensor that `source` holds, in about `memory` bytes besides the result.
-pub(crate) fn reduce<S: Source>(
+pub(crate) fn reduce<E: From<Error> + Send>(
     device: &dyn Backend,
-    source: &S,
+    source: &dyn Source<Error = E>,
     tensor: (DType, &Layout),
     reduction: &Reduction,
     memory: usize,
-) -> Result<Tensor, S::Error> {
+) -> Result<Tensor, E> {
     reduce_with(device, source, tensor, reduction, memory, None)
 }
 
 /// As [`reduce`]. With `first`, which is shown each chunk, the op must be `Op::Stats`.
-pub(crate) fn reduce_with<S: Source>(
+pub(crate) fn reduce_with<E: From<Error> + Send>(
     device: &dyn Backend,
-    source: &S,
+    source: &dyn Source<Error = E>,
     (dtype, layout): (DType, &Layout),
     reduction: &Reduction,
     memory: usize,
     mut first: Option<&mut FirstNonfinite>,
-) -> Result<Tensor, S::Error> {
+) -> Result<Tensor, E> {
     let whole = Problem::new(dtype, layout, reduction)?;
     let is_reduced = reduction.reduced_axes(layout.shape().len())?;
     let memory = device.usable(memory)?;

@@ -16,13 +16,13 @@ use crate::{DType, Error, Layout, Reduction, Result, Tensor};
 const TOO_LARGE: usize = usize::MAX / 4;
 
 /// As [`reduce`](super::reduce), for the problem of the `whole` and its `selection`.
-pub(super) fn reduce<S: Source>(
+pub(super) fn reduce<E: From<Error> + Send>(
     device: &dyn Backend,
-    source: &S,
+    source: &dyn Source<Error = E>,
     (dtype, layout): (DType, &Layout),
     (reduction, whole, selection): (&Reduction, &Problem, &Selection),
     memory: usize,
-) -> Result<Tensor, S::Error> {
+) -> Result<Tensor, E> {
     let (cpu, is_reduced) = (Cpu::default(), reduction.reduced_axes(layout.shape().len())?);
     let on_cpu = cpu.selection(selection);
     let (digit_bits, bins) = Passes::digit(on_cpu, whole.outputs as usize, memory / 4);

@@ -30,7 +30,7 @@ impl<'a> Stage<'a> {
         Ok(device.inbox(bytes, memory)?.map_or(Self::Host(Host::new(device)), Self::Device))
     }
 
-    pub fn load<S: Source>(&mut self, source: &'a S, runs: &Runs) -> Result<(), S::Error> {
+    pub fn load<S: Source + ?Sized>(&mut self, source: &'a S, runs: &Runs) -> Result<(), S::Error> {
         match self {
             Self::Host(host) => host.load(source, runs),
             Self::Device(inbox) => {
