@@ -26,7 +26,7 @@ mod tuned;
 mod walk;
 mod widen;
 
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, PoisonError};
 
 use warpfold_kernels::fold::Count;
@@ -75,6 +75,13 @@ pub struct Task<'a> {
 /// A task's flag was set before it was done. The result holds no meaning.
 #[derive(Debug)]
 pub struct Stopped;
+
+impl Stopped {
+    /// Fails once a task's `stop` flag is set.
+    fn check(stop: Option<&AtomicBool>) -> Result<(), Self> {
+        if stop.is_some_and(|stop| stop.load(Ordering::Relaxed)) { Err(Self) } else { Ok(()) }
+    }
+}
 
 /// Runs `fold`, and then `exact` on what it leaves in doubt, and writes the whole result in C order.
 /// Returns how many outputs were recomputed exactly.

@@ -1,7 +1,5 @@
 //! Runs a plan: reads the input and feeds a folder. Nothing here is generic over the fold.
 
-use std::sync::atomic::Ordering;
-
 use rayon::prelude::*;
 use warpfold_kernels::fold::Positions;
 use warpfold_kernels::index::Offset;
@@ -209,9 +207,7 @@ impl<'a> Walker<'a> {
             let origin = pass.origin + Offset { data: places.origin.data, index: 0 };
             let end = boundary(part + 1);
             for start in (boundary(part)..end).step_by(MAX_DEPTH) {
-                if self.job.task.stop.is_some_and(|stop| stop.load(Ordering::Relaxed)) {
-                    return Err(Stopped);
-                }
+                Stopped::check(self.job.task.stop)?;
                 rows.clear();
                 list(&pass.rows, origin, start..end.min(start + MAX_DEPTH as u64), &mut rows);
                 match &plan.direction {

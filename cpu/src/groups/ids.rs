@@ -148,12 +148,12 @@ impl<'a> Pass<'a> {
         let boundary =
             |part| (u128::from(task.rows) * u128::from(part) / u128::from(self.parts)) as u64;
         let (mut feeder, end) = (Feeder::new(job, self.recipe), boundary(part + 1));
-        job.check_stop()?;
+        Stopped::check(job.task.stop)?;
         feeder.turn_to(block.tile);
         feeder.start(block.slots());
         let (mut ids, mut slots, mut numbers) = ([0; BATCH], [0; BATCH], [0; BATCH]);
         for first in (boundary(part)..end).step_by(BATCH) {
-            job.check_stop()?;
+            Stopped::check(job.task.stop)?;
             let len = (end - first).min(BATCH as u64) as usize;
             let (ids, slots) = (&mut ids[..len], &mut slots[..len]);
             // SAFETY: each row has an id.

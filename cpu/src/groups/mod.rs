@@ -8,7 +8,7 @@ mod segments;
 mod short;
 
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::AtomicBool;
 
 use rayon::prelude::*;
 use warpfold_kernels::fold::Count;
@@ -128,13 +128,6 @@ impl Job<'_> {
     /// Where the outputs of segments of so many `rows` go.
     fn output<'a>(&'a self, rows: u64, doubts: &'a Mutex<Vec<Offset>>) -> Output<'a> {
         Output::new(self.results, Count::new(self.task.count.unwrap_or(rows)), doubts, usize::MAX)
-    }
-
-    fn check_stop(&self) -> Result<(), Stopped> {
-        match self.task.stop {
-            Some(stop) if stop.load(Ordering::Relaxed) => Err(Stopped),
-            _ => Ok(()),
-        }
     }
 
     /// What `work` gives for each number under `len`, in order.

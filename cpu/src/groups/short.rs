@@ -89,7 +89,7 @@ impl<'a> Short<'a> {
     /// Reduces one `tile` of the segments that are not long. Returns how many outputs were recomputed.
     pub fn reduce(&mut self, tile: u64) -> Result<u64, Stopped> {
         let Worker { job, window, .. } = self.fast;
-        job.check_stop()?;
+        Stopped::check(job.task.stop)?;
         self.fast.turn_to(tile);
         let (last, columns, mut recomputed) = (window.ends.len() - 1, self.fast.inputs.len(), 0);
         for len in 0..last {

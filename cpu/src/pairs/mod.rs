@@ -9,7 +9,7 @@ mod reader;
 mod shown_rows;
 
 use std::ops::Range;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::AtomicBool;
 
 use warpfold_kernels::dtype::DType;
 use warpfold_kernels::fold::Positions;
@@ -71,14 +71,6 @@ impl PairTask<'_> {
     fn is_columnar(&self) -> bool {
         let stride = |axes: &[Axis]| axes.first().map_or(u64::MAX, memory_order);
         stride(self.operands[0].kept) < stride(self.operands[0].reduced)
-    }
-
-    fn check_stop(&self) -> Result<(), Stopped> {
-        if self.stop.is_some_and(|stop| stop.load(Ordering::Relaxed)) {
-            Err(Stopped)
-        } else {
-            Ok(())
-        }
     }
 
     /// Outputs in a tile.
@@ -170,7 +162,7 @@ impl<'a> PairFolder<'a> {
         self.readers.iter_mut().for_each(|reader| reader.start(outputs.clone()));
         let mut first = elements.start;
         while first < elements.end {
-            self.task.check_stop()?;
+            Stopped::check(self.task.stop)?;
             let left_in_run = if spans_runs { u64::MAX } else { run.extent - first % run.extent };
             let len = self.window.min(elements.end - first).min(left_in_run);
             self.readers.iter_mut().for_each(|reader| reader.look_at(first..first + len));

@@ -63,7 +63,7 @@ impl<'a> ShownRows<'a> {
             let (width, mut count) = (self.buffer.width.min(width as usize), 0);
             self.folder.tile().start(width);
             for first in elements.clone().step_by(MAX_DEPTH) {
-                self.task.check_stop()?;
+                Stopped::check(self.task.stop)?;
                 // SAFETY: the caller's contract; these outputs are neighbours, and fit the buffer.
                 count += unsafe {
                     self.list_shown(

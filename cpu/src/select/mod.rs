@@ -6,7 +6,7 @@ mod passes;
 mod sieve;
 
 use std::ops::Range;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::AtomicBool;
 
 use rayon::prelude::*;
 use warpfold_kernels::index::Offset;
@@ -41,14 +41,6 @@ pub struct Selection<'a> {
 }
 
 impl Selection<'_> {
-    fn go_on(&self) -> Result<(), Stopped> {
-        if self.stop.is_some_and(|stop| stop.load(Ordering::Relaxed)) {
-            Err(Stopped)
-        } else {
-            Ok(())
-        }
-    }
-
     fn places(&self, ranked: u64) -> impl Iterator<Item = Place> {
         self.q.iter().map(move |&q| self.ranking.place(q, ranked))
     }
@@ -103,7 +95,7 @@ pub unsafe fn select(
         let mut tiles = tiles(job * per_job..outputs.min((job + 1) * per_job), width);
         in_default_float_mode(|| {
             tiles.try_for_each(|tile| {
-                selection.go_on()?;
+                Stopped::check(selection.stop)?;
                 let starts = elements.starts(tile);
                 // SAFETY: the caller's contract, and each job has its own outputs.
                 unsafe {

@@ -168,7 +168,7 @@ impl<'a> Sieve<'a> {
         let (greatest, per_output) = (ranking.order.greatest, GATHERED.div_ceil(starts.len()));
         let mut keys = vec![0; per_output * starts.len()];
         for part in tiles(range, per_output as u64) {
-            self.selection.go_on()?;
+            Stopped::check(self.selection.stop)?;
             let len = (part.end - part.start) as usize;
             // SAFETY: the caller's contract.
             unsafe { elements.gather(ranking, starts, part, &mut keys) };
