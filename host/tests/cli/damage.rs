@@ -9,7 +9,7 @@ use std::path::Path;
 use warpfold::files::{FileError, TensorFile};
 use warpfold::{Device, Op, Reduction, Tensor};
 
-use crate::{assert_refused, fixtures, warpfold, with_file};
+use crate::{assert_refused, binary, fixtures, warpfold, with_file};
 
 thread_local! {
     static LARGEST_ALLOCATION: Cell<usize> = const { Cell::new(0) };
@@ -171,7 +171,7 @@ fn an_interrupted_save_leaves_the_old_output() {
     let script =
         r#"ulimit -c 0; ulimit -f 8; exec "$0" reduce max --random 99999 --axes none -o "$1""#;
     let mut shell = std::process::Command::new("sh");
-    shell.args(["-c", script, env!("CARGO_BIN_EXE_warpfold")]).arg(&output);
+    shell.args(["-c", script]).arg(binary()).arg(&output);
     assert!(shell.status().unwrap().signal().is_some());
     assert_eq!(fs::read(&output).unwrap(), b"old");
 }

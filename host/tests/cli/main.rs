@@ -33,11 +33,14 @@ fn expected(key: &str) -> Value {
     all[key].clone()
 }
 
+/// Where the binary is. A bundle runs far from where it was built, and says so.
+fn binary() -> std::ffi::OsString {
+    std::env::var_os("CARGO_BIN_EXE_warpfold").unwrap_or(env!("CARGO_BIN_EXE_warpfold").into())
+}
+
 /// The binary, run among the fixtures with the words of `line` as its arguments.
 fn warpfold(line: &str) -> Command {
-    // A bundle runs far from where it was built, and says where the binary is now.
-    let binary = std::env::var_os("CARGO_BIN_EXE_warpfold");
-    let mut command = Command::new(binary.unwrap_or(env!("CARGO_BIN_EXE_warpfold").into()));
+    let mut command = Command::new(binary());
     command.current_dir(fixtures()).args(line.split_whitespace());
     command
 }

@@ -7,7 +7,7 @@ use half::{bf16, f16};
 
 use crate::diff::checkpoint;
 use crate::folder::Folder;
-use crate::npy;
+use crate::{binary, npy};
 
 const PAGES: [&str; 3] = [
     include_str!("../../../README.md"),
@@ -71,7 +71,7 @@ fn blocks(language: &str) -> Vec<&'static str> {
 fn run(folder: &Folder, line: &str) -> String {
     let output = Command::new("sh")
         .args(["-c", &format!("{PROGRAMS}; {line}")])
-        .env("WARPFOLD", env!("CARGO_BIN_EXE_warpfold"))
+        .env("WARPFOLD", binary())
         .current_dir(folder.0.path())
         .output()
         .unwrap();
