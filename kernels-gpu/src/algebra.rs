@@ -56,27 +56,29 @@ pub struct Algebra {
 impl Algebra {
     /// The algebra of `F`.
     pub const fn of<F: Fold>() -> Self {
-        Self {
-            identity: |state| state.copy_from_slice(bytes_of(&F::identity())),
-            merge: |states, others| {
-                let size = size_of::<F::State>();
-                for (state, other) in states.chunks_exact_mut(size).zip(others.chunks_exact(size)) {
-                    let merged = F::merge(pod_read_unaligned(state), pod_read_unaligned(other));
-                    state.copy_from_slice(bytes_of(&merged));
-                }
-            },
-            finish: |states, count, options, results| {
-                let mut values = results.chunks_exact_mut(options.result_size as usize);
-                for state in states.chunks_exact(size_of::<F::State>()).map(pod_read_unaligned) {
-                    for (field, value) in (0..options.fields).zip(&mut values) {
-                        let Some(bits) = F::finish(&state, field, count, options.typed()) else {
-                            return false;
-                        };
-                        value.copy_from_slice(&bits.to_le_bytes()[..value.len()]);
-                    }
-                }
-                true
-            },
+        Self { identity: identity::<F>, merge: merge::<F>, finish: finish::<F> }
+    }
+}
+
+fn identity<F: Fold>(state: &mut [u8]) {
+    state.copy_from_slice(bytes_of(&F::identity()));
+}
+
+fn merge<F: Fold>(states: &mut [u8], others: &[u8]) {
+    let size = size_of::<F::State>();
+    for (state, other) in states.chunks_exact_mut(size).zip(others.chunks_exact(size)) {
+        let merged = F::merge(pod_read_unaligned(state), pod_read_unaligned(other));
+        state.copy_from_slice(bytes_of(&merged));
+    }
+}
+
+fn finish<F: Fold>(states: &[u8], count: Count, options: &Options, results: &mut [u8]) -> bool {
+    let mut values = results.chunks_exact_mut(options.result_size as usize);
+    for state in states.chunks_exact(size_of::<F::State>()).map(pod_read_unaligned) {
+        for (field, value) in (0..options.fields).zip(&mut values) {
+            let Some(bits) = F::finish(&state, field, count, options.typed()) else { return false };
+            value.copy_from_slice(&bits.to_le_bytes()[..value.len()]);
         }
     }
+    true
 }

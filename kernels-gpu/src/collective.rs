@@ -403,10 +403,12 @@ pub unsafe fn hand_over<F: Fold, S: Simt>(
     let load =
         |place: u32, other: &mut F::State| unsafe { load_partial(simt, partial(place), other) };
     // Small states are read several at a time, because each trip to L2 is on the critical path.
-    match size_of::<F::State>() {
-        ..=24 => gather::<F, 4>(team, seat, group.blocks, load, state),
-        25..=48 => gather::<F, 2>(team, seat, group.blocks, load, state),
-        _ => gather::<F, 1>(team, seat, group.blocks, load, state),
+    if const { size_of::<F::State>() <= 24 } {
+        gather::<F, 4>(team, seat, group.blocks, load, state);
+    } else if const { size_of::<F::State>() <= 48 } {
+        gather::<F, 2>(team, seat, group.blocks, load, state);
+    } else {
+        gather::<F, 1>(team, seat, group.blocks, load, state);
     }
     simt.sync_threads();
     true

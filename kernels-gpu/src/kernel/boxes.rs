@@ -395,7 +395,7 @@ pub(super) unsafe fn absorb_box<F: Fold, S: Simt, const LONG: bool>(
             };
             // SAFETY: the caller's contract.
             unsafe {
-                if LONG && F::Element::SIZE == 1 {
+                if const { LONG && F::Element::SIZE == 1 } {
                     while cursor.has(BYTE_BATCH) {
                         cursor.take::<F, S, { BYTE_BATCH as usize }>(simt, state, options);
                     }

@@ -90,6 +90,11 @@ fn as_float<V: Number>(value: f32) -> V {
     if size_of::<V>() == 8 { bytemuck::cast(f64::from(value)) } else { bytemuck::cast(value) }
 }
 
+/// Whether `F` reads some narrower floats by vectors. Any other pair of types is rare, or too slow for memory to matter.
+const fn widens<F: Fold>() -> bool {
+    Value::<F>::NAN.is_some() && !matches!(F::KERNELS, Kernels::General)
+}
+
 /// Absorbs a share of a `run` of the floats `E`, which are narrower than `F`'s.
 ///
 /// # Safety
@@ -176,8 +181,6 @@ unsafe fn read<F: Fold, S: Simt>(
             spacing: BLOCK,
             advance: LOADS * BLOCK,
         };
-        // Any other pair of types is rare, or too slow for memory to matter.
-        let widens = Value::<F>::NAN.is_some() && !matches!(F::KERNELS, Kernels::General);
         let reads = |other: DType| rank == 0 && dtype == other as u32;
         if reads(options.input) {
             let mut absorb =
@@ -189,9 +192,9 @@ unsafe fn read<F: Fold, S: Simt>(
                 share(F::Element::SIZE),
                 &mut absorb,
             );
-        } else if widens && F::Element::SIZE == 8 && reads(DType::F32) {
+        } else if const { widens::<F>() && F::Element::SIZE == 8 } && reads(DType::F32) {
             return read_narrower::<F, F32, S>(simt, &run, options, share(4), state);
-        } else if widens && F::Element::SIZE == 4 && !F::WORK.is_heavy() {
+        } else if const { widens::<F>() && F::Element::SIZE == 4 && !F::WORK.is_heavy() } {
             if reads(DType::BF16) {
                 return read_narrower::<F, BF16, S>(simt, &run, options, share(2), state);
             } else if reads(DType::F16) {

@@ -136,7 +136,7 @@ unsafe fn read<F: Fold, S: Simt>(simt: &S, params: &Params, address: u32) -> F::
         let start = first + (simt.lane_id() >> params.per_thread.stagger_shift) * batch;
         let mut position = start;
         loop {
-            if batch == GROUP {
+            if const { self::batch(F::WORK) == GROUP } {
                 absorb::<F, S, { GROUP as usize }>(simt, params, (address, position), &mut state);
             } else {
                 absorb::<F, S, { 2 * GROUP as usize }>(

@@ -23,10 +23,11 @@ fn absorb_vectors<F: Fold>(
 ) {
     let unpack = |vector: Vector| F::Element::unpack(vector, options.input);
     let per_vector = F::Element::PER_VECTOR;
-    if per_vector < MAX_BATCH
-        && !F::USES_POSITIONS
-        && !matches!(F::KERNELS, Kernels::General)
-        && wanted(LOADS - 1)
+    if const {
+        F::Element::PER_VECTOR < MAX_BATCH
+            && !F::USES_POSITIONS
+            && !matches!(F::KERNELS, Kernels::General)
+    } && wanted(LOADS - 1)
     {
         // Batches are as long as they can be, to pay for what the fold does for each.
         let (values, all) = (loaded.map(unpack), LOADS as usize * per_vector);

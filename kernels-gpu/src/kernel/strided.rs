@@ -37,8 +37,7 @@ impl<const AHEAD: bool> Reader for Scalars<AHEAD> {
         let mut index = u64::from(share.first);
         let trips = MAX_BATCH / LOADS as usize;
         let advance = run.step.times(share.advance.into());
-        while AHEAD
-            && F::DIGITS > 0
+        while const { AHEAD && F::DIGITS > 0 }
             && index + (trips as u64 - 1) * u64::from(share.advance) + last_of_trip < run.extent
         {
             let at = run.step.times(index);

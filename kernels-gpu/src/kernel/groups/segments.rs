@@ -285,11 +285,10 @@ impl Params {
                 }
             }
             loop {
-                match F::KERNELS {
-                    Kernels::General => {
-                        self.read::<F, S, 4>(simt, (row, len), portion, state, options)
-                    }
-                    _ => self.read::<F, S, 8>(simt, (row, len), portion, state, options),
+                if const { matches!(F::KERNELS, Kernels::General) } {
+                    self.read::<F, S, 4>(simt, (row, len), portion, state, options);
+                } else {
+                    self.read::<F, S, 8>(simt, (row, len), portion, state, options);
                 }
                 if after == 0 {
                     return;

@@ -60,7 +60,7 @@ impl Packets {
     ///
     /// # Safety
     /// As [`load_each`], for both inputs.
-    #[inline(always)]
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
     pub unsafe fn load<E: Element, S: Machine, const N: usize>(
         self,
         simt: &S,
@@ -87,7 +87,7 @@ impl Packets {
     }
 
     /// The first `LEN` values of a packet of each input.
-    #[inline(always)]
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
     pub fn along<E: Element, const LEN: usize>(self, [a, b]: [Vector; 2]) -> [[E::Value; LEN]; 2] {
         let (a, beside) = (E::unpack(a, self.types[0]), E::unpack(b, self.types[0]));
         let second = |index: usize| if self.is_mask { self.flag(b, index) } else { beside[index] };
@@ -95,7 +95,7 @@ impl Packets {
     }
 
     /// Value number `index` of each packet.
-    #[inline(always)]
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
     pub fn across<E: Element, const N: usize>(
         self,
         [a, b]: &[[Vector; N]; 2],
