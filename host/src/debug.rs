@@ -10,9 +10,13 @@ const EDGE: usize = 5;
 /// The values of a view, in C order.
 struct Values<'a>(&'a TensorView<'a>);
 
+fn boxed<T: Element + Debug>(bytes: &[u8]) -> Box<dyn Debug> {
+    Box::new(T::read(bytes))
+}
+
 impl Values<'_> {
-    fn list<T: Element + Debug>(&self, out: &mut Formatter) -> fmt::Result {
-        let (len, value) = (self.0.layout().len(), |index| T::read(self.0.element(index)));
+    fn list(&self, read: fn(&[u8]) -> Box<dyn Debug>, out: &mut Formatter) -> fmt::Result {
+        let (len, value) = (self.0.layout().len(), |index| read(self.0.element(index)));
         if len <= 2 * EDGE {
             return out.debug_list().entries((0..len).map(value)).finish();
         }
@@ -26,7 +30,7 @@ impl Debug for Values<'_> {
         macro_rules! list_as_one_of {
             ($($type:ty),*) => {$(
                 if self.0.dtype() == <$type>::DTYPE {
-                    return self.list::<$type>(out);
+                    return self.list(boxed::<$type>, out);
                 }
             )*};
         }

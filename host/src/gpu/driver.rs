@@ -6,7 +6,7 @@
 #![allow(non_snake_case)]
 
 use std::ffi::{c_char, c_int, c_uint, c_void};
-use std::sync::LazyLock;
+use std::sync::{LazyLock, OnceLock};
 
 use cust::sys::{
     CUcontext, CUdevice, CUdevice_attribute, CUevent, CUfunction, CUfunction_attribute, CUgraph,
@@ -20,8 +20,7 @@ use crate::{Error, Result};
 const NAME: &str = if cfg!(windows) { "nvcuda.dll" } else { "libcuda.so.1" };
 
 // SAFETY: loading NVIDIA's driver runs its initialisers, which have no preconditions.
-pub(super) static DRIVER: LazyLock<Option<Library>> =
-    LazyLock::new(|| unsafe { Library::new(NAME) }.ok());
+static DRIVER: LazyLock<Option<Library>> = LazyLock::new(|| unsafe { Library::new(NAME) }.ok());
 
 pub(super) fn initialize() -> Result<()> {
     let reason = match *DRIVER {
@@ -44,17 +43,39 @@ pub(super) fn output<T: Default>(
     call(&mut value).map(|()| value)
 }
 
+/// A function of the driver, of any signature.
+type Untyped = unsafe extern "C" fn();
+
+/// A function that is looked up when it is first wanted.
+pub(super) struct Symbol {
+    name: &'static str,
+    function: OnceLock<Option<Untyped>>,
+}
+
+impl Symbol {
+    pub const fn new(name: &'static str) -> Self {
+        Self { name, function: OnceLock::new() }
+    }
+
+    pub fn get(&self) -> Result<Untyped, Failure> {
+        // SAFETY: the driver stays loaded, and whoever calls the function gives it its signature.
+        let find = || Some(*unsafe { DRIVER.as_ref()?.get(self.name.as_bytes()) }.ok()?);
+        self.function.get_or_init(find).ok_or(Failure::Missing(self.name))
+    }
+}
+
 /// Calls the driver's function of this name, which must have this signature.
 macro_rules! call {
     ($name:ident($($argument:ident: $type:ty),*)) => {{
-        use $crate::gpu::{driver::DRIVER, status::Failure};
+        use $crate::gpu::{driver::Symbol, status::Failure};
         type Function = unsafe extern "C" fn($($type),*) -> std::ffi::c_int;
-        static FUNCTION: std::sync::OnceLock<Option<Function>> = std::sync::OnceLock::new();
-        let find = || Some(*DRIVER.as_ref()?.get::<Function>(stringify!($name).as_bytes()).ok()?);
-        match FUNCTION.get_or_init(find).map(|function| function($($argument),*)) {
-            Some(0) => Ok(()),
-            Some(status) => Err(Failure::Status(status)),
-            None => Err(Failure::Missing(stringify!($name))),
+        static SYMBOL: Symbol = Symbol::new(stringify!($name));
+        match SYMBOL.get() {
+            Ok(function) => match std::mem::transmute::<unsafe extern "C" fn(), Function>(function)($($argument),*) {
+                0 => Ok(()),
+                status => Err(Failure::Status(status)),
+            },
+            Err(missing) => Err(missing),
         }
     }};
 }
