@@ -13,7 +13,8 @@ use warpfold_kernels::ops::arg::{Arg, Leader};
 use warpfold_kernels::state::range::Range;
 
 use super::{
-    Ahead, LANES, Lanes, OptionsOf, Row, Rows, State, across, all, each_of, fenced, fold_singly,
+    Ahead, LANES, Lanes, OptionsOf, Row, Rows, State, across, all, each, each_of, fenced,
+    fold_singly,
 };
 use crate::isa::prefetch;
 use crate::output::Sink;
@@ -289,6 +290,10 @@ impl<E: Element, I: Keyed + Into<E::Value>, const N: usize> Lanes<N> for ArgLane
         let (best, nans) = fenced((best, nans));
         let keys: [I::Key; N] =
             each_of(|lane| nan.filter(|_| nans[lane] != false.into()).unwrap_or(best[lane]).key());
+        // The compiler would compare the keys of a larger set one by one.
+        let sets = keys.as_chunks::<LANES>().0;
+        let keys = each(|lane| sets.iter().fold(sets[0][lane], |best, set| best.max(set[lane])));
+        let keys = if N > LANES { fenced(keys) } else { keys };
         let best = I::from_key(across(&keys, I::ENDS[0].key(), Ord::max));
 
         let wanted = best.reversed_if(mirrors);
