@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+import numpy.ma  # NumPy would load it in the middle of the first call
 
 from .._companions import ARRAY_KEYWORDS
 
